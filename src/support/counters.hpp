@@ -1,0 +1,43 @@
+#pragma once
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace ferry {
+
+// The ways that a payload can travel.
+enum class Route : std::uint8_t { self, ipc, shared, staged, eager };
+constexpr std::array<std::string_view, 5> route_names{"self", "ipc", "shared", "staged", "eager"};
+constexpr std::string_view name_of(Route route) { return route_names.at(static_cast<std::size_t>(route)); }
+
+class Counter {
+ public:
+  void add(std::uint64_t amount = 1) { value_.fetch_add(amount, std::memory_order_relaxed); }
+  void subtract(std::uint64_t amount) { value_.fetch_sub(amount, std::memory_order_relaxed); }
+  std::uint64_t value() const { return value_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<std::uint64_t> value_{0};
+};
+
+class RouteCounters {
+ public:
+  Counter& operator[](Route route) { return counters_.at(static_cast<std::size_t>(route)); }
+
+ private:
+  std::array<Counter, route_names.size()> counters_;
+};
+
+struct Counters {
+  RouteCounters sent, received, collectives;
+  Counter pinned_bytes, device_bytes, kernel_launches;
+};
+
+inline constinit Counters counters;
+
+// Looks a counter up by its public name, such as "sent.ipc".
+std::optional<std::uint64_t> read_counter(std::string_view name);
+
+}  // namespace ferry

@@ -1,0 +1,19 @@
+#pragma once
+#include <stdexcept>
+#include <string>
+
+namespace ferry {
+
+// What kind of thing went wrong. The error boundary turns it into an MPI error class.
+enum class Fault { buffer, count, type, rank, tag, root, request, truncated, resource, device, peer };
+
+class Error : public std::runtime_error {
+ public:
+  Error(Fault fault, const std::string& cause) : std::runtime_error(cause), fault_(fault) {}
+  Fault fault() const { return fault_; }
+
+ private:
+  Fault fault_;
+};
+
+}  // namespace ferry

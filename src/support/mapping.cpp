@@ -1,0 +1,27 @@
+#include "support/mapping.hpp"
+
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "support/text.hpp"
+
+namespace ferry {
+
+Mapping::Mapping(std::size_t bytes, int file) {
+  const int flags = MAP_NORESERVE | (file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED);
+  void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, file, 0);
+  if (start == MAP_FAILED) {
+    const auto cause = std::generic_category().message(errno);
+    throw Error(Fault::resource, "cannot map " + size_text(bytes) + " of host memory: " + cause);
+  }
+  start_ = address_of(start);
+  bytes_ = bytes;
+}
+
+Mapping::~Mapping() {
+  if (start_ != 0) munmap(pointer_to(start_), bytes_);
+}
+
+}  // namespace ferry

@@ -1,0 +1,39 @@
+#pragma once
+#include <span>
+#include <string>
+#include <vector>
+
+#include "support/numbers.hpp"
+
+namespace ferry {
+
+// The FERRY_* variables, with their defaults. docs/settings.md explains each.
+struct Settings {
+  bool log_routes = false;
+  bool allow_self = true;
+  bool allow_ipc = true;
+  bool allow_shared = true;
+  std::size_t eager_limit = 8 * KiB;
+  std::size_t ipc_threshold = 32 * KiB;
+  std::size_t ipc_threshold_same_gpu = 2 * MiB;
+  std::size_t pinned_threshold = 256 * KiB;
+  std::size_t chunk_size = 2 * MiB;
+  std::size_t pinned_pool = 256 * MiB;
+  std::size_t device_pool = 256 * MiB;
+  bool helper_thread = true;
+  std::size_t ranks_per_node = 0;
+  std::size_t sim_devices = 2;
+  std::string sim_fail;
+
+  // One sentence for each variable that was ignored.
+  std::vector<std::string> complaints;
+};
+
+// Reads NAME=VALUE entries. A bad one leaves the default in place and adds a complaint.
+Settings read_settings(std::span<const std::string> environment);
+std::vector<std::string> setting_names();
+
+// This process's settings, read on first use.
+const Settings& settings();
+
+}  // namespace ferry

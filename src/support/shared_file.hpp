@@ -1,0 +1,38 @@
+#pragma once
+#include <cstdint>
+#include <string>
+
+#include "support/mapping.hpp"
+
+namespace ferry {
+
+// Memory that another process of the same user can map. It has no name in any file system, so
+// it goes when the last process that uses it does, however that process ends.
+class SharedFile {
+ public:
+  // How another process finds it. A `process` of 0 means that there is none.
+  struct Key {
+    std::int32_t process = 0;
+    std::int32_t descriptor = 0;
+    std::uint64_t inode = 0;
+  };
+
+  // Both throw if the system refuses.
+  SharedFile(const std::string& label, std::size_t bytes);
+  explicit SharedFile(const Key& key);
+  SharedFile(const SharedFile&) = delete;
+  SharedFile& operator=(const SharedFile&) = delete;
+  ~SharedFile();
+
+  Key key() const;
+  Mapping map() const { return Mapping(bytes_, descriptor_); }
+  int descriptor() const { return descriptor_; }
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  explicit SharedFile(int descriptor);
+  int descriptor_;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace ferry

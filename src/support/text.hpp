@@ -1,0 +1,24 @@
+// The forms that settings take, and that sizes are shown in.
+#pragma once
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ferry {
+
+// Lower case, without surrounding white space.
+std::string normalized(std::string_view text);
+// The normalized words of a list separated by commas or spaces.
+std::vector<std::string> words_of(std::string_view text);
+
+std::optional<bool> parse_switch(std::string_view text);
+std::optional<std::size_t> parse_number(std::string_view text);
+// "4096", "64k", "1.5 MiB". Every suffix is a power of 1024.
+std::optional<std::size_t> parse_size(std::string_view text);
+std::string size_text(std::size_t bytes);
+
+std::size_t edit_distance(std::string_view a, std::string_view b);
+
+}  // namespace ferry
