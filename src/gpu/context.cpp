@@ -1,0 +1,83 @@
+#include "gpu/context.hpp"
+
+#include <functional>
+#include <string_view>
+#include <unordered_map>
+
+#include "gpu/board.hpp"
+#include "gpu/driver.hpp"
+
+namespace ferry::gpu {
+namespace {
+
+int attribute(CUdevice device, CUdevice_attribute name) {
+  int value = 0;
+  return driver().cuDeviceGetAttribute(&value, name, device) == CUDA_SUCCESS ? value : 0;
+}
+
+CUcontext context_on(int ordinal) {
+  const Driver& cu = driver();
+  CUdevice device = 0;
+  check(cu.cuDeviceGet(&device, ordinal), "finding a buffer's GPU");
+  CUcontext handle = nullptr;
+  CUdevice current = -1;
+  if (cu.cuCtxGetCurrent(&handle) == CUDA_SUCCESS && handle != nullptr &&
+      cu.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device) {
+    return handle;
+  }
+  unsigned flags = 0;
+  int active = 0;
+  check(cu.cuDevicePrimaryCtxGetState(device, &flags, &active), "finding a buffer's context");
+  check(cu.cuDevicePrimaryCtxRetain(&handle, device), "finding a buffer's context");
+  // An active context stays the application's to end.
+  if (active != 0) cu.cuDevicePrimaryCtxRelease(device);
+  return handle;
+}
+
+}  // namespace
+
+Context::Context(CUctx_st* handle, std::uint64_t id) : handle_(handle), id_(id) {
+  const Current current(handle);
+  CUdevice device = 0;
+  CUuuid uuid{};
+  check(driver().cuCtxGetDevice(&device), "identifying the GPU");
+  check(driver().cuDeviceGetUuid(&uuid, device), "identifying the GPU");
+  gpu_ = std::hash<std::string_view>{}({uuid.bytes, sizeof uuid.bytes}) | 1U;
+  post_on_board(gpu_);
+  kernels_reach_pinned_memory_ =
+      attribute(device, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) != 0;
+}
+
+bool Context::alive() const {
+  unsigned long long id = 0;
+  return driver().cuCtxGetId(handle_, &id) == CUDA_SUCCESS && id == id_;
+}
+
+Lane& Context::lane(Traffic traffic) {
+  auto& lane = lanes_.at(static_cast<std::size_t>(traffic));
+  if (!lane) lane = std::make_unique<Lane>(*this, traffic);
+  return *lane;
+}
+
+Context& context_of(const Memory& memory) {
+  if (memory.context != nullptr) return *memory.context;
+  static auto* const contexts = new std::unordered_map<std::uint64_t, Context>;
+  CUcontext handle = memory.owner != nullptr ? memory.owner : context_on(memory.ordinal);
+  unsigned long long id = 0;
+  check(driver().cuCtxGetId(handle, &id), "finding a buffer's context");
+  return contexts->try_emplace(id, handle, id).first->second;
+}
+
+Current::Current(CUctx_st* handle) {
+  CUcontext current = nullptr;
+  if (driver().cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == handle) return;
+  check(driver().cuCtxPushCurrent(handle), "entering a buffer's context");
+  pushed_ = true;
+}
+
+Current::~Current() {
+  CUcontext popped = nullptr;
+  if (pushed_) driver().cuCtxPopCurrent(&popped);
+}
+
+}  // namespace ferry::gpu

@@ -1,0 +1,34 @@
+#include "gpu/device_pool.hpp"
+
+#include <algorithm>
+
+#include "gpu/context.hpp"
+#include "gpu/driver.hpp"
+#include "support/counters.hpp"
+#include "support/settings.hpp"
+
+namespace ferry::gpu {
+
+std::size_t DevicePool::slab_bytes() { return std::min(64 * MiB, settings().device_pool / 4 / KiB * KiB); }
+
+Lease DevicePool::take(std::size_t bytes) {
+  if (Lease lease(free_, bytes); lease) return lease;
+  // Block tables are small, and should not cost a slab of the size that payloads need.
+  const std::size_t least = std::min(2 * MiB, slab_bytes());
+  return grow(bytes <= least ? least : round_up(bytes, slab_bytes())) ? Lease(free_, bytes) : Lease();
+}
+
+bool DevicePool::grow(std::size_t bytes) {
+  if (total_bytes_ + bytes > settings().device_pool) return false;
+  const Current current(context_);
+  CUdeviceptr start = 0;
+  if (driver().cuMemAlloc(&start, bytes) != CUDA_SUCCESS) return false;
+  total_bytes_ += bytes;
+  counters.device_bytes.add(bytes);
+  slabs_.push_back(locate(start));
+  slabs_.back().context = &context_;
+  free_.add_slab(start, bytes, slabs_.size() - 1);
+  return true;
+}
+
+}  // namespace ferry::gpu

@@ -1,0 +1,49 @@
+#pragma once
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "support/small_list.hpp"
+
+struct CUevent_st;
+
+namespace ferry::gpu {
+
+class Context;
+
+// Follows a context's default stream. Marking it costs a quarter of what asking it does, so each
+// MPI call only marks, and one question later settles a whole burst of calls.
+class DefaultStream {
+ public:
+  explicit DefaultStream(Context& context) : context_(context) {}
+  std::uint64_t mark();
+  bool reached(std::uint64_t mark);
+
+ private:
+  bool happened(CUevent_st* event) const;
+  void retire(std::size_t count);
+
+  Context& context_;
+  std::uint64_t reached_ = 0;
+  std::deque<CUevent_st*> pending_;  // for the marks after `reached_`, in order
+  std::vector<CUevent_st*> spare_;
+};
+
+// Opens once the work that the default streams held at an MPI call has finished.
+class Gate {
+ public:
+  void add(Context& context);
+  // Throws if a GPU has failed.
+  bool open();
+  // Asks early, so that `open` need not. A failure is left for `open` to find.
+  void look_ahead() noexcept;
+
+ private:
+  struct Mark {
+    DefaultStream* stream = nullptr;
+    std::uint64_t mark = 0;
+  };
+  SmallList<Mark> marks_;
+};
+
+}  // namespace ferry::gpu

@@ -1,0 +1,93 @@
+// Device memory shared between processes.
+#pragma once
+#include <array>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "gpu/memory.hpp"
+
+namespace ferry::gpu {
+
+// An allocation, as its owner describes it to a peer.
+struct Export {
+  std::uint64_t id = 0;
+  Address start = 0;
+  std::uint64_t bytes = 0;
+  std::array<char, 64> handle{};
+};
+
+// The allocations that this process has offered, and to whom.
+class Exports {
+ public:
+  struct Freed {
+    int peer;
+    std::uint64_t id;
+  };
+
+  // Throws if the driver refuses.
+  const Export& offer(const Memory& memory, int peer);
+  // Forgets allocations that the application has freed. Their memory stays taken until each of
+  // the peers returned here closes its mapping.
+  std::vector<Freed> collect_freed();
+  bool empty() const { return entries_.empty(); }
+
+ private:
+  struct Entry {
+    Export description;
+    std::set<int> peers;
+  };
+  std::map<std::uint64_t, Entry> entries_;
+};
+
+// A peer's allocation, mapped here. Closing it waits for every running kernel.
+class Import {
+ public:
+  Import(const Export& remote, Context& context);
+  Import(const Import&) = delete;
+  Import& operator=(const Import&) = delete;
+  ~Import();
+
+  const Memory& memory() const { return memory_; }
+  // Where one of the owner's addresses is here.
+  Address translate(Address remote) const { return remote - remote_start_ + memory_.start; }
+  bool overlaps(const Export& other) const {
+    return other.start < remote_start_ + memory_.bytes && remote_start_ < other.start + other.bytes;
+  }
+
+ private:
+  Address remote_start_;
+  Memory memory_;
+};
+
+// Opening a mapping takes 200 us, so they are kept until their owner frees the memory.
+class Imports {
+ public:
+  using Handle = std::shared_ptr<const Import>;
+
+  // Throws if the driver refuses.
+  Handle open(int peer, const Export& remote, Context& context);
+  void forget(int peer, std::uint64_t id);
+  // Forgotten mappings, for the caller to drop where waiting does no harm.
+  std::vector<Handle> take_forgotten() { return std::exchange(forgotten_, {}); }
+  bool empty() const { return entries_.empty() && forgotten_.empty(); }
+
+ private:
+  struct Key {
+    int peer;
+    std::uint64_t id;
+    Context* context;
+    auto operator<=>(const Key&) const = default;
+  };
+  struct Entry {
+    Handle import;
+    std::uint64_t last_use;
+  };
+  std::map<Key, Entry> entries_;
+  std::vector<Handle> forgotten_;
+  std::uint64_t uses_ = 0;
+};
+
+}  // namespace ferry::gpu

@@ -1,0 +1,2 @@
+// Everything in the embedded fatbin.
+#include "gpu/kernels/copy.hpp"

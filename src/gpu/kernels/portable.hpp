@@ -1,0 +1,44 @@
+// Lets one kernel source build for the GPU and, for the simulator, for the host.
+#pragma once
+#include <cstddef>
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define FERRY_DEVICE __device__ __forceinline__
+#define FERRY_KERNEL extern "C" __global__ __launch_bounds__(::ferry::gpu::block_threads)
+#define FERRY_UNROLL _Pragma("unroll")
+#define FERRY_ARGUMENT __grid_constant__ const
+#else
+#define FERRY_DEVICE inline
+#define FERRY_KERNEL inline
+#define FERRY_UNROLL
+#define FERRY_ARGUMENT const
+#endif
+
+namespace ferry::gpu {
+
+constexpr unsigned block_threads = 256;
+
+struct Thread {
+  unsigned block, index;
+};
+
+#ifdef __CUDACC__
+FERRY_DEVICE Thread this_thread() { return {blockIdx.x, threadIdx.x}; }
+FERRY_DEVICE void* reach(std::uint64_t address, std::size_t) { return reinterpret_cast<void*>(address); }
+FERRY_DEVICE std::uint64_t high_product(std::uint64_t a, std::uint64_t b) { return __umul64hi(a, b); }
+#else
+// The simulator defines these two. Its `reach` checks bounds and alignment.
+Thread this_thread();
+void* reach(std::uint64_t address, std::size_t bytes);
+inline std::uint64_t high_product(std::uint64_t a, std::uint64_t b) {
+  return static_cast<std::uint64_t>(static_cast<__uint128_t>(a) * b >> 64U);
+}
+#endif
+
+template <class T>
+FERRY_DEVICE T& at(std::uint64_t address) {
+  return *static_cast<T*>(reach(address, sizeof(T)));
+}
+
+}  // namespace ferry::gpu

@@ -1,0 +1,152 @@
+#include "gpu/lane.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+#include "gpu/context.hpp"
+#include "gpu/driver.hpp"
+
+namespace ferry::gpu {
+namespace {
+
+// A batch that crosses PCIe is cut here, so that the next stage can begin on its first part.
+constexpr std::size_t pcie_batch_bytes = 256 * KiB;
+constexpr std::size_t device_batch_bytes = 32 * MiB;
+// The flag never tells of a failure, so the driver is asked now and then.
+constexpr unsigned polls_per_question = 4096;
+
+std::vector<Lane*>& open_lanes() {
+  static auto* const lanes = new std::vector<Lane*>;
+  return *lanes;
+}
+
+CUstream create_stream() {
+  int least = 0;
+  int greatest = 0;
+  driver().cuCtxGetStreamPriorityRange(&least, &greatest);
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, greatest), "creating a stream");
+  return stream;
+}
+
+}  // namespace
+
+Lane::Lane(Context& context, Traffic traffic) : context_(context), traffic_(traffic), flag_(4 * KiB) {
+  const Current current(context);
+  stream_ = traffic == Traffic::ordered ? CU_STREAM_LEGACY : create_stream();
+  CUdeviceptr on_device = 0;
+  if (driver().cuMemHostRegister(pointer_to(flag_.start()), flag_.bytes(), CU_MEMHOSTREGISTER_DEVICEMAP) ==
+          CUDA_SUCCESS &&
+      driver().cuMemHostGetDevicePointer(&on_device, pointer_to(flag_.start()), 0) == CUDA_SUCCESS) {
+    flag_on_device_ = on_device;
+  }
+}
+
+Lane::Batch Lane::add(const Rows& rows, bool upload) {
+  const bool allow_pitch = traffic_ == Traffic::download || traffic_ == Traffic::upload;
+  if (copies_.empty() || !copies_.back().rows.absorb(rows, allow_pitch)) copies_.push_back({rows, upload});
+  return joined(rows.width * rows.count);
+}
+
+Lane::Batch Lane::add(const CopyJob& job) {
+  jobs_.push_back(job);
+  return joined(job.bytes);
+}
+
+Lane::Batch Lane::joined(std::size_t bytes) {
+  if (std::ranges::find(open_lanes(), this) == open_lanes().end()) open_lanes().push_back(this);
+  const Batch batch = submitted_ + 1;
+  open_bytes_ += bytes;
+  if (open_bytes_ >= (traffic_ == Traffic::on_device ? device_batch_bytes : pcie_batch_bytes)) submit();
+  return batch;
+}
+
+void Lane::submit() noexcept {
+  if (copies_.empty() && jobs_.empty()) return;
+  ++submitted_;
+  try {
+    if (!context_.alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
+    const Current current(context_);
+    for (const Copy& copy : copies_) enqueue(copy.rows, copy.upload, stream_);
+    if (!jobs_.empty()) context_.kernels().copy(jobs_, stream_);
+    if (flag_on_device_ != 0 &&
+        driver().cuStreamWriteValue64(stream_, flag_on_device_, submitted_, 0) != CUDA_SUCCESS) {
+      flag_on_device_ = 0;
+    }
+  } catch (...) {
+    failures_[submitted_] = std::current_exception();
+  }
+  copies_.clear();
+  jobs_.clear();
+  open_bytes_ = 0;
+  polls_ = 0;
+}
+
+bool Lane::finished(Batch batch) noexcept {
+  if (batch <= finished_) return true;
+  if (batch > submitted_) return false;
+  auto& flag = *reinterpret_cast<Batch*>(pointer_to(flag_.start()));
+  finished_ = std::max(finished_, std::atomic_ref(flag).load(std::memory_order_acquire));
+  if (batch > finished_ &&
+      (flag_on_device_ == 0 || ++polls_ % polls_per_question == 0 || failures_.contains(batch))) {
+    ask_driver();
+  }
+  return batch <= finished_;
+}
+
+void Lane::ask_driver() noexcept {
+  try {
+    if (!context_.alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
+    const Current current(context_);
+    const CUresult result = driver().cuStreamQuery(stream_);
+    if (result == CUDA_ERROR_NOT_READY) return;
+    check(result, "copying GPU memory");
+  } catch (...) {
+    for (Batch batch = finished_ + 1; batch <= submitted_; ++batch)
+      failures_.emplace(batch, std::current_exception());
+  }
+  finished_ = submitted_;
+}
+
+void Lane::check_batch(Batch batch) const {
+  if (const auto found = failures_.find(batch); found != failures_.end())
+    std::rethrow_exception(found->second);
+}
+
+void submit_lanes() noexcept {
+  for (Lane* lane : open_lanes()) lane->submit();
+  open_lanes().clear();
+}
+
+void Completion::add(Lane& lane, Lane::Batch batch) {
+  for (Part& part : parts_) {
+    if (part.lane == &lane) {
+      part.last = batch;
+      return;
+    }
+  }
+  parts_.push_back({&lane, batch, batch});
+}
+
+bool Completion::done() {
+  if (parts_.empty()) return true;
+  if (!std::ranges::all_of(parts_, [](const Part& part) { return part.lane->finished(part.last); }))
+    return false;
+  for (const Part& part : std::exchange(parts_, {})) {
+    for (Lane::Batch batch = part.first; batch <= part.last; ++batch) part.lane->check_batch(batch);
+  }
+  return true;
+}
+
+void Completion::wait() {
+  drain();
+  done();
+}
+
+void Completion::drain() noexcept {
+  for (const Part& part : parts_) {
+    while (!part.lane->finished(part.last)) submit_lanes();
+  }
+}
+
+}  // namespace ferry::gpu

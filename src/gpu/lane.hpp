@@ -1,0 +1,91 @@
+#pragma once
+#include <cstdint>
+#include <exception>
+#include <map>
+#include <vector>
+
+#include "gpu/kernels/copy_job.hpp"
+#include "gpu/rows.hpp"
+#include "support/mapping.hpp"
+#include "support/small_list.hpp"
+
+namespace ferry::gpu {
+
+class Context;
+
+// Each has a stream of its own, so that they overlap. `ordered` is the default stream itself.
+enum class Traffic { download, upload, on_device, ordered };
+constexpr std::size_t traffic_kinds = 4;
+
+// A stream, fed in batches. Work collects until `submit`, so that the copies of neighbouring
+// messages merge and their kernels share a launch. Work within a batch runs in any order.
+class Lane {
+ public:
+  using Batch = std::uint64_t;
+
+  Lane(Context& context, Traffic traffic);
+
+  // Both return the batch that the work joined.
+  Batch add(const Rows& rows, bool upload);
+  Batch add(const CopyJob& job);
+
+  // A failure here is kept for `check_batch`.
+  void submit() noexcept;
+  // True once the GPU has let go of the memory of a submitted batch, even if it failed.
+  bool finished(Batch batch) noexcept;
+  // Throws if the batch failed.
+  void check_batch(Batch batch) const;
+
+ private:
+  struct Copy {
+    Rows rows;
+    bool upload;
+  };
+  Batch joined(std::size_t bytes);
+  void ask_driver() noexcept;
+
+  Context& context_;
+  Traffic traffic_;
+  CUstream_st* stream_ = nullptr;
+  std::vector<Copy> copies_;
+  std::vector<CopyJob> jobs_;
+  std::size_t open_bytes_ = 0;
+  Batch submitted_ = 0;
+  Batch finished_ = 0;
+  std::map<Batch, std::exception_ptr> failures_;
+
+  // The stream writes each batch's number here, which is far cheaper to poll than the driver.
+  Mapping flag_;
+  Address flag_on_device_ = 0;  // 0 if that does not work
+  unsigned polls_ = 0;
+};
+
+// Submits the open batch of every lane.
+void submit_lanes() noexcept;
+
+// Work in flight on some lanes. Destroying it waits, so that memory is never reused under a copy.
+class Completion {
+ public:
+  Completion() = default;
+  Completion(Completion&& other) noexcept : parts_(std::exchange(other.parts_, {})) {}
+  Completion& operator=(Completion&& other) noexcept {
+    std::swap(parts_, other.parts_);
+    return *this;
+  }
+  ~Completion() { drain(); }
+
+  void add(Lane& lane, Lane::Batch batch);
+  // Both throw if the work failed, once all of it has ended.
+  bool done();
+  void wait();
+
+ private:
+  void drain() noexcept;
+  struct Part {
+    Lane* lane = nullptr;
+    Lane::Batch first = 0, last = 0;
+  };
+  SmallList<Part> parts_;
+};
+
+}  // namespace ferry::gpu

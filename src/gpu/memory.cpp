@@ -1,0 +1,57 @@
+#include "gpu/memory.hpp"
+
+#include <array>
+
+#include "gpu/driver.hpp"
+
+namespace ferry::gpu {
+namespace {
+
+// The plural call is the fast one for host addresses, and leaves no error behind.
+template <std::size_t Count>
+void query(Address address, std::array<CUpointer_attribute, Count> names, std::array<void*, Count> values) {
+  const Driver* const calls = load_driver();
+  if (calls == nullptr) return;
+  const CUresult result = calls->cuPointerGetAttributes(Count, names.data(), values.data(), address);
+  if (result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
+      result == CUDA_ERROR_NO_DEVICE)
+    return;
+  // After any other failure, an address is taken for the host's only if no GPU was ever usable.
+  int count = 0;
+  if (result != CUDA_SUCCESS && calls->cuDeviceGetCount(&count) == CUDA_SUCCESS)
+    check(result, "locating a buffer");
+}
+
+Kind kind_from(unsigned type, unsigned managed) {
+  if (type == 0) return Kind::pageable;
+  return type == CU_MEMORYTYPE_HOST && managed == 0 ? Kind::pinned : Kind::device;
+}
+
+}  // namespace
+
+Kind kind_of(Address address) {
+  unsigned type = 0;
+  unsigned managed = 0;
+  query<2>(address, {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED}, {&type, &managed});
+  return kind_from(type, managed);
+}
+
+Memory locate(Address address) {
+  Memory memory;
+  unsigned type = 0;
+  unsigned managed = 0;
+  unsigned exportable = 0;
+  query<8>(address,
+           {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+            CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_CONTEXT,
+            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE},
+           {&type, &managed, &exportable, &memory.owner, &memory.ordinal, &memory.id, &memory.start,
+            &memory.bytes});
+  if (type == 0) return {};
+  memory.kind = kind_from(type, managed);
+  memory.exportable = memory.on_gpu() && exportable != 0;
+  return memory;
+}
+
+}  // namespace ferry::gpu

@@ -1,0 +1,38 @@
+#pragma once
+#include <cstdint>
+
+#include "support/numbers.hpp"
+
+struct CUctx_st;
+
+namespace ferry::gpu {
+
+class Context;
+
+// `device` covers everything that the host MPI must not see, managed memory too.
+enum class Kind : std::uint8_t { pageable, pinned, device };
+
+// GPU allocations are carved from blocks of addresses of at least this size, so no GPU memory
+// lies between two host addresses that are closer than this.
+constexpr std::size_t address_block_bytes = 2 * MiB;
+
+// The allocation that an address lies in. For pageable memory only `kind` is known.
+struct Memory {
+  Kind kind = Kind::pageable;
+  bool exportable = false;  // another process can map it
+  int ordinal = -1;
+  CUctx_st* owner = nullptr;  // null for pool and VMM memory
+  std::uint64_t id = 0;       // differs when an address is reused
+  Address start = 0;
+  std::size_t bytes = 0;
+  Context* context = nullptr;  // where Ferry works on it; see `context_of`
+
+  bool on_gpu() const { return kind == Kind::device; }
+  bool covers(Address from, Address to) const { return from >= start && from <= to && to <= start + bytes; }
+};
+
+// These two are safe in any thread, and create nothing.
+Kind kind_of(Address address);
+Memory locate(Address address);
+
+}  // namespace ferry::gpu

@@ -1,0 +1,15 @@
+// What can be asked about the GPUs without initialising the driver, which would fix
+// CUDA_VISIBLE_DEVICES before the application has chosen its GPU.
+#pragma once
+
+namespace ferry::gpu {
+
+bool driver_installed();
+// False until the application has initialised the driver. Until then no address is on a GPU.
+bool driver_in_use();
+// Whether this process could use a GPU now.
+bool gpu_available();
+// Keeps the calling thread's GPU calls from ending a graph capture in another thread.
+void ignore_graph_captures();
+
+}  // namespace ferry::gpu
