@@ -1,0 +1,61 @@
+#include "datatype/contents.hpp"
+
+namespace ferry::datatype {
+namespace {
+
+struct Envelope {
+  NativeCount integers = 0, addresses = 0, counts = 0, types = 0;
+  int combiner = MPI_COMBINER_NAMED;
+};
+
+Envelope envelope_of(MPI_Datatype type) {
+  Envelope e;
+#if MPI_VERSION >= 4
+  pass_on(PMPI_Type_get_envelope_c(type, &e.integers, &e.addresses, &e.counts, &e.types, &e.combiner));
+#else
+  pass_on(PMPI_Type_get_envelope(type, &e.integers, &e.addresses, &e.types, &e.combiner));
+#endif
+  return e;
+}
+
+// How many integers a large-count constructor takes before its large counts.
+std::ptrdiff_t integers_before_counts(int combiner) {
+  if (combiner == MPI_COMBINER_SUBARRAY) return 1;
+  return combiner == MPI_COMBINER_DARRAY ? 3 : 0;
+}
+
+}  // namespace
+
+bool is_predefined(MPI_Datatype type) {
+  const int combiner = envelope_of(type).combiner;
+  return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_INTEGER ||
+         combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX;
+}
+
+Contents::Contents(MPI_Datatype type) {
+  const Envelope e = envelope_of(type);
+  combiner_ = e.combiner;
+  std::vector<int> integers(narrow<std::size_t>(e.integers));
+  std::vector<MPI_Aint> addresses(narrow<std::size_t>(e.addresses));
+  std::vector<MPI_Count> counts(narrow<std::size_t>(e.counts));
+  std::vector<MPI_Datatype> types(narrow<std::size_t>(e.types));
+#if MPI_VERSION >= 4
+  pass_on(PMPI_Type_get_contents_c(type, e.integers, e.addresses, e.counts, e.types, integers.data(),
+                                   addresses.data(), counts.data(), types.data()));
+#else
+  pass_on(PMPI_Type_get_contents(type, e.integers, e.addresses, e.types, integers.data(), addresses.data(),
+                                 types.data()));
+#endif
+  types_ = std::move(types);
+  numbers_.assign(integers.begin(), integers.end());
+  numbers_.insert(numbers_.end(), addresses.begin(), addresses.end());
+  numbers_.insert(numbers_.begin() + integers_before_counts(combiner_), counts.begin(), counts.end());
+}
+
+Contents::~Contents() {
+  for (MPI_Datatype& type : types_) {
+    if (!is_predefined(type)) PMPI_Type_free(&type);
+  }
+}
+
+}  // namespace ferry::datatype

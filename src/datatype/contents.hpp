@@ -1,0 +1,30 @@
+#pragma once
+#include <cstdint>
+#include <vector>
+
+#include "datatype/host_mpi.hpp"
+
+namespace ferry::datatype {
+
+bool is_predefined(MPI_Datatype type);
+
+// The arguments that a derived datatype was made from.
+class Contents {
+ public:
+  explicit Contents(MPI_Datatype type);
+  Contents(const Contents&) = delete;
+  Contents& operator=(const Contents&) = delete;
+  ~Contents();
+
+  int combiner() const { return combiner_; }
+  // Every integer, address and count, in the order of the constructor's parameters.
+  const std::vector<std::int64_t>& numbers() const { return numbers_; }
+  const std::vector<MPI_Datatype>& types() const { return types_; }
+
+ private:
+  int combiner_ = MPI_COMBINER_NAMED;
+  std::vector<std::int64_t> numbers_;
+  std::vector<MPI_Datatype> types_;
+};
+
+}  // namespace ferry::datatype

@@ -1,0 +1,121 @@
+#include "datatype/data.hpp"
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "datatype/contents.hpp"
+#include "gpu/platform.hpp"
+
+namespace ferry::datatype {
+namespace {
+
+// Predefined types never go, so they are found without a lock or a call into MPI.
+class PredefinedTypes {
+ public:
+  const Analysis* find(MPI_Datatype type) const {
+    const std::size_t count = count_.load(std::memory_order_acquire);
+    for (std::size_t i = 0; i < count; ++i) {
+      if (types_[i] == type) return analyses_[i];
+    }
+    return nullptr;
+  }
+
+  // One thread at a time. Returns false when full.
+  bool add(MPI_Datatype type, const Analysis* analysis) {
+    const std::size_t count = count_.load();
+    if (count == capacity) return false;
+    types_[count] = type;
+    analyses_[count] = analysis;
+    count_.store(count + 1, std::memory_order_release);
+    return true;
+  }
+
+ private:
+  static constexpr std::size_t capacity = 128;
+  std::array<MPI_Datatype, capacity> types_{};
+  std::array<const Analysis*, capacity> analyses_{};
+  std::atomic<std::size_t> count_{0};
+};
+
+constinit PredefinedTypes predefined_types;
+
+int attribute_key() {
+  static const int key = [] {
+    const auto discard = [](MPI_Datatype, int, void* analysis, void*) {
+      delete static_cast<Analysis*>(analysis);
+      return MPI_SUCCESS;
+    };
+    int created = MPI_KEYVAL_INVALID;
+    check_mpi(PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, discard, &created, nullptr));
+    return created;
+  }();
+  return key;
+}
+
+const Analysis* known_analysis(MPI_Datatype type) {
+  if (const Analysis* analysis = predefined_types.find(type)) return analysis;
+  void* analysis = nullptr;
+  int found = 0;
+  pass_on(PMPI_Type_get_attr(type, attribute_key(), &analysis, &found));
+  return found != 0 ? static_cast<const Analysis*>(analysis) : nullptr;
+}
+
+// Settles a derived type from its bounds alone, if they are close together and on the host.
+bool plainly_pageable(const Data& data) {
+  MPI_Count low = 0;
+  MPI_Count span = 0;
+  MPI_Count unused = 0;
+  MPI_Count extent = 0;
+  pass_on(PMPI_Type_get_true_extent_x(data.type, &low, &span));
+  pass_on(PMPI_Type_get_extent_x(data.type, &unused, &extent));
+  if (extent < 0) return false;
+  span = layout::checked_sum(span, layout::checked_product(data.count - 1, extent));
+  const Address first = displaced(address_of(data.pointer), low);
+  return std::cmp_less(span, gpu::address_block_bytes) && gpu::kind_of(first) == gpu::Kind::pageable &&
+         gpu::kind_of(displaced(first, span - 1)) == gpu::Kind::pageable;
+}
+
+}  // namespace
+
+const Analysis& analysis_of(MPI_Datatype type) {
+  if (const Analysis* known = known_analysis(type)) return *known;
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (const Analysis* known = known_analysis(type)) return *known;
+  auto analysis = std::make_unique<Analysis>(analyse(type));
+  if (!is_predefined(type) || !predefined_types.add(type, analysis.get())) {
+    pass_on(PMPI_Type_set_attr(type, attribute_key(), analysis.get()));
+  }
+  return *analysis.release();
+}
+
+bool is_known_predefined(MPI_Datatype type) { return predefined_types.find(type) != nullptr; }
+
+std::size_t Data::bytes() const {
+  if (count == 0) return 0;
+  MPI_Count size = 0;
+  if (const Analysis* simple = predefined_types.find(type)) {
+    size = static_cast<MPI_Count>(simple->layout.bytes());
+  } else {
+    pass_on(PMPI_Type_size_x(type, &size));
+  }
+  return static_cast<std::size_t>(layout::checked_product(count, size));
+}
+
+layout::Buffer Data::locate() const {
+  if (count == 0) return {};
+  return layout::Buffer::locate(address_of(pointer), analysis_of(type).times(count));
+}
+
+gpu::Kind Data::kind() const {
+  if (count == 0 || !valid() || !gpu::driver_in_use()) return gpu::Kind::pageable;
+  if (is_known_predefined(type)) return gpu::kind_of(address_of(pointer));
+  if (!is_predefined(type) && plainly_pageable(*this)) return gpu::Kind::pageable;
+  const layout::Buffer buffer = locate();
+  if (buffer.touches_gpu()) return gpu::Kind::device;
+  return buffer.pinned() ? gpu::Kind::pinned : gpu::Kind::pageable;
+}
+
+}  // namespace ferry::datatype

@@ -1,0 +1,29 @@
+#pragma once
+#include "datatype/analysis.hpp"
+#include "layout/buffer.hpp"
+
+namespace ferry::datatype {
+
+// Kept with the type, and valid until the type is freed. Safe in any thread, as is all below.
+const Analysis& analysis_of(MPI_Datatype type);
+// True only for a predefined type that Ferry has met. It takes any handle, even a bad one.
+bool is_known_predefined(MPI_Datatype type);
+
+// A buffer as MPI's calls name it.
+struct Data {
+  const void* pointer = nullptr;
+  MPI_Count count = 0;
+  MPI_Datatype type = MPI_BYTE;
+
+  void* writable() const { return const_cast<void*>(pointer); }
+  // False for arguments that the host MPI will refuse without touching the buffer.
+  bool valid() const { return count >= 0 && type != MPI_DATATYPE_NULL && type != MPI_Datatype{}; }
+  std::size_t bytes() const;
+  // The buffer stays valid when the type is freed.
+  layout::Buffer locate() const;
+  // `device` if any byte is on a GPU. Quicker than `locate`, and analyses few host-only types.
+  gpu::Kind kind() const;
+  bool touches_gpu() const { return kind() == gpu::Kind::device; }
+};
+
+}  // namespace ferry::datatype

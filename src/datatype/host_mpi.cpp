@@ -1,0 +1,63 @@
+#include "datatype/host_mpi.hpp"
+
+#include <array>
+#include <climits>
+#include <string>
+
+namespace ferry {
+
+void check_mpi(int code) {
+  if (code == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  PMPI_Error_string(code, text.data(), &length);
+  throw Error(Fault::resource, std::string("the host MPI failed: ") + text.data());
+}
+
+std::size_t received_bytes(const MPI_Status& status) {
+  int count = 0;
+  PMPI_Get_count(&status, MPI_BYTE, &count);
+  if (count >= 0) return static_cast<std::size_t>(count);
+  MPI_Count large = 0;
+  PMPI_Get_elements_x(&status, MPI_BYTE, &large);
+  return large < 0 ? 0 : static_cast<std::size_t>(large);
+}
+
+void set_received_bytes(MPI_Status& status, std::size_t bytes) {
+  PMPI_Status_set_elements_x(&status, MPI_BYTE, static_cast<MPI_Count>(bytes));
+}
+
+MPI_Status empty_status() {
+  MPI_Status status{};
+  status.MPI_SOURCE = MPI_ANY_SOURCE;
+  status.MPI_TAG = MPI_ANY_TAG;
+  return status;
+}
+
+OwnedType::OwnedType(MPI_Datatype type) : type_(type) { check_mpi(PMPI_Type_commit(&type_)); }
+
+OwnedType::~OwnedType() {
+  if (type_ != MPI_DATATYPE_NULL) PMPI_Type_free(&type_);
+}
+
+OwnedType type_of_bytes(std::size_t bytes) {
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  check_mpi(PMPI_Type_contiguous(static_cast<int>(bytes <= INT_MAX ? bytes : GiB), MPI_BYTE, &type));
+  OwnedType simple(type);
+  if (bytes <= INT_MAX) return simple;
+  const std::array lengths{narrow<int>(bytes / GiB), static_cast<int>(bytes % GiB)};
+  const std::array<MPI_Aint, 2> offsets{0, static_cast<MPI_Aint>(bytes - bytes % GiB)};
+  const std::array<MPI_Datatype, 2> types{simple.get(), MPI_BYTE};
+  check_mpi(PMPI_Type_create_struct(2, lengths.data(), offsets.data(), types.data(), &type));
+  return OwnedType(type);
+}
+
+RawBytes::RawBytes(std::size_t bytes) {
+  if (bytes <= INT_MAX) {
+    count_ = static_cast<int>(bytes);
+  } else {
+    large_ = type_of_bytes(bytes);
+  }
+}
+
+}  // namespace ferry

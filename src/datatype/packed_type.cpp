@@ -1,0 +1,63 @@
+#include "datatype/packed_type.hpp"
+
+#include <vector>
+
+#include "datatype/contents.hpp"
+#include "datatype/data.hpp"
+
+namespace ferry::datatype {
+namespace {
+
+std::size_t size_of(MPI_Datatype type) { return Data{nullptr, 1, type}.bytes(); }
+
+class Fields {
+ public:
+  void add(std::size_t count, MPI_Datatype type) {
+    lengths_.push_back(narrow<int>(count));
+    offsets_.push_back(end_);
+    types_.push_back(type);
+    end_ += narrow<MPI_Aint>(count * size_of(type));
+  }
+  void add_packed(std::size_t count, MPI_Datatype type) {
+    add(count, parts_.emplace_back(packed_type(type)).get());
+  }
+
+  OwnedType finish() {
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    check_mpi(PMPI_Type_create_struct(narrow<int>(types_.size()), lengths_.data(), offsets_.data(),
+                                      types_.data(), &type));
+    const OwnedType padded(type);
+    check_mpi(PMPI_Type_create_resized(padded.get(), 0, end_, &type));
+    return OwnedType(type);
+  }
+
+ private:
+  std::vector<int> lengths_;
+  std::vector<MPI_Aint> offsets_;
+  std::vector<MPI_Datatype> types_;
+  std::vector<OwnedType> parts_;
+  MPI_Aint end_ = 0;
+};
+
+}  // namespace
+
+OwnedType packed_type(MPI_Datatype type) {
+  Fields fields;
+  if (size_of(type) == 0) {
+    fields.add(0, MPI_BYTE);
+  } else if (type == MPI_SHORT_INT) {
+    fields.add(1, MPI_SHORT);
+    fields.add(1, MPI_INT);
+  } else if (is_predefined(type)) {
+    fields.add(1, type);
+  } else if (const Contents contents(type); contents.combiner() == MPI_COMBINER_STRUCT) {
+    for (std::size_t i = 0; i < contents.types().size(); ++i) {
+      fields.add_packed(narrow<std::size_t>(contents.numbers()[1 + i]), contents.types()[i]);
+    }
+  } else {
+    fields.add_packed(size_of(type) / size_of(contents.types()[0]), contents.types()[0]);
+  }
+  return fields.finish();
+}
+
+}  // namespace ferry::datatype

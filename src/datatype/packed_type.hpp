@@ -1,0 +1,9 @@
+#pragma once
+#include "datatype/host_mpi.hpp"
+
+namespace ferry::datatype {
+
+// A type with the same signature as `type` that describes its packed form: no gaps, no padding.
+OwnedType packed_type(MPI_Datatype type);
+
+}  // namespace ferry::datatype

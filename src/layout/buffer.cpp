@@ -1,0 +1,54 @@
+#include "layout/buffer.hpp"
+
+#include <algorithm>
+
+#include "gpu/context.hpp"
+
+namespace ferry::layout {
+namespace {
+bool is_on_gpu(const Run& run) { return run.memory.on_gpu(); }
+}  // namespace
+
+Buffer::Buffer(Address start, std::size_t bytes, const gpu::Memory& memory) : layout_(bytes) {
+  runs_.push_back({0, bytes, start, memory});
+}
+
+const Run& Buffer::run_at(std::size_t position) const {
+  return *(std::ranges::upper_bound(runs_, position, {}, &Run::start) - 1);
+}
+
+bool Buffer::touches_gpu() const { return std::ranges::any_of(runs_, is_on_gpu); }
+
+bool Buffer::all_on_gpu() const { return !runs_.empty() && std::ranges::all_of(runs_, is_on_gpu); }
+
+Address Buffer::contiguous_on_host() const {
+  if (!layout_.contiguous() || runs_.size() != 1 || touches_gpu()) return 0;
+  return displaced(runs_.front().base, layout_.origin());
+}
+
+void Buffer::bind() {
+  for (Run& run : runs_) {
+    if (run.memory.on_gpu()) run.memory.context = &gpu::context_of(run.memory);
+  }
+}
+
+gpu::Gate Buffer::gate() {
+  bind();
+  gpu::Gate gate;
+  add_to(gate);
+  return gate;
+}
+
+void Buffer::add_to(gpu::Gate& gate) const {
+  for (const Run& run : runs_) {
+    if (run.memory.on_gpu()) gate.add(*run.memory.context);
+  }
+}
+
+gpu::Context* Buffer::context() const {
+  if (const auto* run = std::ranges::find_if(runs_, is_on_gpu); run != runs_.end())
+    return &gpu::context_of(run->memory);
+  return pinned() ? &gpu::context_of(runs_.front().memory) : nullptr;
+}
+
+}  // namespace ferry::layout

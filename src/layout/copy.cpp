@@ -1,0 +1,203 @@
+#include "layout/copy.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "gpu/board.hpp"
+#include "gpu/context.hpp"
+#include "gpu/host_space.hpp"
+#include "layout/cursor.hpp"
+#include "layout/host_copy.hpp"
+
+namespace ferry::layout {
+namespace {
+
+constexpr double microseconds_per_copy = 2.5;
+constexpr double microseconds_per_row = 0.003;
+// What a kernel costs: little on a GPU of the rank's own, a turn where ranks share one.
+constexpr double kernel_microseconds = 6;
+constexpr double shared_kernel_microseconds = 100;
+constexpr std::size_t bounce_bytes = 4 * MiB;
+
+// One end of a copy that stays within one run.
+struct Side {
+  const Layout& layout;
+  const Run& run;
+  std::size_t at;
+
+  bool on_gpu() const { return run.memory.on_gpu(); }
+  // Valid for a contiguous layout.
+  Address first() const { return displaced(run.base, layout.origin()) + at; }
+  Side after(std::size_t bytes) const { return {layout, run, at + bytes}; }
+  bool is_dense() const { return layout.contiguous() && !run.cpu_only; }
+  bool reachable_from(gpu::Context& context) const {
+    if (on_gpu()) return &gpu::context_of(run.memory) == &context;
+    return run.memory.kind == gpu::Kind::pinned && context.kernels_reach_pinned_memory();
+  }
+};
+
+void copy_on_host(const Side& from, const Side& to, std::size_t bytes) {
+  if (to.layout.contiguous())
+    return pack_on_host(from.run.base, from.layout, from.at, bytes, pointer_to(to.first()));
+  if (from.layout.contiguous())
+    return unpack_on_host(to.run.base, to.layout, to.at, bytes, pointer_to(from.first()));
+  std::array<std::byte, 16 * KiB> between;
+  for (std::size_t done = 0; done < bytes; done += between.size()) {
+    const std::size_t now = std::min(between.size(), bytes - done);
+    pack_on_host(from.run.base, from.layout, from.at + done, now, between.data());
+    unpack_on_host(to.run.base, to.layout, to.at + done, now, between.data());
+  }
+}
+
+// A copy with at least one end on a GPU.
+class GpuCopy {
+ public:
+  GpuCopy(const Side& from, const Side& to, std::size_t bytes, gpu::Completion& completion,
+          bool ordered = false)
+      : from_(from),
+        to_(to),
+        bytes_(bytes),
+        completion_(completion),
+        context_(gpu::context_of((to.on_gpu() ? to : from).run.memory)),
+        lane_(context_.lane(ordered ? gpu::Traffic::ordered : traffic())) {}
+
+  // Returns false if the copy needs a stop in host memory.
+  bool start() {
+    if (from_.is_dense() && to_.is_dense()) {
+      add({{from_.first(), 0, from_.run.memory.id}, {to_.first(), 0, to_.run.memory.id}, bytes_});
+      return true;
+    }
+    const Side& dense = from_.is_dense() ? from_ : to_;
+    const Side& spread = from_.is_dense() ? to_ : from_;
+    const bool rows_possible =
+        dense.is_dense() && (spread.on_gpu() || spread.run.memory.kind == gpu::Kind::pinned);
+    const bool rows_win = rows_possible && rows_beat_kernel(spread);
+    if (!rows_win && start_kernel()) return true;
+    // A stop on the host helps only if a kernel or the CPU can then do the packing.
+    const bool stop_helps = dense.run.memory.kind != gpu::Kind::pinned || !spread.on_gpu();
+    if (!rows_possible || (!rows_win && stop_helps && may_stop_)) return false;
+    start_rows(dense, spread);
+    return true;
+  }
+
+  // For a copy that already has one end in Ferry's own host memory.
+  void start_without_stop() {
+    may_stop_ = false;
+    start();
+  }
+
+ private:
+  gpu::Traffic traffic() const {
+    if (from_.on_gpu() == to_.on_gpu()) return gpu::Traffic::on_device;
+    return from_.on_gpu() ? gpu::Traffic::download : gpu::Traffic::upload;
+  }
+
+  bool rows_beat_kernel(const Side& spread) const {
+    if (traffic() == gpu::Traffic::on_device) return false;
+    return copy_engine_microseconds(spread.layout) <=
+           (gpu::shared_with_other_ranks(context_.gpu()) ? shared_kernel_microseconds : kernel_microseconds);
+  }
+
+  bool start_kernel() {
+    if (!from_.reachable_from(context_) || !to_.reachable_from(context_) || !context_.kernels().available())
+      return false;
+    const auto from = cursor_for(from_.run.base, from_.layout, from_.at, context_);
+    const auto to = cursor_for(to_.run.base, to_.layout, to_.at, context_);
+    if (!from || !to) return false;
+    std::uint64_t bits =
+        bytes_ | from->origin | from->start | to->origin | to->start | sizeof(std::uint64_t) * 2;
+    for (const Side* side : {&from_, &to_})
+      bits |= side->layout.contiguous() ? 0 : side->layout.alignment_bits();
+    completion_.add(lane_,
+                    lane_.add(gpu::CopyJob{*from, *to, bytes_, static_cast<std::uint32_t>(bits & -bits)}));
+    return true;
+  }
+
+  void start_rows(const Side& dense, const Side& spread) {
+    Address packed = dense.first();
+    spread.layout.walk(spread.at, bytes_, [&](const Blocks& blocks) {
+      const bool is_pitch = std::cmp_greater_equal(blocks.step, blocks.width) &&
+                            std::cmp_less_equal(blocks.step, gpu::max_pitch);
+      const std::size_t together = is_pitch ? blocks.count : 1;
+      for (std::size_t row = 0; row < blocks.count; row += together) {
+        const Address at =
+            displaced(spread.run.base, blocks.offset + static_cast<std::int64_t>(row) * blocks.step);
+        const gpu::Rows::End there{at, static_cast<std::size_t>(blocks.step), spread.run.memory.id};
+        const gpu::Rows::End here{packed, blocks.width, dense.run.memory.id};
+        add(&dense == &from_ ? gpu::Rows{here, there, blocks.width, together}
+                             : gpu::Rows{there, here, blocks.width, together});
+        packed += blocks.width * together;
+      }
+    });
+  }
+
+  void add(const gpu::Rows& rows) { completion_.add(lane_, lane_.add(rows, !from_.on_gpu())); }
+
+  const Side& from_;
+  const Side& to_;
+  std::size_t bytes_;
+  gpu::Completion& completion_;
+  gpu::Context& context_;
+  gpu::Lane& lane_;
+  bool may_stop_ = true;
+};
+
+void copy_and_wait(const Side& from, const Side& to, std::size_t bytes) {
+  if (!from.on_gpu() && !to.on_gpu()) return copy_on_host(from, to, bytes);
+  gpu::Completion completion;
+  GpuCopy(from, to, bytes, completion).start_without_stop();
+  completion.wait();
+}
+
+void copy_through_host(const Side& from, const Side& to, std::size_t bytes) {
+  const Layout layout(std::min(bytes, bounce_bytes));
+  gpu::HostSpace space(layout.bytes());
+  const Run run{0, layout.bytes(), space.start(),
+                space.use(&gpu::context_of((to.on_gpu() ? to : from).run.memory))};
+  const Side stop{layout, run, 0};
+  for (std::size_t done = 0; done < bytes; done += layout.bytes()) {
+    const std::size_t now = std::min(layout.bytes(), bytes - done);
+    copy_and_wait(from.after(done), stop, now);
+    copy_and_wait(stop, to.after(done), now);
+  }
+}
+
+}  // namespace
+
+void copy(Place from, Place to, std::size_t bytes, gpu::Completion& completion) {
+  while (bytes > 0) {
+    const Side source{from.buffer.layout(), from.buffer.run_at(from.at), from.at};
+    const Side target{to.buffer.layout(), to.buffer.run_at(to.at), to.at};
+    const std::size_t now = std::min(
+        {bytes, source.run.start + source.run.bytes - from.at, target.run.start + target.run.bytes - to.at});
+    if (!source.on_gpu() && !target.on_gpu()) {
+      copy_on_host(source, target, now);
+    } else if (!GpuCopy(source, target, now, completion).start()) {
+      copy_through_host(source, target, now);
+    }
+    from.at += now;
+    to.at += now;
+    bytes -= now;
+  }
+}
+
+bool copy_behind_default_stream(Place from, Place to, std::size_t bytes, gpu::Completion& completion) {
+  if (bytes == 0 || from.buffer.runs().size() != 1 || to.buffer.runs().size() != 1) return false;
+  const Side source{from.buffer.layout(), from.buffer.runs().front(), from.at};
+  const Side target{to.buffer.layout(), to.buffer.runs().front(), to.at};
+  if (!source.on_gpu() && !target.on_gpu()) return false;
+  gpu::Context& context = gpu::context_of((target.on_gpu() ? target : source).run.memory);
+  return source.reachable_from(context) && target.reachable_from(context) &&
+         GpuCopy(source, target, bytes, completion, true).start();
+}
+
+double copy_engine_microseconds(const Layout& layout) {
+  // Rows that run backwards or overlap are a copy each.
+  const bool pitched = layout.table() || layout.strides().empty() ||
+                       std::cmp_greater_equal(layout.strides().back().step, layout.leaf_bytes());
+  const std::size_t copies = pitched ? layout.group_count() : layout.block_count();
+  return microseconds_per_copy * static_cast<double>(copies) +
+         microseconds_per_row * static_cast<double>(layout.block_count());
+}
+
+}  // namespace ferry::layout

@@ -1,0 +1,25 @@
+// Copies between any two buffers, whatever their layouts and memory.
+#pragma once
+#include "gpu/lane.hpp"
+#include "layout/buffer.hpp"
+
+namespace ferry::layout {
+
+// A buffer from one packed position on.
+struct Place {
+  const Buffer& buffer;
+  std::size_t at = 0;
+};
+
+// Adds the copy to the lanes' open batches; what only the CPU can do is done at once. Both
+// buffers' gates must be open, and the buffers must outlive `completion`.
+void copy(Place from, Place to, std::size_t bytes, gpu::Completion& completion);
+
+// Like `copy`, but needs no gate: the work goes on the default stream, behind what that holds.
+// Returns false, having done nothing, if it would take the CPU or a second context.
+bool copy_behind_default_stream(Place from, Place to, std::size_t bytes, gpu::Completion& completion);
+
+// What the copy engines would take for this layout, beyond the time for its bytes.
+double copy_engine_microseconds(const Layout& layout);
+
+}  // namespace ferry::layout
