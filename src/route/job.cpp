@@ -1,0 +1,84 @@
+#include "route/job.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <random>
+
+#include "gpu/board.hpp"
+#include "support/settings.hpp"
+#include "support/shared_file.hpp"
+
+namespace ferry::route {
+namespace {
+
+// Every byte has its high bit set, so that no zero-filled or text buffer comes close.
+Secret make_secret() {
+  std::random_device source;
+  std::uniform_int_distribution<std::uint64_t> any;
+  constexpr std::uint64_t high_bits = 0x8080808080808080;
+  return {any(source) | high_bits, any(source) | high_bits};
+}
+
+// The board only tunes copies, so a rank that cannot have it goes without.
+void share_board(MPI_Comm machine) {
+  int rank = 0;
+  int size = 0;
+  PMPI_Comm_rank(machine, &rank);
+  PMPI_Comm_size(machine, &size);
+  std::optional<SharedFile> file;
+  SharedFile::Key key;
+  try {
+    if (rank == 0)
+      key = file.emplace("ferry-board", narrow<std::size_t>(size) * gpu::board_bytes_per_rank).key();
+  } catch (const Error&) {
+    key = {};
+  }
+  check_mpi(PMPI_Bcast(&key, sizeof key, MPI_BYTE, 0, machine));
+  try {
+    if (key.process != 0) gpu::join_board(SharedFile(key).map(), narrow<std::size_t>(rank));
+  } catch (const Error&) {
+    file.reset();
+  }
+  check_mpi(PMPI_Barrier(machine));
+}
+
+}  // namespace
+
+Job::Job(bool takes_tickets) : takes_tickets_(takes_tickets) {
+  check_mpi(PMPI_Comm_dup(MPI_COMM_WORLD, &control_));
+  PMPI_Comm_set_errhandler(control_, MPI_ERRORS_RETURN);
+  PMPI_Comm_rank(control_, &rank_);
+  int* largest_tag = nullptr;
+  int found = 0;
+  PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&largest_tag), &found);
+  if (found != 0) largest_tag_ = *largest_tag;
+  if (rank_ == 0) secret_ = make_secret();
+  check_mpi(PMPI_Bcast(secret_.data(), sizeof secret_, MPI_BYTE, 0, control_));
+  meet_neighbours();
+}
+
+void Job::meet_neighbours() {
+  MPI_Comm machine = MPI_COMM_NULL;
+  check_mpi(PMPI_Comm_split_type(control_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine));
+  int size = 0;
+  int place = 0;
+  PMPI_Comm_size(machine, &size);
+  PMPI_Comm_rank(machine, &place);
+  struct Card {
+    int rank, node;  // a node of -1 takes no tickets
+  };
+  const int per_node = narrow<int>(settings().ranks_per_node);
+  const int node = per_node == 0 ? 0 : place / per_node;
+  const Card mine{rank_, takes_tickets_ ? node : -1};
+  std::vector<Card> cards(narrow<std::size_t>(size));
+  check_mpi(PMPI_Allgather(&mine, 2, MPI_INT, cards.data(), 2, MPI_INT, machine));
+  for (const Card& card : cards) {
+    if (takes_tickets_ && card.node == node) neighbours_.push_back(card.rank);
+  }
+  if (std::ranges::any_of(cards, [](const Card& card) { return card.node >= 0; })) share_board(machine);
+  PMPI_Comm_free(&machine);
+}
+
+void Job::leave() { PMPI_Comm_free(&control_); }
+
+}  // namespace ferry::route

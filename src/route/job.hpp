@@ -1,0 +1,40 @@
+#pragma once
+#include <array>
+#include <vector>
+
+#include "datatype/host_mpi.hpp"
+
+namespace ferry::route {
+
+using Secret = std::array<std::uint64_t, 2>;
+
+// What the ranks of MPI_COMM_WORLD agree on at start-up. A peer is named by its rank there.
+class Job {
+ public:
+  // Collective. Only a rank that watches its receives for tickets may say that it takes them.
+  explicit Job(bool takes_tickets);
+  // Collective.
+  void leave();
+
+  int rank() const { return rank_; }
+  // Private to Ferry; errors on it are returned.
+  MPI_Comm control() const { return control_; }
+  const Secret& secret() const { return secret_; }
+  int largest_tag() const { return largest_tag_; }
+
+  bool takes_tickets() const { return takes_tickets_; }
+  // The ranks on this node, this one too, that this rank exchanges tickets with. Sorted.
+  const std::vector<int>& neighbours() const { return neighbours_; }
+
+ private:
+  void meet_neighbours();
+
+  bool takes_tickets_;
+  int rank_ = 0;
+  int largest_tag_ = 32767;
+  MPI_Comm control_ = MPI_COMM_NULL;
+  Secret secret_{};
+  std::vector<int> neighbours_;
+};
+
+}  // namespace ferry::route

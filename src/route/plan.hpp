@@ -1,0 +1,34 @@
+// The choice of a route. The receiver makes it, since only it knows both ends.
+#pragma once
+#include <string>
+
+#include "route/peers.hpp"
+#include "route/ticket.hpp"
+#include "support/counters.hpp"
+
+namespace ferry::route {
+
+enum class Method : std::uint8_t {
+  local,            // one copy within the process
+  sender_copies,    // into the receiver's buffer, mapped
+  receiver_copies,  // from the sender's buffer, mapped
+  through_device,   // in chunks, through the sender's device pool
+  through_shared,   // in chunks, through the sender's pinned pool
+  through_mpi,      // in chunks, sent by the host MPI
+};
+
+Route route_of(Method method);
+
+struct Situation {
+  const Ticket& ticket;
+  End target;
+  std::size_t bytes;
+  int receiver;
+  Peer& peer;
+  bool ipc_failed;  // for this message
+};
+
+// Takes the first route that can serve. If `reasons` is given, it is told why.
+Method plan(const Situation& situation, std::string* reasons);
+
+}  // namespace ferry::route
