@@ -1,0 +1,87 @@
+#include "message/communicator.hpp"
+
+#include <fmt/format.h>
+
+namespace ferry::message {
+namespace {
+
+int attribute_key() {
+  static const int key = [] {
+    const auto discard = [](MPI_Comm, int, void* known, void*) {
+      delete static_cast<Communicator*>(known);
+      return MPI_SUCCESS;
+    };
+    int created = MPI_KEYVAL_INVALID;
+    check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, discard, &created, nullptr));
+    return created;
+  }();
+  return key;
+}
+
+}  // namespace
+
+Communicator::Communicator(MPI_Comm handle) : handle_(handle) {
+  int inter = 0;
+  pass_on(PMPI_Comm_test_inter(handle, &inter));
+  inter_ = inter != 0;
+  pass_on(inter_ ? PMPI_Comm_remote_size(handle, &peers_) : PMPI_Comm_size(handle, &peers_));
+}
+
+Communicator* Communicator::if_known(MPI_Comm handle) {
+  if (handle == MPI_COMM_WORLD) {
+    static auto* const world = new Communicator(handle);
+    return world;
+  }
+  void* known = nullptr;
+  int found = 0;
+  pass_on(PMPI_Comm_get_attr(handle, attribute_key(), &known, &found));
+  return found != 0 ? static_cast<Communicator*>(known) : nullptr;
+}
+
+Communicator& Communicator::of(MPI_Comm handle) {
+  if (Communicator* known = if_known(handle)) return *known;
+  auto created = std::make_unique<Communicator>(handle);
+  pass_on(PMPI_Comm_set_attr(handle, attribute_key(), created.get()));
+  return *created.release();
+}
+
+std::optional<int> Communicator::neighbour(const route::Job& job, int rank) {
+  if (!neighbours_) {
+    const std::vector<int>& in_job = job.neighbours();
+    std::vector<int> here(in_job.size());
+    MPI_Group everyone = MPI_GROUP_NULL;
+    MPI_Group group = MPI_GROUP_NULL;
+    PMPI_Comm_group(job.control(), &everyone);
+    pass_on(inter_ ? PMPI_Comm_remote_group(handle_, &group) : PMPI_Comm_group(handle_, &group));
+    if (!here.empty())
+      pass_on(
+          PMPI_Group_translate_ranks(everyone, narrow<int>(here.size()), in_job.data(), group, here.data()));
+    PMPI_Group_free(&group);
+    PMPI_Group_free(&everyone);
+    neighbours_.emplace();
+    for (std::size_t i = 0; i < here.size(); ++i) {
+      if (here[i] != MPI_UNDEFINED) neighbours_->emplace(here[i], in_job[i]);
+    }
+  }
+  const auto found = neighbours_->find(rank);
+  return found == neighbours_->end() ? std::nullopt : std::optional(found->second);
+}
+
+Hold::~Hold() {
+  if (held_ == nullptr || --held_->holders_ > 0 || !held_->freed_) return;
+  MPI_Comm handle = held_->handle_;
+  PMPI_Comm_free(&handle);
+}
+
+void check_envelope(const route::Job& job, const Envelope& envelope, bool receiving) {
+  const int peers = Communicator::of(envelope.comm).peers();
+  const bool special_rank = envelope.rank == MPI_PROC_NULL || (receiving && envelope.rank == MPI_ANY_SOURCE);
+  if (!special_rank && (envelope.rank < 0 || envelope.rank >= peers)) {
+    throw Error(Fault::rank, fmt::format("rank {} is not among the communicator's {}", envelope.rank, peers));
+  }
+  if (!(receiving && envelope.tag == MPI_ANY_TAG) && (envelope.tag < 0 || envelope.tag > job.largest_tag())) {
+    throw Error(Fault::tag, fmt::format("tag {} is not between 0 and {}", envelope.tag, job.largest_tag()));
+  }
+}
+
+}  // namespace ferry::message

@@ -1,0 +1,114 @@
+#pragma once
+#include <atomic>
+#include <mutex>
+
+#include "message/arrivals.hpp"
+#include "message/helper.hpp"
+#include "message/outbox.hpp"
+#include "message/requests.hpp"
+#include "message/watchlist.hpp"
+#include "route/exchange.hpp"
+
+namespace ferry::message {
+
+// Everything in flight in this process, under one lock. The lock also guards the pools and lanes
+// of the layers below. It is recursive because an error handler may call MPI.
+class Engine {
+ public:
+  using Lock = EngineLock;
+
+  // `helper` is null if this process may not call MPI from a second thread.
+  Engine(const route::Job& job, Helper* helper, bool user_threads);
+  // Completes what freed requests left in flight. Collective, through `all_ranks_done`.
+  void close(MPI_Request all_ranks_done);
+
+  // One round of progress. Both return whether anything moved.
+  bool advance();
+  // Also hears from peers when nothing is in flight, and looks at every posted receive.
+  bool advance_thoroughly();
+  bool has_work() const;
+
+  // The rest of this block needs no lock.
+  // Whether a call may block in the host MPI without delaying a GPU message.
+  bool quiet() const { return !busy_.load(std::memory_order_relaxed); }
+  // Whether a receive may, too: no probe has taken its message, and none can while it waits.
+  bool may_block_in_receive() const {
+    return quiet() && !user_threads_ && !has_arrivals_.load(std::memory_order_relaxed);
+  }
+  // Changes whenever a thread drives the engine.
+  std::uint64_t activity() const { return rounds_.load(std::memory_order_relaxed); }
+  // Call before blocking in the host MPI.
+  void hand_over();
+  bool has_helper() const { return helper_ != nullptr; }
+  const route::Job& job() const { return job_; }
+
+  route::Exchange& exchange() { return exchange_; }
+  Outbox& outbox() { return outbox_; }
+  Watchlist& watchlist() { return watchlist_; }
+  Arrivals& arrivals() { return arrivals_; }
+  Requests& requests() { return requests_; }
+  void count_gpu_receives(int change) { gpu_receives_ += change; }
+
+ private:
+  friend class EngineLock;
+  bool round(std::size_t receives_to_scan, bool always_listen);
+
+  const route::Job& job_;
+  Helper* helper_;
+  bool user_threads_;
+  std::recursive_mutex mutex_;
+  std::atomic<int> contenders_{0};
+  std::atomic<std::uint64_t> turns_{0};  // how often a contender has got the lock
+  std::atomic<bool> busy_{false};
+  std::atomic<bool> has_arrivals_{false};
+  std::atomic<std::uint64_t> rounds_{0};
+  int gpu_receives_ = 0;
+
+  route::Exchange exchange_;
+  Outbox outbox_;
+  Watchlist watchlist_;
+  Arrivals arrivals_;
+  Requests requests_;
+};
+
+class EngineLock {
+ public:
+  explicit EngineLock(Engine& engine) : engine_(engine) { acquire(); }
+  EngineLock(const EngineLock&) = delete;
+  EngineLock& operator=(const EngineLock&) = delete;
+  ~EngineLock() { release(); }
+
+  // Drives the engine until `done()`, which runs under the lock. Other threads get their turns.
+  template <class Done>
+  void drive(const Done& done) {
+    for (unsigned idle = 0; !done();) {
+      idle = engine_.advance() ? 0 : idle + 1;
+      if (idle > spins_before_yield || engine_.contenders_.load(std::memory_order_relaxed) > 0) give_way();
+    }
+  }
+  void complete(Operation& operation) {
+    drive([&] { return operation.poll() == State::complete; });
+  }
+
+  // Runs a call of the host MPI's that may block, or call back into the application.
+  template <class Call>
+  int without(const Call& call) {
+    release();
+    const std::unique_ptr<EngineLock, void (*)(EngineLock*)> again(this,
+                                                                   [](EngineLock* lock) { lock->acquire(); });
+    return call();
+  }
+
+ private:
+  static constexpr unsigned spins_before_yield = 256;
+  void acquire();
+  void release();
+  void give_way();
+  Engine& engine_;
+};
+
+// Null unless MPI is running in a process that has a GPU driver.
+inline std::atomic<Engine*> running_engine{nullptr};
+inline Engine& engine() { return *running_engine.load(std::memory_order_relaxed); }
+
+}  // namespace ferry::message

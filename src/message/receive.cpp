@@ -1,0 +1,193 @@
+#include "message/receive.hpp"
+
+#include <fmt/format.h>
+
+#include "layout/copy.hpp"
+#include "message/errors.hpp"
+#include "support/log.hpp"
+#include "support/settings.hpp"
+
+namespace ferry::message {
+namespace {
+
+// MPICH gives an error found by MPI_Test to MPI_COMM_WORLD's handler, where a blocking receive
+// would have used its communicator's. Ferry polls such a receive, so it mutes the former.
+class WorldMuted {
+ public:
+  WorldMuted() {
+    PMPI_Comm_get_errhandler(MPI_COMM_WORLD, &handler_);
+    PMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  }
+  WorldMuted(const WorldMuted&) = delete;
+  WorldMuted& operator=(const WorldMuted&) = delete;
+  ~WorldMuted() {
+    PMPI_Comm_set_errhandler(MPI_COMM_WORLD, handler_);
+    PMPI_Errhandler_free(&handler_);
+  }
+
+#ifdef MPICH
+  static constexpr bool needed = true;
+#else
+  static constexpr bool needed = false;
+#endif
+
+ private:
+  MPI_Errhandler handler_ = MPI_ERRHANDLER_NULL;
+};
+
+}  // namespace
+
+void check_data(const datatype::Data& data) {
+  if (data.count < 0) throw Error(Fault::count, "the count is negative");
+  if (!data.valid()) throw Error(Fault::type, "the datatype is null");
+  if (data.pointer == nullptr && data.bytes() > 0 && datatype::analysis_of(data.type).layout.low() == 0) {
+    throw Error(Fault::buffer, "the buffer is null");
+  }
+}
+
+Receive::Receive(const datatype::Data& data, MPI_Comm comm, bool blocking)
+    : comm_(comm),
+      blocking_(blocking),
+      buffer_(data.locate()),
+      gate_(buffer_.gate()),
+      landing_(data, buffer_) {}
+
+void Receive::start(const Envelope& from) noexcept {
+  if (from.rank == MPI_PROC_NULL) {
+    status_.MPI_SOURCE = MPI_PROC_NULL;
+    return;
+  }
+  if (auto arrival = engine().arrivals().take(from)) return start(std::move(*arrival));
+  const datatype::Data& target = landing_.target();
+  watch(FERRY_LARGE(PMPI_Irecv)(target.writable(), static_cast<NativeCount>(target.count), target.type,
+                                from.rank, from.tag, from.comm, &native_));
+}
+
+void Receive::start(Arrival arrival) noexcept {
+  if (arrival.message != MPI_MESSAGE_NULL) {
+    const datatype::Data& target = landing_.target();
+    return watch(FERRY_LARGE(PMPI_Imrecv)(target.writable(), static_cast<NativeCount>(target.count),
+                                          target.type, &arrival.message, &native_));
+  }
+  try {
+    landing_.fill(arrival.bytes);
+    explicit_bzero(arrival.bytes.data(), arrival.bytes.size());
+    status_ = arrival.status;
+    set_received_bytes(status_, route::ticket_bytes);
+    land();
+  } catch (...) {
+    fail(std::current_exception());
+  }
+}
+
+void Receive::watch(int code) {
+  refused_ = code != MPI_SUCCESS;
+  if (refused_) return fail(std::make_exception_ptr(Raised{code}));
+  stage_ = Stage::posted;
+  watched_ = true;
+  engine().watchlist().add(*this);
+  if (buffer_.touches_gpu()) engine().count_gpu_receives(1);
+}
+
+void Receive::unwatch() {
+  if (!std::exchange(watched_, false)) return;
+  engine().watchlist().remove(*this);
+  if (buffer_.touches_gpu()) engine().count_gpu_receives(-1);
+}
+
+void Receive::cancel() {
+  if (stage_ == Stage::posted) pass_on(PMPI_Cancel(&native_));
+}
+
+// Asking about a request that holds no ticket could call the user's error handler.
+bool Receive::look_for_ticket() noexcept {
+  try {
+    return landing_.shows(engine().job().secret()) && test_native();
+  } catch (...) {
+    fail(std::current_exception());
+    return true;
+  }
+}
+
+bool Receive::test_native() {
+  std::optional<WorldMuted> muted;
+  if (WorldMuted::needed && blocking_ && comm_ != MPI_COMM_WORLD) muted.emplace();
+  int done = 0;
+  const int code = PMPI_Test(&native_, &done, &status_);
+  if (code == MPI_SUCCESS && done == 0) return false;
+  if (code != MPI_SUCCESS)
+    fail(muted ? std::make_exception_ptr(Unraised{code}) : std::make_exception_ptr(Raised{code}));
+  muted.reset();
+  unwatch();
+  stage_ = Stage::over;
+  int cancelled = 0;
+  PMPI_Test_cancelled(&status_, &cancelled);
+  if (cancelled == 0) land();
+  return true;
+}
+
+void Receive::land() {
+  std::size_t sent = received_bytes(status_);
+  const auto ticket =
+      sent == route::ticket_bytes && !failure() ? landing_.take_ticket(engine().job()) : std::nullopt;
+  if (ticket) sent = ticket->bytes;
+  taken_ = std::min(sent, buffer_.bytes());
+  if (taken_ < sent)
+    fail(std::make_exception_ptr(Error(Fault::truncated, "the message is longer than the buffer")));
+  if (ticket || taken_ < sent) set_received_bytes(status_, taken_);
+  if (ticket) {
+    landing_.give_back();
+    transfer_ = engine().exchange().claim(*ticket, status_.MPI_TAG, buffer_, gate_);
+    stage_ = Stage::transferring;
+  } else {
+    stage_ = landing_.in_place() || taken_ == 0 ? Stage::over : Stage::landed;
+  }
+}
+
+State Receive::unload() {
+  if (!gate_.open()) return State::with_ferry;
+  layout::copy({landing_.payload(taken_)}, {buffer_}, taken_, upload_);
+  if (!buffer_.touches_gpu()) return State::complete;
+  if (blocking_) gpu::submit_lanes();
+  stage_ = Stage::uploading;
+  const Route route = taken_ <= settings().eager_limit ? Route::eager : Route::staged;
+  counters.received[route].add();
+  if (settings().log_routes) {
+    say(fmt::format("receive {} B from rank {}, tag {}, to GPU: {} (it came as ordinary data)", taken_,
+                    status_.MPI_SOURCE, status_.MPI_TAG, name_of(route)));
+  }
+  return State::with_ferry;
+}
+
+State Receive::step() {
+  if (stage_ == Stage::posted && !test_native()) {
+    // The wait for the message hides the question to the default stream.
+    if (!std::exchange(gate_asked_, true)) gate_.look_ahead();
+    return State::with_mpi;
+  }
+  switch (stage_) {
+    case Stage::landed: return unload();
+    case Stage::uploading: return upload_.done() ? State::complete : State::with_ferry;
+    case Stage::transferring:
+      if (!transfer_->complete) return State::with_ferry;
+      fail(transfer_->failure);
+      return State::complete;
+    default: return State::complete;
+  }
+}
+
+std::unique_ptr<Receive> prepare_receive(const datatype::Data& data, const Envelope& from, bool blocking) {
+  check_envelope(engine().job(), from, true);
+  if (from.rank == MPI_PROC_NULL) return std::make_unique<Receive>(datatype::Data{}, from.comm, blocking);
+  check_data(data);
+  return std::make_unique<Receive>(data, from.comm, blocking);
+}
+
+std::unique_ptr<Receive> start_receive(const datatype::Data& data, const Envelope& from) {
+  auto receive = prepare_receive(data, from, false);
+  receive->start(from);
+  if (receive->refused()) std::rethrow_exception(receive->failure());
+  return receive;
+}
+
+}  // namespace ferry::message

@@ -1,0 +1,73 @@
+#include "message/requests.hpp"
+
+#include <algorithm>
+
+#include "message/errors.hpp"
+
+namespace ferry::message {
+
+void Requests::close() {
+  for (auto& [handle, request] : by_handle_) PMPI_Request_free(&request.handle);
+}
+
+Request& Requests::create(MPI_Comm comm) {
+  Hold hold(Communicator::of(comm));
+  if (spare_.empty()) {
+    MPI_Request handle = MPI_REQUEST_NULL;
+    check_mpi(PMPI_Recv_init(nullptr, 0, MPI_BYTE, job_.rank(), job_.largest_tag(), job_.control(), &handle));
+    spare_.push_back(&by_handle_[handle]);
+    spare_.back()->handle = handle;
+  }
+  Request& request = *spare_.back();
+  spare_.pop_back();
+  request.in_use = true;
+  request.comm = std::move(hold);
+  return request;
+}
+
+Request* Requests::find(MPI_Request handle) {
+  const auto found = by_handle_.find(handle);
+  return found != by_handle_.end() && found->second.in_use ? &found->second : nullptr;
+}
+
+void Requests::release(Request& request) {
+  request.operation.reset();
+  request.start = nullptr;
+  request.comm = Hold();
+  request.in_use = false;
+  spare_.push_back(&request);
+}
+
+void Requests::poll_detached() {
+  constexpr std::size_t most_per_round = 16;
+  for (std::size_t left = most_per_round; left > 0 && !detached_.empty(); --left) {
+    Request& request = *detached_.front();
+    detached_.pop_front();
+    if (request.operation->poll() != State::complete) {
+      detached_.push_back(&request);
+      left = std::min(left, detached_.size());
+      continue;
+    }
+    // Nobody is left to return the error to; explaining it puts it on standard error.
+    if (request.operation->failure()) explain("a freed request", request.operation->failure());
+    release(request);
+  }
+}
+
+bool Requests::has_detached_on(MPI_Comm comm) const {
+  return std::ranges::any_of(detached_,
+                             [&](const Request* request) { return request->comm.handle() == comm; });
+}
+
+void Requests::forget_communicator(MPI_Comm comm) {
+  for (auto& [handle, request] : by_handle_) {
+    if (request.comm.handle() == comm) request.comm = Hold();
+  }
+}
+
+bool Requests::detached_moving() {
+  return std::ranges::any_of(
+      detached_, [](Request* request) { return request->operation->poll() == State::with_ferry; });
+}
+
+}  // namespace ferry::message

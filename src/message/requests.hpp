@@ -1,0 +1,54 @@
+#pragma once
+#include <deque>
+#include <functional>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "message/communicator.hpp"
+#include "message/operation.hpp"
+
+namespace ferry::message {
+
+class EngineLock;
+
+struct Request {
+  using Start = std::function<std::unique_ptr<Operation>(EngineLock&)>;
+
+  MPI_Request handle = MPI_REQUEST_NULL;
+  bool in_use = false;
+  Hold comm;
+  Start start;                           // set for a persistent request
+  std::unique_ptr<Operation> operation;  // null while that is inactive
+};
+
+// The requests that Ferry carries out. The user holds a real handle for each: a persistent
+// receive of the host MPI's that is never started. Handles are reused, so they cost nothing.
+class Requests {
+ public:
+  explicit Requests(const route::Job& job) : job_(job) {}
+  void close();
+
+  Request& create(MPI_Comm comm);
+  // Null for the host MPI's own requests.
+  Request* find(MPI_Request handle);
+  void release(Request& request);
+
+  // For a request that the user frees while it is active.
+  void detach(Request& request) { detached_.push_back(&request); }
+  void poll_detached();
+  bool has_detached() const { return !detached_.empty(); }
+  bool has_detached_on(MPI_Comm comm) const;
+  // For a communicator that is disconnected under inactive requests, which can then only be freed.
+  void forget_communicator(MPI_Comm comm);
+  // Whether a detached request is past matching, and not yet complete.
+  bool detached_moving();
+
+ private:
+  const route::Job& job_;
+  std::unordered_map<MPI_Request, Request> by_handle_;
+  std::vector<Request*> spare_;
+  std::deque<Request*> detached_;
+};
+
+}  // namespace ferry::message

@@ -1,0 +1,221 @@
+#include "message/waiting.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "message/engine.hpp"
+#include "message/errors.hpp"
+
+namespace ferry::message {
+namespace {
+
+bool is_complete(const Request& request) { return request.operation->poll() == State::complete; }
+
+// Hands a completed request's result to the user, and returns its error code.
+int retire(const char* call, Request& request, MPI_Request& handle, MPI_Status* status) {
+  request.operation->give_status(status);
+  const std::exception_ptr failure = request.operation->failure();
+  request.operation.reset();
+  const int code = failure ? raise(call, request.comm.handle(), failure) : MPI_SUCCESS;
+  handle = request.start ? request.handle : MPI_REQUEST_NULL;
+  if (!request.start) engine().requests().release(request);
+  return code;
+}
+
+// Ferry's active requests in a user's array. While this lives the array shows them as null, so it
+// can be given to the host MPI. Ferry's inactive ones are inactive there too, and stay.
+class Masked {
+ public:
+  struct Entry {
+    Request* request;  // null once retired
+    int index;
+  };
+
+  explicit Masked(Handles handles) : handles_(handles) {
+    entries_.reserve(handles.size());
+    for (std::size_t i = 0; i < handles.size(); ++i) {
+      Request* request = engine().requests().find(handles[i]);
+      if (request != nullptr && request->operation) {
+        entries_.push_back({request, static_cast<int>(i)});
+        handles[i] = MPI_REQUEST_NULL;
+      }
+    }
+  }
+  Masked(const Masked&) = delete;
+  Masked& operator=(const Masked&) = delete;
+  ~Masked() {
+    for (const Entry& entry : entries_) {
+      if (entry.request != nullptr) slot(entry) = entry.request->handle;
+    }
+  }
+
+  std::vector<Entry>& entries() { return entries_; }
+  int size() const { return static_cast<int>(handles_.size()); }
+  bool all_ferrys() const { return entries_.size() == handles_.size(); }
+
+  // Polls from the first incomplete request on. It looks only a little way ahead, and not past
+  // one that still waits for the host MPI, so a long array costs time in proportion to its length.
+  bool all_complete() {
+    constexpr std::size_t look_ahead = 128;
+    for (std::size_t i = first_incomplete_; i < entries_.size() && i < first_incomplete_ + look_ahead; ++i) {
+      const State state = entries_[i].request->operation->poll();
+      if (state == State::with_mpi) break;
+      if (state == State::complete && i == first_incomplete_) ++first_incomplete_;
+    }
+    return first_incomplete_ == entries_.size();
+  }
+
+  int retire(const char* call, Entry& entry, MPI_Status* status) {
+    return message::retire(call, *std::exchange(entry.request, nullptr), slot(entry), status);
+  }
+
+ private:
+  MPI_Request& slot(const Entry& entry) { return handles_[static_cast<std::size_t>(entry.index)]; }
+  Handles handles_;
+  std::vector<Entry> entries_;
+  std::size_t first_incomplete_ = 0;
+};
+
+// The statuses of a call that completes several requests. MPI_ERROR is set in all or in none.
+class Results {
+ public:
+  Results(MPI_Status* statuses, int native_code) : statuses_(statuses), code_(native_code) {}
+
+  MPI_Status* at(int index) const {
+    return statuses_ == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses_[index];
+  }
+  void add(int index, int code) {
+    if (code != MPI_SUCCESS || code_ != MPI_SUCCESS) codes_.emplace_back(index, code);
+  }
+  int finish(int count) const {
+    if (codes_.empty()) return code_;
+    if (statuses_ != MPI_STATUSES_IGNORE) {
+      for (int i = 0; code_ == MPI_SUCCESS && i < count; ++i) statuses_[i].MPI_ERROR = MPI_SUCCESS;
+      for (const auto& [index, code] : codes_) statuses_[index].MPI_ERROR = code;
+    }
+    return code_ == MPI_SUCCESS ? MPI_ERR_IN_STATUS : code_;
+  }
+
+ private:
+  MPI_Status* statuses_;
+  int code_;
+  std::vector<std::pair<int, int>> codes_;
+};
+
+// Runs `look` until it succeeds, or for a test just once, with a round of progress.
+template <class Look>
+bool look_until(Engine::Lock& lock, bool block, const Look& look) {
+  if (block) {
+    lock.drive(look);
+    return true;
+  }
+  engine().advance();
+  const bool found = look();
+  gpu::submit_lanes();
+  return found;
+}
+
+}  // namespace
+
+Handles handles(int count, MPI_Request* array) {
+  if (count < 0) throw Error(Fault::count, "the count is negative");
+  if (count > 0 && array == nullptr) throw Error(Fault::request, "the array of requests is null");
+  return {array, static_cast<std::size_t>(count)};
+}
+
+int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* status) {
+  Engine::Lock lock(engine());
+  Request* request = handle == nullptr ? nullptr : engine().requests().find(*handle);
+  if (request != nullptr && request->operation) {
+    const bool done = look_until(lock, flag == nullptr, [&] { return is_complete(*request); });
+    if (flag != nullptr) *flag = done ? 1 : 0;
+    return done ? retire(call, *request, *handle, status) : MPI_SUCCESS;
+  }
+  if (flag == nullptr && engine().quiet()) return lock.without([&] { return PMPI_Wait(handle, status); });
+  int code = MPI_SUCCESS;
+  int done = 0;
+  look_until(lock, flag == nullptr, [&] {
+    code = lock.without([&] { return PMPI_Test(handle, &done, status); });
+    return done != 0 || code != MPI_SUCCESS;
+  });
+  if (flag != nullptr) *flag = done;
+  return code;
+}
+
+int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statuses) {
+  Engine::Lock lock(engine());
+  Masked masked(handles);
+  int code = MPI_SUCCESS;
+  int done = 0;
+  look_until(lock, flag == nullptr, [&] {
+    if (!masked.all_complete()) return false;
+    done = 1;
+    if (masked.all_ferrys()) return true;
+    code = lock.without([&] {
+      return flag == nullptr && engine().quiet()
+                 ? PMPI_Waitall(masked.size(), handles.data(), statuses)
+                 : PMPI_Testall(masked.size(), handles.data(), &done, statuses);
+    });
+    return done != 0 || code != MPI_SUCCESS;
+  });
+  if (flag != nullptr) *flag = done;
+  if (done == 0 && code == MPI_SUCCESS) return code;
+  Results results(statuses, code);
+  for (Masked::Entry& entry : masked.entries())
+    results.add(entry.index, masked.retire(call, entry, results.at(entry.index)));
+  return results.finish(masked.size());
+}
+
+int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status) {
+  Engine::Lock lock(engine());
+  Masked masked(handles);
+  auto& entries = masked.entries();
+  if (flag == nullptr && entries.empty() && engine().quiet()) {
+    return lock.without([&] { return PMPI_Waitany(masked.size(), handles.data(), index, status); });
+  }
+  int code = MPI_SUCCESS;
+  const bool found = look_until(lock, flag == nullptr, [&] {
+    const auto ready =
+        std::ranges::find_if(entries, [](const auto& entry) { return is_complete(*entry.request); });
+    if (ready != entries.end()) {
+      *index = ready->index;
+      code = masked.retire(call, *ready, status);
+      return true;
+    }
+    int done = 0;
+    code = lock.without([&] { return PMPI_Testany(masked.size(), handles.data(), index, &done, status); });
+    return code != MPI_SUCCESS || (done != 0 && (*index != MPI_UNDEFINED || entries.empty()));
+  });
+  if (flag != nullptr) *flag = found ? 1 : 0;
+  return code;
+}
+
+int complete_some(const char* call, bool block, Handles handles, int* count, int* indices,
+                  MPI_Status* statuses) {
+  Engine::Lock lock(engine());
+  Masked masked(handles);
+  if (block && masked.entries().empty() && engine().quiet()) {
+    return lock.without(
+        [&] { return PMPI_Waitsome(masked.size(), handles.data(), count, indices, statuses); });
+  }
+  int code = MPI_SUCCESS;
+  look_until(lock, block, [&] {
+    code =
+        lock.without([&] { return PMPI_Testsome(masked.size(), handles.data(), count, indices, statuses); });
+    if (masked.entries().empty() || (code != MPI_SUCCESS && code != MPI_ERR_IN_STATUS))
+      return code != MPI_SUCCESS || *count != 0;
+    if (*count == MPI_UNDEFINED) *count = 0;
+    Results results(statuses, code);
+    for (Masked::Entry& entry : masked.entries()) {
+      if (!is_complete(*entry.request)) continue;
+      indices[*count] = entry.index;
+      results.add(*count, masked.retire(call, entry, results.at(*count)));
+      ++*count;
+    }
+    code = results.finish(*count);
+    return *count > 0;
+  });
+  return code;
+}
+
+}  // namespace ferry::message

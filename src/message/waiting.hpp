@@ -1,0 +1,26 @@
+// MPI's calls on requests. Each array may mix Ferry's requests with the host MPI's.
+#pragma once
+#include <span>
+
+#include "datatype/host_mpi.hpp"
+
+namespace ferry::message {
+
+using Handles = std::span<MPI_Request>;
+
+// Throws for a negative count or a null array.
+Handles handles(int count, MPI_Request* array);
+
+// Without a `flag`, these three block. `call` names the user's call in errors.
+int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* status);
+int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statuses);
+int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status);
+int complete_some(const char* call, bool block, Handles handles, int* count, int* indices,
+                  MPI_Status* statuses);
+
+int peek(MPI_Request handle, int* flag, MPI_Status* status);
+int start_all(const char* call, Handles handles);
+int cancel(MPI_Request* handle);
+int free_request(MPI_Request* handle);
+
+}  // namespace ferry::message
