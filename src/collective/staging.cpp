@@ -1,0 +1,147 @@
+#include "collective/staging.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "layout/copy.hpp"
+#include "support/counters.hpp"
+#include "support/log.hpp"
+#include "support/settings.hpp"
+
+namespace ferry::collective {
+
+using layout::checked_product;
+using layout::Layout;
+
+StagedSide::StagedSide(const Side& side, const std::vector<Piece>& pieces, int blocks, bool keep_layout)
+    : side_(side) {
+  if (std::ranges::none_of(pieces, [](const Piece& piece) { return piece.data.touches_gpu(); })) return;
+  for (const Piece& piece : pieces) {
+    layout::Buffer user = piece.data.locate();
+    user.bind();
+    parts_.push_back({user, user.layout(), piece.read, piece.written});
+  }
+  if (keep_layout) {
+    // The host MPI may copy the padding around the first and last elements.
+    const datatype::Analysis& type = datatype::analysis_of(side.type);
+    allocate(type.dense() ? 0 : narrow<std::size_t>(std::abs(type.extent)));
+    return;
+  }
+  if (side.types != nullptr) {
+    pack_by_block(pieces, blocks);
+  } else {
+    pack_uniformly(pieces);
+  }
+  allocate(0);
+}
+
+void StagedSide::pack_uniformly(const std::vector<Piece>& pieces) {
+  const datatype::Analysis& type = datatype::analysis_of(side_.type);
+  if (!type.dense()) side_.type = made_types_.emplace_back(type_of_bytes(type.layout.bytes())).get();
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    parts_[i].staged =
+        Layout(parts_[i].user.bytes()).shifted(checked_product(pieces[i].displacement, type.layout.bytes()));
+  }
+}
+
+// The blocks lie side by side. Each one's type undoes its displacement and points to its place.
+void StagedSide::pack_by_block(const std::vector<Piece>& pieces, int blocks) {
+  types_.assign(side_.types, side_.types + blocks);
+  side_.types = types_.data();
+  std::int64_t place = 0;
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    const OwnedType element = type_of_bytes(datatype::analysis_of(pieces[i].data.type).layout.bytes());
+    const auto offset = narrow<MPI_Aint>(place - pieces[i].displacement);
+    MPI_Datatype moved = MPI_DATATYPE_NULL;
+    check_mpi(PMPI_Type_create_hindexed_block(1, 1, &offset, element.get(), &moved));
+    types_.at(narrow<std::size_t>(pieces[i].block)) = made_types_.emplace_back(moved).get();
+    parts_[i].staged = Layout(parts_[i].user.bytes()).shifted(place);
+    place = parts_[i].staged.high();
+  }
+}
+
+void StagedSide::allocate(std::size_t slack) {
+  std::int64_t low = INT64_MAX;
+  std::int64_t high = INT64_MIN;
+  for (const Part& part : parts_) {
+    low = std::min(low, part.staged.low());
+    high = std::max(high, part.staged.high());
+    bytes_ = std::max(bytes_, part.staged.bytes());
+  }
+  constexpr std::int64_t alignment = 64;
+  low = (low - narrow<std::int64_t>(slack)) & -alignment;
+  space_ = gpu::HostSpace(narrow<std::size_t>(high - low) + slack);
+  base_ = displaced(space_.start(), -low);
+  side_.pointer = pointer_to(base_);
+}
+
+layout::Buffer StagedSide::staged(const Part& part) {
+  SmallList<layout::Run> runs;
+  runs.push_back({0, part.staged.bytes(), base_, space_.use(part.user.context())});
+  return {part.staged, runs};
+}
+
+void StagedSide::mark(gpu::Gate& gate) {
+  for (const Part& part : parts_) part.user.add_to(gate);
+}
+
+bool StagedSide::download_in_order(gpu::Completion& completion) {
+  const auto read = [](const Part& part) { return part.read; };
+  if (std::ranges::count_if(parts_, read) > 1) return false;
+  const auto part = std::ranges::find_if(parts_, read);
+  return part == parts_.end() ||
+         layout::copy_behind_default_stream({part->user}, {staged(*part)}, part->user.bytes(), completion);
+}
+
+void StagedSide::download(gpu::Completion& completion) {
+  for (const Part& part : parts_) {
+    if (part.read) layout::copy({part.user}, {staged(part)}, part.user.bytes(), completion);
+  }
+}
+
+void StagedSide::upload(gpu::Completion& completion) {
+  for (const Part& part : parts_) {
+    if (part.written) layout::copy({staged(part)}, {part.user}, part.user.bytes(), completion);
+  }
+}
+
+bool StagedSide::has_output() const { return std::ranges::any_of(parts_, &Part::written); }
+
+Staging::Staging(const Call& call, const Usage& usage)
+    : name_(call.name),
+      send_(call.send, usage.send, usage.send_blocks, call.reduces()),
+      receive_(call.receive, usage.receive, usage.receive_blocks, call.reduces()) {}
+
+void Staging::fill(message::Engine::Lock& lock) {
+  counters.collectives[Route::staged].add();
+  if (settings().log_routes) {
+    say(fmt::format("{} of {} B: staged (collectives run in the host MPI, on host copies)", name_,
+                    std::max(send_.bytes(), receive_.bytes())));
+  }
+  draining_ = false;
+  gate_ = {};
+  if (receive_.has_output()) receive_.mark(gate_);
+  for (StagedSide* side : {&send_, &receive_}) {
+    if (side->download_in_order(copies_)) continue;
+    gpu::Gate gate;
+    side->mark(gate);
+    lock.drive([&] { return gate.open(); });
+    side->download(copies_);
+  }
+  gpu::submit_lanes();
+  gate_.look_ahead();
+  lock.drive([&] { return copies_.done(); });
+}
+
+bool Staging::drain() {
+  if (!draining_) {
+    if (!gate_.open()) return false;
+    draining_ = true;
+    receive_.upload(copies_);
+    gpu::submit_lanes();
+  }
+  return copies_.done();
+}
+
+}  // namespace ferry::collective

@@ -1,0 +1,69 @@
+#pragma once
+#include "collective/usage.hpp"
+#include "gpu/host_space.hpp"
+#include "message/engine.hpp"
+
+namespace ferry::collective {
+
+// One side of a call, with a host copy in place of its GPU buffer. Counts and displacements stay
+// as they are, and a substitute type has the size of the original, so the host MPI picks the same
+// algorithm on every rank whatever memory each uses.
+class StagedSide {
+ public:
+  // A reduction's copy keeps the user's layout, which the operation expects. Others are packed.
+  StagedSide(const Side& side, const std::vector<Piece>& pieces, int blocks, bool keep_layout);
+
+  // What to give the host MPI.
+  const Side& side() const { return side_; }
+  std::size_t bytes() const { return bytes_; }
+
+  // Binds the buffers and adds their default streams to `gate`.
+  void mark(gpu::Gate& gate);
+  // Starts a side's only download, if it can go on the default stream and so needs no gate.
+  bool download_in_order(gpu::Completion& completion);
+  void download(gpu::Completion& completion);
+  void upload(gpu::Completion& completion);
+  bool has_output() const;
+
+ private:
+  struct Part {
+    layout::Buffer user;
+    layout::Layout staged;  // relative to `base_`
+    bool read, written;
+  };
+  void pack_uniformly(const std::vector<Piece>& pieces);
+  void pack_by_block(const std::vector<Piece>& pieces, int blocks);
+  void allocate(std::size_t slack);
+  layout::Buffer staged(const Part& part);
+
+  Side side_;
+  std::vector<Part> parts_;
+  gpu::HostSpace space_;
+  Address base_ = 0;
+  std::size_t bytes_ = 0;
+  std::vector<OwnedType> made_types_;
+  std::vector<MPI_Datatype> types_;
+};
+
+// A call that runs in the host MPI on host copies of its GPU buffers.
+class Staging {
+ public:
+  Staging(const Call& call, const Usage& usage);
+
+  const Side& send() const { return send_.side(); }
+  const Side& receive() const { return receive_.side(); }
+
+  // Before the host MPI's call. It returns when the copies are filled.
+  void fill(message::Engine::Lock& lock);
+  // After it: one step of writing the results back. Returns true when that is complete.
+  bool drain();
+
+ private:
+  const char* name_;
+  StagedSide send_, receive_;
+  gpu::Gate gate_;
+  bool draining_ = false;
+  gpu::Completion copies_;
+};
+
+}  // namespace ferry::collective

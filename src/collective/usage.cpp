@@ -1,0 +1,158 @@
+#include "collective/usage.hpp"
+
+#include <algorithm>
+
+#include "gpu/platform.hpp"
+
+namespace ferry::collective {
+namespace {
+
+enum class Access { read, write, both, none };
+
+struct Group {
+  explicit Group(const Call& call) {
+    int flag = 0;
+    pass_on(PMPI_Comm_test_inter(call.comm, &flag));
+    inter = flag != 0;
+    PMPI_Comm_rank(call.comm, &rank);
+    PMPI_Comm_size(call.comm, &size);
+    peers = size;
+    if (inter) PMPI_Comm_remote_size(call.comm, &peers);
+    is_root = call.root == (inter ? MPI_ROOT : rank);
+    is_leaf = !inter || (call.root != MPI_ROOT && call.root != MPI_PROC_NULL);
+  }
+
+  bool inter = false;
+  int rank = 0, size = 0, peers = 0;
+  bool is_root = false;
+  bool is_leaf = false;  // it gives to or takes from the root, which on one group the root does too
+};
+
+struct Degrees {
+  int in = 0, out = 0;
+  bool has_holes = false;  // a neighbour may be MPI_PROC_NULL, whose block is left alone
+};
+
+Degrees degrees_of(MPI_Comm comm, int rank) {
+  int topology = MPI_UNDEFINED;
+  int count = 0;
+  PMPI_Topo_test(comm, &topology);
+  if (topology == MPI_CART) {
+    PMPI_Cartdim_get(comm, &count);
+    return {2 * count, 2 * count, true};
+  }
+  if (topology == MPI_GRAPH) PMPI_Graph_neighbors_count(comm, rank, &count);
+  Degrees degrees{count, count};
+  if (topology == MPI_DIST_GRAPH) PMPI_Dist_graph_neighbors_count(comm, &degrees.in, &degrees.out, &count);
+  return degrees;
+}
+
+// Lists the pieces of one side.
+class Lister {
+ public:
+  Lister(const Side& side, std::vector<Piece>& pieces, int& blocks)
+      : side_(side), pieces_(pieces), blocks_(blocks) {}
+
+  void elements(MPI_Count count, Access access) { add(0, 0, count, access); }
+
+  void block(int index, Access access) {
+    if (side_.counts.missing() || side_.displacements.missing()) return;
+    const MPI_Count count = side_.counts[index];
+    add(index, side_.displacements.varies() ? side_.displacements[index] : index * count, count, access);
+  }
+
+  void blocks(int count, Access access) {
+    blocks_ = count;
+    if (!side_.displacements.varies()) return elements(count * side_.counts[0], access);
+    for (int index = 0; index < count; ++index) block(index, access);
+  }
+
+ private:
+  void add(int index, MPI_Count displacement, MPI_Count count, Access access) {
+    if (side_.in_place() || count <= 0) return;
+    datatype::Data data{side_.pointer, count, side_.type_of(index)};
+    if (!data.valid() || data.bytes() == 0) return;
+    MPI_Count low = 0;
+    MPI_Count unit = 1;
+    if (side_.types == nullptr && displacement != 0) pass_on(PMPI_Type_get_extent_x(data.type, &low, &unit));
+    data.pointer =
+        pointer_to(displaced(address_of(side_.pointer), layout::checked_product(displacement, unit)));
+    pieces_.push_back({data, index, displacement, access == Access::read || access == Access::both,
+                       access == Access::write || access == Access::both});
+  }
+
+  const Side& side_;
+  std::vector<Piece>& pieces_;
+  int& blocks_;
+};
+
+void list_movement(const Call& call, const Group& group, Lister& send, Lister& receive) {
+  const bool in_place = call.send.in_place();
+  switch (call.kind) {
+    case Kind::bcast:
+      if (group.is_root || group.is_leaf) receive.blocks(1, group.is_root ? Access::read : Access::write);
+      return;
+    case Kind::scatter:
+      if (group.is_root) send.blocks(group.peers, Access::read);
+      if (group.is_leaf) receive.blocks(1, Access::write);
+      return;
+    case Kind::gather:
+    case Kind::allgather:
+      if (call.kind == Kind::allgather || group.is_leaf) send.blocks(1, Access::read);
+      if (call.kind == Kind::gather && !group.is_root) return;
+      receive.blocks(group.peers, Access::write);
+      if (in_place) receive.block(group.rank, Access::read);
+      return;
+    case Kind::alltoall:
+      if (!in_place) send.blocks(group.peers, Access::read);
+      return receive.blocks(group.peers, in_place ? Access::both : Access::write);
+    default:
+      const Degrees degrees = degrees_of(call.comm, group.rank);
+      send.blocks(call.kind == Kind::neighbor_allgather ? std::min(degrees.out, 1) : degrees.out,
+                  Access::read);
+      return receive.blocks(degrees.in, degrees.has_holes ? Access::both : Access::write);
+  }
+}
+
+void list_reduction(const Call& call, const Group& group, Lister& send, Lister& receive) {
+  const Numbers& counts = call.receive.counts;
+  if (counts.missing()) return;
+  MPI_Count in = counts[0];
+  MPI_Count out = counts[0];
+  if (call.kind == Kind::reduce_scatter) {
+    for (int rank = 1; rank < group.size; ++rank) in += counts[rank];
+    out = counts[group.rank];
+  }
+  if (call.kind != Kind::reduce || group.is_leaf) send.elements(in, Access::read);
+  if (call.kind == Kind::reduce && !group.is_root) return;
+  if (call.send.in_place() || call.kind == Kind::reduce_local) receive.elements(in, Access::read);
+  receive.elements(out, call.kind == Kind::exscan && group.rank == 0 ? Access::none : Access::write);
+}
+
+bool may_be_on_gpu(const Side& side) {
+  if (side.in_place()) return false;
+  if (side.displacements.varies() || !datatype::is_known_predefined(side.type)) return true;
+  return gpu::kind_of(address_of(side.pointer)) == gpu::Kind::device;
+}
+
+}  // namespace
+
+bool Usage::touches_gpu() const {
+  const auto on_gpu = [](const Piece& piece) { return piece.data.touches_gpu(); };
+  return std::ranges::any_of(send, on_gpu) || std::ranges::any_of(receive, on_gpu);
+}
+
+Usage usage_of(const Call& call) {
+  Usage usage;
+  const Group group(call);
+  Lister send(call.send, usage.send, usage.send_blocks);
+  Lister receive(call.receive, usage.receive, usage.receive_blocks);
+  (call.reduces() ? list_reduction : list_movement)(call, group, send, receive);
+  return usage;
+}
+
+bool may_touch_gpu(const Call& call) {
+  return gpu::driver_in_use() && (may_be_on_gpu(call.send) || may_be_on_gpu(call.receive));
+}
+
+}  // namespace ferry::collective
