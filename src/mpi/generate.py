@@ -1,0 +1,163 @@
+"""Writes the C++ source of Ferry's MPI entry points from calls.txt and a preprocessed mpi.h."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+PROTOTYPE = re.compile(r"\bint\s+P(MPIX?_\w+)\s*\(([^()]*)\)")
+ROW = re.compile(r"([\w ]+)\((.*?)\): (.*)")
+ERROR_HANDLER_OWNERS = ("MPI_Win", "MPI_File", "MPI_Comm")
+PREAMBLE = """\
+// Generated from calls.txt.
+#include "mpi/entry_points.hpp"
+
+using namespace ferry;
+using namespace ferry::message;
+using namespace ferry::mpi;
+"""
+
+
+@dataclass(frozen=True)
+class Function:
+    """One MPI function: the header's types with the table's parameter names."""
+
+    name: str
+    types: list[str]
+    parameters: list[str]
+
+    def native(self, **replaced: str) -> str:
+        arguments = ", ".join(replaced.get(name, name) for name in self.parameters)
+        return f"P{self.name}({arguments})"
+
+    def error_handler_owner(self) -> str:
+        for kind, name in zip(self.types, self.parameters):
+            if kind in ERROR_HANDLER_OWNERS:
+                return f"Window{{{name}}}" if kind == "MPI_Win" else name
+        return "MPI_COMM_NULL"
+
+    def define(self, body: str) -> str:
+        declared = ", ".join(f"{kind} {name}" for kind, name in zip(self.types, self.parameters))
+        return (
+            f'extern "C" FERRY_EXPORT int {self.name}({declared}) {{\n'
+            f'  static constexpr const char* call = "{self.name}";\n'
+            f"  const auto native = [&] {{ return {self.native()}; }};\n"
+            f"  return {body};\n}}\n"
+        )
+
+    def define_handled(self, work: str) -> str:
+        buffers = ", ".join(name for name in self.parameters if name.endswith("buf"))
+        owner = self.error_handler_owner()
+        return self.define(f"enter(call, {owner}, {{{buffers}}}, native, [&] {{ return {work}; }})")
+
+
+def parameter_type(declaration: str) -> str:
+    """'const int counts[]' gives 'const int*'."""
+    declaration, arrays = re.subn(r"\s*\[\w*\]", "", declaration.strip())
+    unnamed = re.sub(r"(?<=[\s*])\w+$", "", declaration)
+    return unnamed.strip().replace(" *", "*") + "*" * arrays
+
+
+class Header:
+    def __init__(self, text: str) -> None:
+        self.prototypes = dict(PROTOTYPE.findall(text))
+
+    def types_of(self, name: str) -> list[str]:
+        return [parameter_type(declaration) for declaration in self.prototypes[name].split(",")]
+
+    def forms(self, stem: str, parameters: list[str]) -> Iterator[Function]:
+        """The functions that the header has for a name in the table."""
+        for name in (f"MPI_{stem}", f"MPI_{stem}_c", f"MPIX_{stem}"):
+            if name in self.prototypes:
+                types = self.types_of(name)
+                if len(types) != len(parameters):
+                    raise ValueError(f"{name} has {len(types)} parameters, not {len(parameters)}")
+                yield Function(name, types, parameters)
+
+
+def side(prefix: str, parameters: list[str]) -> str:
+    fields = {"buf": "pointer", "count": "counts", "displs": "displacements", "type": "type", "types": "types"}
+    values = []
+    for role, field in fields.items():
+        for name in set(parameters) & {role, prefix + role}:
+            values.append(f".{field} = " + (f"const_cast<void*>({name})" if role == "buf" else name))
+    return "{" + ", ".join(values) + "}"
+
+
+def collective(function: Function, kind: str, verb: str) -> str:
+    names = function.parameters
+    others = "".join(f", .{name} = {name}" for name in ("op", "root", "comm") if name in names)
+    call = f"{{.name = call, .kind = collective::Kind::{kind}, .send = {side('s', names)}, "
+    call += f".receive = {side('r', names)}{others}}}"
+    replaced = {"buf": "r.pointer", "request": "started"}
+    if "buf" in names:
+        replaced["type"] = "r.type"
+    for prefix in "sr":
+        replaced |= {f"{prefix}buf": f"{prefix}.pointer"}
+        replaced |= {f"{prefix}{field}": f"{prefix}.{field}" for field in ("type", "types")}
+    native = "[&]([[maybe_unused]] const collective::Side& s, const collective::Side& r, "
+    native += f"[[maybe_unused]] MPI_Request* started) {{ return {function.native(**replaced)}; }}"
+    request = ", request" if "request" in names else ""
+    return function.define_handled(f"collective::{verb}({call}, by_reference({native}){request})")
+
+
+def refused(name: str, types: list[str]) -> str:
+    """A buffer's count and type, if it has them, are the two parameters after it."""
+    function = Function(name, types, [f"p{i}" for i in range(len(types))])
+    buffers = [
+        f"{{p{i}, p{i + 1}, p{i + 2}}}" if types[i + 2 : i + 3] == ["MPI_Datatype"] and "*" not in types[i + 1]
+        else f"{{p{i}, 1}}"
+        for i, kind in enumerate(types)
+        if kind.endswith("void*")
+    ]  # fmt: skip
+    return function.define(f"host_only(call, {function.error_handler_owner()}, {{{', '.join(buffers)}}}, native)")
+
+
+def definitions(section: str, line: str, header: Header) -> Iterator[str]:
+    if section == "refused":
+        for name in header.prototypes:
+            if any(fnmatchcase(name.removesuffix("_c"), f"MPI_{pattern}") for pattern in line.split()):
+                yield refused(name, header.types_of(name))
+        return
+    row = ROW.fullmatch(line)
+    if row is None:
+        raise ValueError(f"cannot read the row: {line}")
+    parameters, work = row[2].split(), row[3]
+    for stem in row[1].split():
+        if section == "handled":
+            yield from (function.define_handled(work) for function in header.forms(stem, parameters))
+            continue
+        forms = {
+            "run": header.forms(stem, parameters),
+            "start": header.forms(f"I{stem.lower()}", [*parameters, "request"]),
+            "init": header.forms(f"{stem}_init", [*parameters, "info", "request"]),
+        }
+        for verb, functions in forms.items():
+            yield from (collective(function, work, verb) for function in functions)
+
+
+def generate(table: str, header: Header) -> str:
+    parts = [PREAMBLE]
+    section = ""
+    for line in table.splitlines():
+        if line.startswith("["):
+            section = line.strip("[]")
+        elif line and not line.startswith("#"):
+            parts.extend(definitions(section, line, header))
+    return "\n".join(parts)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("table", "header", "output"):
+        parser.add_argument(name, type=Path)
+    paths = parser.parse_args()
+    paths.output.write_text(generate(paths.table.read_text(), Header(paths.header.read_text())))
+
+
+if __name__ == "__main__":
+    main()

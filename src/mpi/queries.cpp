@@ -1,0 +1,35 @@
+// The public functions, and the questions that programs ask of a GPU-aware MPI.
+#include "ferry/ferry.h"
+#include "gpu/platform.hpp"
+#include "mpi/declarations.hpp"
+#include "mpi/lifetime.hpp"
+#include "support/counters.hpp"
+
+namespace {
+
+int gpu_buffers_work() noexcept {
+  try {
+    return ferry::mpi::can_serve() && ferry::gpu::gpu_available() ? 1 : 0;
+  } catch (...) {
+    return 0;
+  }
+}
+
+}  // namespace
+
+extern "C" {
+
+FERRY_EXPORT int MPIX_Query_cuda_support() { return gpu_buffers_work(); }
+
+FERRY_EXPORT int MPIX_GPU_query_support(int gpu_type, int* is_supported) {
+  constexpr int cuda = 0;  // MPICH's MPIX_GPU_SUPPORT_CUDA
+  if (is_supported == nullptr) return MPI_ERR_ARG;
+  *is_supported = gpu_type == cuda ? gpu_buffers_work() : 0;
+  return MPI_SUCCESS;
+}
+
+FERRY_EXPORT long long ferry_counter(const char* name) {
+  const auto value = name == nullptr ? std::nullopt : ferry::read_counter(name);
+  return value ? static_cast<long long>(*value) : -1;
+}
+}
