@@ -1,0 +1,165 @@
+// Allocating, freeing, sharing and identifying memory.
+#include <unistd.h>
+
+#include <bit>
+#include <cstring>
+
+#include "memory.hpp"
+#include "stream.hpp"
+
+namespace ferry::sim {
+namespace {
+
+Address allocate(Origin origin, std::size_t bytes, CUctx_st& context) {
+  require(bytes > 0);
+  require(bytes <= device_capacity, CUDA_ERROR_OUT_OF_MEMORY);
+  const bool host_can_touch = origin == Origin::pinned || origin == Origin::managed;
+  const auto storage =
+      std::make_shared<Storage>(host_can_touch ? -1 : physical_device(context.ordinal), bytes);
+  return add_allocation({origin, storage->start(), bytes, context.ordinal,
+                         origin == Origin::pool ? nullptr : &context, storage})
+      .start;
+}
+
+// Freeing waits for the whole context, as it does in the driver.
+void free_now(Address start, std::initializer_list<Origin> origins) {
+  CUcontext owner = allocation_at(start, origins).owner;
+  finish_all(owner != nullptr ? *owner : current_context());
+  remove_allocation(start);
+}
+
+struct Handle {
+  SharedFile::Key key;
+  std::int32_t physical;
+  std::array<char, 44> unused;
+};
+
+template <class T>
+void store(void* out, T value) {
+  std::memcpy(out, &value, sizeof value);  // NOLINT(bugprone-sizeof-expression): T may be a pointer
+}
+
+void describe(CUpointer_attribute name, void* out, const Allocation* found) {
+  const Allocation none{.origin = Origin::registered, .ordinal = CU_DEVICE_INVALID};
+  const Allocation& a = found != nullptr ? *found : none;
+  const bool reserved = a.origin == Origin::virtual_memory;
+  const unsigned type = a.on_host() ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+  switch (name) {
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: return store<unsigned>(out, found == nullptr ? 0 : type);
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED: return store(out, a.origin == Origin::managed);
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE: return store(out, a.origin == Origin::device);
+    case CU_POINTER_ATTRIBUTE_CONTEXT: return store(out, a.owner);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return store(out, a.ordinal);
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID: return store(out, a.id);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return store(out, reserved ? a.storage->start() : a.start);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+      return store(out, reserved ? a.storage->addresses.bytes() : a.bytes);
+    default: require(false);
+  }
+}
+
+}  // namespace
+
+FERRY_SIM_EXPORT CUresult cuMemAlloc(CUdeviceptr* start, std::size_t bytes) {
+  return entry(__func__, [&] { *start = allocate(Origin::device, bytes, current_context()); });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemAllocManaged(CUdeviceptr* start, std::size_t bytes, unsigned) {
+  return entry(__func__, [&] { *start = allocate(Origin::managed, bytes, current_context()); });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemAllocAsync(CUdeviceptr* start, std::size_t bytes, CUstream stream) {
+  return entry(__func__, [&] { *start = allocate(Origin::pool, bytes, context_of(resolve(stream))); });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemHostAlloc(void** start, std::size_t bytes, unsigned) {
+  return entry(__func__, [&] { *start = pointer_to(allocate(Origin::pinned, bytes, current_context())); });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemFree(CUdeviceptr start) {
+  return entry(__func__, [&] { free_now(start, {Origin::device, Origin::managed, Origin::pool}); });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemFreeAsync(CUdeviceptr start, CUstream stream) {
+  return entry(__func__, [&] {
+    allocation_at(start, {Origin::pool, Origin::device});
+    enqueue(resolve(stream), [start] { remove_allocation(start); });
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemFreeHost(void* start) {
+  return entry(__func__, [&] { free_now(address_of(start), {Origin::pinned}); });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemHostRegister(void* start, std::size_t bytes, unsigned) {
+  return entry(__func__, [&] {
+    CUctx_st& context = current_context();
+    require(start != nullptr && bytes > 0);
+    require(!overlaps_allocation(address_of(start), bytes), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+    add_allocation({Origin::registered, address_of(start), bytes, context.ordinal, &context});
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemHostUnregister(void* start) {
+  return entry(__func__, [&] { free_now(address_of(start), {Origin::registered}); });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemHostGetDevicePointer(CUdeviceptr* on_device, void* on_host, unsigned) {
+  return entry(__func__, [&] {
+    const Allocation* found = find_allocation(address_of(on_host));
+    require(found != nullptr && found->on_host());
+    *on_device = address_of(on_host);
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemGetInfo(std::size_t* free, std::size_t* total) {
+  return entry(__func__, [&] {
+    *total = device_capacity;
+    *free =
+        device_capacity - std::min(device_capacity, bytes_in_use(physical_device(current_context().ordinal)));
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute* names, void** values,
+                                                 CUdeviceptr address) {
+  return entry(__func__, [&] {
+    const Allocation* found = find_allocation(address);
+    for (unsigned i = 0; i < count; ++i) describe(names[i], values[i], found);
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
+  return entry(__func__, [&] {
+    const Allocation* found = find_allocation(address);
+    require(found != nullptr && found->origin == Origin::device);
+    *handle = std::bit_cast<CUipcMemHandle>(
+        Handle{found->storage->file->key(), physical_device(found->ordinal), {}});
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuIpcOpenMemHandle(CUdeviceptr* start, CUipcMemHandle opaque, unsigned) {
+  return entry(__func__, [&] {
+    CUctx_st& context = current_context();
+    const auto handle = std::bit_cast<Handle>(opaque);
+    require(handle.key.process != getpid(), CUDA_ERROR_INVALID_CONTEXT);
+    int ordinal = 0;  // this throws if the owner's GPU is hidden from this process
+    while (physical_device(ordinal) != handle.physical) ++ordinal;
+    if (Allocation* known = find_import(handle.key.inode, &context)) {
+      ++known->opened;
+      *start = known->start;
+      return;
+    }
+    const auto storage = std::make_shared<Storage>(handle.key);
+    *start = add_allocation(
+                 {Origin::imported, storage->start(), storage->file->bytes(), ordinal, &context, storage})
+                 .start;
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuIpcCloseMemHandle(CUdeviceptr start) {
+  return entry(__func__, [&] {
+    if (--allocation_at(start, {Origin::imported}).opened == 0) free_now(start, {Origin::imported});
+  });
+}
+
+}  // namespace ferry::sim

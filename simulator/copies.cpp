@@ -1,0 +1,117 @@
+// Copies and fills.
+#include <atomic>
+#include <cstring>
+
+#include "memory.hpp"
+#include "stream.hpp"
+
+namespace ferry::sim {
+namespace {
+
+struct End {
+  Address at;
+  std::size_t pitch;
+};
+
+struct Copy {
+  End from, to;
+  std::size_t width, rows;
+
+  std::byte* reach(const End& end, CUresult fault) const {
+    return translate(end.at, (rows - 1) * end.pitch + width, fault);
+  }
+  bool pageable() const { return find_allocation(from.at) == nullptr || find_allocation(to.at) == nullptr; }
+  void run() const {
+    const std::byte* source = reach(from, CUDA_ERROR_ILLEGAL_ADDRESS);
+    std::byte* target = reach(to, CUDA_ERROR_ILLEGAL_ADDRESS);
+    for (std::size_t row = 0; row < rows; ++row)
+      std::memmove(target + row * to.pitch, source + row * from.pitch, width);
+  }
+};
+
+// A copy to or from pageable memory is over when its call returns.
+void start(const Copy& copy, CUstream stream, bool wait) {
+  CUstream resolved = resolve(stream);
+  if (copy.width == 0 || copy.rows == 0) return;
+  constexpr std::size_t max_pitch = 2 * GiB - 1;
+  for (const End& end : {copy.from, copy.to}) {
+    require(end.at != 0 && (copy.rows == 1 || (end.pitch >= copy.width && end.pitch <= max_pitch)));
+    copy.reach(end, CUDA_ERROR_INVALID_VALUE);
+  }
+  const bool pageable = copy.pageable();
+  enqueue(resolved, [copy, pageable] {
+    require(pageable || !copy.pageable(), CUDA_ERROR_ILLEGAL_ADDRESS);  // freed under the copy
+    copy.run();
+  });
+  if (wait || pageable) finish(resolved);
+}
+
+bool on_device(Address address) {
+  const Allocation* found = find_allocation(address);
+  return found != nullptr && !found->on_host();
+}
+
+End end_of(CUmemorytype type, const void* host, CUdeviceptr device, std::size_t x, std::size_t y,
+           std::size_t pitch) {
+  require(type != CU_MEMORYTYPE_ARRAY);
+  return {(type == CU_MEMORYTYPE_HOST ? address_of(host) : device) + y * pitch + x, pitch};
+}
+
+}  // namespace
+
+FERRY_SIM_EXPORT CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes,
+                                        CUstream stream) {
+  return entry(__func__, [&] { start({{from, 0}, {to, 0}, bytes, 1}, stream, false); });
+}
+
+// Between two device buffers it does not wait, in the driver either.
+FERRY_SIM_EXPORT CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, std::size_t bytes) {
+  return entry(__func__, [&] {
+    const auto plain_device = [](Address at) {
+      return on_device(at) && find_allocation(at)->origin != Origin::managed;
+    };
+    start({{from, 0}, {to, 0}, bytes, 1}, nullptr, !plain_device(from) || !plain_device(to));
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemcpyHtoD(CUdeviceptr to, const void* from, std::size_t bytes) {
+  return cuMemcpy(to, address_of(from), bytes);
+}
+
+FERRY_SIM_EXPORT CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, std::size_t bytes) {
+  return cuMemcpy(address_of(to), from, bytes);
+}
+
+FERRY_SIM_EXPORT CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D* c, CUstream stream) {
+  return entry(__func__, [&] {
+    start({end_of(c->srcMemoryType, c->srcHost, c->srcDevice, c->srcXInBytes, c->srcY, c->srcPitch),
+           end_of(c->dstMemoryType, c->dstHost, c->dstDevice, c->dstXInBytes, c->dstY, c->dstPitch),
+           c->WidthInBytes, c->Height},
+          stream, false);
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemsetD8Async(CUdeviceptr start, unsigned char value, std::size_t bytes,
+                                          CUstream stream) {
+  return entry(__func__, [&] {
+    if (bytes == 0) return;
+    require(find_allocation(start) != nullptr);
+    translate(start, bytes, CUDA_ERROR_INVALID_VALUE);
+    enqueue(resolve(stream),
+            [=] { std::memset(translate(start, bytes, CUDA_ERROR_ILLEGAL_ADDRESS), value, bytes); });
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuStreamWriteValue64(CUstream stream, CUdeviceptr address, cuuint64_t value,
+                                               unsigned) {
+  return entry(__func__, [&] {
+    require(find_allocation(address) != nullptr && address % sizeof value == 0);
+    enqueue(resolve(stream), [=] {
+      auto* word =
+          reinterpret_cast<cuuint64_t*>(translate(address, sizeof value, CUDA_ERROR_ILLEGAL_ADDRESS));
+      std::atomic_ref(*word).store(value, std::memory_order_release);
+    });
+  });
+}
+
+}  // namespace ferry::sim

@@ -1,0 +1,88 @@
+#include "entry.hpp"
+
+#include <sys/resource.h>
+
+#include <cstdlib>
+#include <map>
+#include <numeric>
+#include <vector>
+
+#include "support/settings.hpp"
+#include "support/text.hpp"
+
+namespace ferry::sim {
+namespace {
+
+struct Fuse {
+  std::size_t calls = 0;
+  std::size_t failing = 0;  // 0 for every call
+};
+
+struct Driver {
+  std::vector<int> visible;
+  std::map<std::string, Fuse> fuses;
+};
+
+Driver* driver = nullptr;
+thread_local int exemptions = 0;
+
+std::vector<int> visible_devices() {
+  std::vector<int> devices(settings().sim_devices);
+  std::iota(devices.begin(), devices.end(), 0);
+  const char* const list = std::getenv("CUDA_VISIBLE_DEVICES");
+  if (list == nullptr) return devices;
+  devices.clear();
+  for (const std::string& word : words_of(list)) {
+    const auto number = parse_number(word);
+    if (!number || *number >= settings().sim_devices) break;
+    devices.push_back(static_cast<int>(*number));
+  }
+  return devices;
+}
+
+}  // namespace
+
+std::mutex& mutex() {
+  static auto* const instance = new std::mutex;
+  return *instance;
+}
+
+void initialize() {
+  if (driver == nullptr) {
+    driver = new Driver{visible_devices(), {}};
+    for (const std::string& word : words_of(settings().sim_fail)) {
+      const auto colon = word.find(':');
+      driver->fuses[word.substr(0, colon)].failing =
+          colon == std::string::npos ? 0 : parse_number(word.substr(colon + 1)).value_or(0);
+    }
+    // Each allocation holds a file descriptor.
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  require(!driver->visible.empty(), CUDA_ERROR_NO_DEVICE);
+}
+
+int device_count() { return static_cast<int>(driver->visible.size()); }
+
+int physical_device(int ordinal) {
+  require(ordinal >= 0 && ordinal < device_count(), CUDA_ERROR_INVALID_DEVICE);
+  return driver->visible[static_cast<std::size_t>(ordinal)];
+}
+
+void admit(const char* call) {
+  require(driver != nullptr && !driver->visible.empty(), CUDA_ERROR_NOT_INITIALIZED);
+  if (driver->fuses.empty() || exemptions > 0) return;
+  const std::string name = normalized(call);
+  const auto found = driver->fuses.find(name.substr(0, name.find("_v")));
+  if (found == driver->fuses.end()) return;
+  Fuse& fuse = found->second;
+  ++fuse.calls;
+  require(fuse.failing != 0 && fuse.failing != fuse.calls, CUDA_ERROR_UNKNOWN);
+}
+
+Exempt::Exempt() { ++exemptions; }
+Exempt::~Exempt() { --exemptions; }
+
+}  // namespace ferry::sim

@@ -1,0 +1,112 @@
+// Runs Ferry's kernels, built for the host from their one source, a thread at a time.
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string_view>
+
+#include "gpu/kernels/copy.hpp"
+#include "memory.hpp"
+#include "stream.hpp"
+
+struct CUfunc_st {
+  std::string_view name;
+  // Copies the argument, and returns the body of one thread.
+  std::function<void()> (*bind)(const void* argument);
+};
+
+namespace ferry::sim {
+namespace {
+
+// The launch that is running. The simulator's lock makes it the only one.
+struct Running {
+  CUcontext context = nullptr;
+  gpu::Thread thread{};
+  struct Window {
+    Address start = 0, end = 0;
+    std::byte* bytes = nullptr;
+  };
+  std::array<Window, 4> windows{};
+  std::size_t next_window = 0;
+} running;
+
+template <class Argument, void (*Kernel)(Argument)>
+std::function<void()> bind(const void* argument) {
+  return [copy = *static_cast<const Argument*>(argument)] { Kernel(copy); };
+}
+
+std::array<CUfunc_st, 2> functions{{
+    {"ferry_copy_one", bind<gpu::CopyJob, gpu::ferry_copy_one>},
+    {"ferry_copy_many", bind<gpu::CopyJobs, gpu::ferry_copy_many>},
+}};
+
+// Pageable memory, and another context's device memory, are out of a kernel's reach.
+const Running::Window& open_window(Address address) {
+  const Allocation* found = find_allocation(address);
+  require(found != nullptr, CUDA_ERROR_ILLEGAL_ADDRESS);
+  const bool everywhere = found->on_host() || found->origin == Origin::managed;
+  require(everywhere || (found->owner != nullptr ? found->owner == running.context
+                                                 : found->ordinal == running.context->ordinal),
+          CUDA_ERROR_ILLEGAL_ADDRESS);
+  auto& window = running.windows.at(running.next_window++ % running.windows.size());
+  return window = {found->start, found->start + found->bytes,
+                   translate(found->start, found->bytes, CUDA_ERROR_ILLEGAL_ADDRESS)};
+}
+
+}  // namespace
+
+FERRY_SIM_EXPORT CUresult cuModuleLoadData(CUmodule* module, const void* image) {
+  return entry(__func__, [&] {
+    constexpr std::uint32_t fatbin_magic = 0xBA55ED50;
+    require(image != nullptr && std::memcmp(image, &fatbin_magic, sizeof fatbin_magic) == 0,
+            CUDA_ERROR_INVALID_IMAGE);
+    *module = reinterpret_cast<CUmodule>(&current_context());
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  return entry(__func__, [&] {
+    *function = std::ranges::find(functions, std::string_view(name), &CUfunc_st::name);
+    require(*function != functions.end(), CUDA_ERROR_NOT_FOUND);
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuFuncGetAttribute(int* value, CUfunction_attribute name, CUfunction) {
+  return entry(__func__, [&] {
+    require(name == CU_FUNC_ATTRIBUTE_NUM_REGS);
+    *value = 0;
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned blocks_y,
+                                         unsigned blocks_z, unsigned threads, unsigned threads_y,
+                                         unsigned threads_z, unsigned, CUstream stream, void** arguments,
+                                         void**) {
+  return entry(__func__, [&] {
+    require(blocks > 0 && threads > 0 && blocks_y * blocks_z * threads_y * threads_z == 1);
+    CUcontext context = &context_of(resolve(stream));
+    require(context == &current_context(), CUDA_ERROR_INVALID_HANDLE);
+    enqueue(resolve(stream), [=, body = function->bind(arguments[0])] {
+      running = {context};
+      for (running.thread.block = 0; running.thread.block < blocks; ++running.thread.block) {
+        for (running.thread.index = 0; running.thread.index < threads; ++running.thread.index) body();
+      }
+    });
+  });
+}
+
+}  // namespace ferry::sim
+
+namespace ferry::gpu {
+
+Thread this_thread() { return sim::running.thread; }
+
+void* reach(std::uint64_t address, std::size_t bytes) {
+  sim::require(address % bytes == 0, CUDA_ERROR_MISALIGNED_ADDRESS);
+  const auto* window = std::ranges::find_if(
+      sim::running.windows, [&](const auto& w) { return address >= w.start && address < w.end; });
+  if (window == sim::running.windows.end()) window = &sim::open_window(address);
+  sim::require(address + bytes <= window->end, CUDA_ERROR_ILLEGAL_ADDRESS);
+  return window->bytes + (address - window->start);
+}
+
+}  // namespace ferry::gpu

@@ -1,0 +1,122 @@
+#include "memory.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+namespace ferry::sim {
+namespace {
+
+std::map<Address, Allocation>& allocations() {
+  static auto* const all = new std::map<Address, Allocation>;
+  return *all;
+}
+
+// A job's ranks are the children of one launcher.
+std::string label_for(int physical) { return fmt::format("ferry-sim-{}-gpu{}-", getppid(), physical); }
+
+Mapping forbidden_addresses(std::size_t bytes) {
+  Mapping addresses(round_up(bytes, granularity));
+  require(mprotect(pointer_to(addresses.start()), addresses.bytes(), PROT_NONE) == 0,
+          CUDA_ERROR_OUT_OF_MEMORY);
+  return addresses;
+}
+
+void add_open_files(const std::filesystem::path& process, const std::string& label,
+                    std::map<ino_t, std::size_t>& sizes) {
+  std::error_code gone;
+  for (std::filesystem::directory_iterator file(process / "fd", gone); !gone && file != end(file);
+       file.increment(gone)) {
+    std::error_code closed;
+    struct stat facts {};
+    if (read_symlink(file->path(), closed).string().starts_with("/memfd:" + label) &&
+        stat(file->path().c_str(), &facts) == 0) {
+      sizes[facts.st_ino] = static_cast<std::size_t>(facts.st_size);
+    }
+  }
+}
+
+}  // namespace
+
+Storage::Storage(int physical, std::size_t size) {
+  if (physical < 0) {
+    bytes = Mapping(round_up(size, granularity));
+    return;
+  }
+  addresses = forbidden_addresses(size);
+  file = std::make_unique<SharedFile>(label_for(physical), size);
+  bytes = file->map();
+}
+
+Storage::Storage(const SharedFile::Key& key)
+    : file(std::make_unique<SharedFile>(key)),
+      bytes(file->map()),
+      addresses(forbidden_addresses(file->bytes())) {}
+
+Allocation& add_allocation(Allocation allocation) {
+  static unsigned long long last_id = 0;
+  allocation.id = ++last_id;
+  return allocations()[allocation.start] = std::move(allocation);
+}
+
+Allocation* find_allocation(Address address) {
+  auto above = allocations().upper_bound(address);
+  if (above == allocations().begin()) return nullptr;
+  Allocation& below = (--above)->second;
+  return address - below.start < below.bytes ? &below : nullptr;
+}
+
+bool overlaps_allocation(Address start, std::size_t bytes) {
+  const auto next = allocations().lower_bound(start);
+  return find_allocation(start) != nullptr || (next != allocations().end() && next->first < start + bytes);
+}
+
+Allocation* find_import(std::uint64_t inode, CUcontext context) {
+  for (auto& [start, known] : allocations()) {
+    if (known.origin == Origin::imported && known.owner == context &&
+        known.storage->file->key().inode == inode)
+      return &known;
+  }
+  return nullptr;
+}
+
+Allocation& allocation_at(Address start, std::initializer_list<Origin> origins) {
+  Allocation* found = find_allocation(start);
+  require(found != nullptr && found->start == start && std::ranges::count(origins, found->origin) > 0);
+  return *found;
+}
+
+void remove_allocation(Address start) { allocations().erase(start); }
+
+void release_memory_of(const CUctx_st& context) {
+  std::erase_if(allocations(), [&](const auto& item) { return item.second.owner == &context; });
+}
+
+std::byte* translate(Address address, std::size_t bytes, CUresult fault) {
+  const Allocation* first = find_allocation(address);
+  if (first == nullptr) return pointer_to(address);
+  // Only the parts of one reservation make a range together.
+  for (const Allocation* part = first; address + bytes > part->start + part->bytes;) {
+    part = find_allocation(part->start + part->bytes);
+    require(part != nullptr && part->origin == Origin::virtual_memory && part->storage == first->storage,
+            fault);
+  }
+  return pointer_to(first->storage ? first->storage->bytes.start() + (address - first->storage->start())
+                                   : address);
+}
+
+std::size_t bytes_in_use(int physical) {
+  std::map<ino_t, std::size_t> sizes;
+  for (const auto& process : std::filesystem::directory_iterator("/proc"))
+    add_open_files(process.path(), label_for(physical), sizes);
+  std::size_t total = 0;
+  for (const auto& [inode, bytes] : sizes) total += round_up(bytes, 512);
+  return total;
+}
+
+}  // namespace ferry::sim
