@@ -1,0 +1,47 @@
+# Each folder is a layer, and links only the one below it.
+function(ferry_layer target folder)
+  file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  add_library(${target} STATIC ${sources})
+  target_link_libraries(${target} PUBLIC ${ARGN})
+endfunction()
+
+ferry_layer(ferry_support support fmt::fmt-header-only)
+target_include_directories(ferry_support PUBLIC .)
+
+set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin")
+ferry_add_fatbin("${fatbin}" "${CMAKE_CURRENT_SOURCE_DIR}/gpu/kernels/all.cu")
+ferry_layer(ferry_gpu gpu ferry_support ${CMAKE_DL_LIBS})
+target_link_libraries(ferry_gpu PRIVATE ferry_cuda_headers)
+target_compile_definitions(ferry_gpu PRIVATE FERRY_FATBIN="${fatbin}")
+set_source_files_properties(gpu/kernels.cpp PROPERTIES OBJECT_DEPENDS "${fatbin}")
+
+ferry_layer(ferry_layout layout ferry_gpu)
+
+# The layers above name MPI's types, and so are built once for each ABI.
+foreach(abi IN LISTS FERRY_ABIS)
+  ferry_layer(ferry_datatype_${abi} datatype ferry_layout ferry_mpi_headers_${abi})
+  ferry_layer(ferry_route_${abi} route ferry_datatype_${abi})
+  ferry_layer(ferry_message_${abi} message ferry_route_${abi} Threads::Threads)
+  ferry_layer(ferry_collective_${abi} collective ferry_message_${abi})
+
+  set(here "${CMAKE_CURRENT_SOURCE_DIR}/mpi")
+  set(generated "${CMAKE_CURRENT_BINARY_DIR}/entry_points_${abi}")
+  list(TRANSFORM FERRY_${abi}_INCLUDES PREPEND -I OUTPUT_VARIABLE include_flags)
+  add_custom_command(OUTPUT "${generated}.cpp"
+    COMMAND "${CMAKE_CXX_COMPILER}" -E -P -w -x c++ -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX ${include_flags}
+      "${here}/declarations.hpp" -o "${generated}.ii"
+    COMMAND Python3::Interpreter "${here}/generate.py" "${here}/calls.txt" "${generated}.ii" "${generated}.cpp"
+    DEPENDS mpi/generate.py mpi/calls.txt mpi/declarations.hpp VERBATIM)
+
+  add_library(ferry-${abi} SHARED "${generated}.cpp" mpi/lifetime.cpp mpi/queries.cpp)
+  target_include_directories(ferry-${abi} PUBLIC "${PROJECT_SOURCE_DIR}/include")
+  target_link_libraries(ferry-${abi} PRIVATE ferry_collective_${abi})
+  target_link_options(ferry-${abi} PRIVATE "LINKER:--version-script=${here}/exports.map" "LINKER:-z,lazy")
+  set_target_properties(ferry-${abi} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+endforeach()
+
+# MPIs with MPICH's ABI go by several sonames, so that library names none, and uses whichever the
+# program has. Open MPI has one soname, and data symbols that must be there at load time.
+if(openmpi IN_LIST FERRY_ABIS)
+  target_link_libraries(ferry-openmpi PRIVATE ferry_mpi_openmpi)
+endif()

@@ -1,0 +1,20 @@
+// Finds out which MPI a program uses.
+#pragma once
+#include <filesystem>
+#include <string>
+
+namespace ferry::command {
+
+struct Detected {
+  std::string abi;        // "openmpi", "mpich", or empty if the program does not tell
+  std::string mpi;        // the path of that MPI's library
+  bool linked = false;    // the program loads it at start-up
+  std::string sanitizer;  // a run-time library that must be loaded before any other
+};
+
+Detected inspect(const std::filesystem::path& program);
+
+// The ABI that goes with the launcher that started this process. Empty if there is none.
+std::string launcher_abi();
+
+}  // namespace ferry::command

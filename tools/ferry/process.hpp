@@ -1,0 +1,21 @@
+#pragma once
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace ferry::command {
+
+// Empty if it is unset.
+std::string environment_variable(const std::string& name);
+
+// The file that the shell would run for this name.
+std::optional<std::filesystem::path> find_program(const std::string& name);
+
+// Runs a command, with no shell, and returns its standard output. Empty if it cannot be run.
+std::string output_of(const std::vector<std::string>& command);
+
+// Returns only on failure, with errno set.
+void become(const std::vector<std::string>& command);
+
+}  // namespace ferry::command

@@ -1,0 +1,96 @@
+#include "run.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <stdexcept>
+#include <system_error>
+
+#include "detection.hpp"
+#include "process.hpp"
+#include "support/log.hpp"
+
+namespace ferry::command {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int cannot_set_up = 125, cannot_execute = 126, not_found = 127;
+
+fs::path library_folder() { return fs::canonical("/proc/self/exe").parent_path().parent_path() / "lib"; }
+
+fs::path library_for(const std::string& abi) { return library_folder() / ("libferry-" + abi + ".so"); }
+
+std::string choose_abi(const RunOptions& options, const Detected& detected) {
+  for (const std::string& abi : {options.mpi, detected.abi, launcher_abi()}) {
+    if (!abi.empty()) return abi;
+  }
+  const bool has_open_mpi = exists(library_for("openmpi"));
+  if (has_open_mpi && exists(library_for("mpich"))) {
+    throw std::runtime_error("cannot tell which MPI " + options.command[0] +
+                             " uses; say --mpi openmpi or --mpi mpich");
+  }
+  return has_open_mpi ? "openmpi" : "mpich";
+}
+
+void append(const char* variable, const std::string& item) {
+  const std::string before = environment_variable(variable);
+  if (!item.empty()) setenv(variable, (before.empty() ? item : before + ":" + item).c_str(), 1);
+}
+
+// The loader splits LD_PRELOAD at spaces, so a library in such a folder goes in by its bare name.
+void preload(const fs::path& library) {
+  if (library.string().find(':') != std::string::npos)
+    throw std::runtime_error("cannot preload a path with a colon: " + library.string());
+  if (library.string().find(' ') == std::string::npos) return append("LD_PRELOAD", library);
+  const std::string later = environment_variable("LD_LIBRARY_PATH");
+  setenv("LD_LIBRARY_PATH", library.parent_path().c_str(), 1);
+  append("LD_LIBRARY_PATH", later);
+  append("LD_PRELOAD", library.filename());
+}
+
+void prepare_environment(const RunOptions& options, const Detected& detected) {
+  const std::string abi = choose_abi(options, detected);
+  if (!exists(library_for(abi))) {
+    throw std::runtime_error(options.command[0] + " uses " + abi + ", but " + library_for(abi).string() +
+                             " is missing; install that MPI's development files and build Ferry again");
+  }
+  // What was preloaded already stays ahead of Ferry, but behind a sanitizer, which insists on being first.
+  const std::string earlier = environment_variable("LD_PRELOAD");
+  unsetenv("LD_PRELOAD");
+  preload(detected.sanitizer);
+  append("LD_PRELOAD", earlier);
+  if (options.simulate) preload(library_folder() / "ferry-simulator" / "libcuda.so.1");
+  preload(library_for(abi));
+  if (detected.linked) return;
+  // A program that loads MPI later would load it where Ferry cannot see it.
+  if (detected.abi == abi && !detected.mpi.empty()) {
+    preload(detected.mpi);
+  } else if (abi == "mpich" && access(FERRY_MPICH_LIBRARY, R_OK) == 0) {
+    preload(FERRY_MPICH_LIBRARY);
+  }
+}
+
+}  // namespace
+
+int run(RunOptions options) {
+  const auto program = find_program(options.command[0]);
+  if (!program) {
+    say(options.command[0] + ": no such program");
+    return not_found;
+  }
+  try {
+    prepare_environment(options, inspect(*program));
+  } catch (const std::exception& error) {
+    say(error.what());
+    return exists(*program) ? cannot_set_up : not_found;
+  }
+  if (program->parent_path() == ".") options.command[0] = *program;
+  become(options.command);
+  const int cause = errno;
+  say(options.command[0] + ": " + std::generic_category().message(cause));
+  return cause == ENOENT ? not_found : cannot_execute;
+}
+
+}  // namespace ferry::command
