@@ -1,0 +1,74 @@
+find_package(GTest 1.12 REQUIRED)
+if(NOT FERRY_SANITIZE)
+  add_compile_options(-O1)
+endif()
+
+add_executable(unit_tests unit/layout_test.cpp unit/settings_test.cpp unit/support_test.cpp)
+target_link_libraries(unit_tests PRIVATE ferry_layout GTest::gtest_main)
+target_compile_definitions(unit_tests PRIVATE FERRY_SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md")
+add_test(NAME unit COMMAND unit_tests)
+set_tests_properties(unit PROPERTIES LABELS sanitize)
+
+# Low thresholds and the smallest pools reach every route, and every limit, with short messages.
+set(small FERRY_EAGER_LIMIT=1k FERRY_IPC_THRESHOLD=4k FERRY_IPC_THRESHOLD_SAME_GPU=16k
+  FERRY_PINNED_THRESHOLD=8k FERRY_CHUNK_SIZE=4k FERRY_PINNED_POOL=1m FERRY_DEVICE_POOL=1m)
+
+# Registers the tests that FILTER picks, once for each rank count. The time-out turns a hang into a
+# failure. SANITIZE also runs them in the sanitizer build.
+function(ferry_mpi_test abi name)
+  cmake_parse_arguments(PARSE_ARGV 2 test "SANITIZE;ALONE" "FILTER" "RANKS;SETTINGS;FLAGS")
+  foreach(ranks IN LISTS test_RANKS)
+    set(full_name ${abi}.${name}.${ranks})
+    add_test(NAME ${full_name} COMMAND "${PROJECT_SOURCE_DIR}/scripts/launch" "${PROJECT_BINARY_DIR}" ${abi} ${ranks}
+      $<TARGET_FILE:mpi_tests-${abi}> --gtest_filter=${test_FILTER} ${test_FLAGS})
+    set_tests_properties(${full_name} PROPERTIES
+      ENVIRONMENT "${test_SETTINGS}" TIMEOUT 300 PROCESSORS ${ranks} RUN_SERIAL ${test_ALONE})
+    if(test_SANITIZE)
+      set_tests_properties(${full_name} PROPERTIES LABELS sanitize)
+    endif()
+  endforeach()
+endfunction()
+
+file(GLOB mpi_test_sources CONFIGURE_DEPENDS harness/*.cpp mpi/*.cpp driver/*.cpp)
+set(messages "Routes.*:Sends.*:Requests.*:Matching.*:Errors.*:GpuState.*")
+set(types "Datatypes.*:RandomTypes.*")
+
+foreach(abi IN LISTS FERRY_ABIS)
+  # The simulator lends the linker the driver's soname and symbols. It is not on the run-time path.
+  add_executable(mpi_tests-${abi} ${mpi_test_sources})
+  target_include_directories(mpi_tests-${abi} PRIVATE .)
+  target_link_libraries(mpi_tests-${abi} PRIVATE
+    ferry-${abi} ferry_support ferry_mpi_${abi} ferry_cudart GTest::gtest
+    "-L$<TARGET_FILE_DIR:ferry_simulator>" -l:libcuda.so.1)
+  add_dependencies(mpi_tests-${abi} ferry_simulator ferry)
+
+  ferry_mpi_test(${abi} messages FILTER ${messages} RANKS 1 2 SETTINGS ${small} SANITIZE)
+  ferry_mpi_test(${abi} messages FILTER ${messages} RANKS 3 4 SETTINGS ${small} FLAGS --spread)
+  ferry_mpi_test(${abi} defaults FILTER ${messages}:${types} RANKS 2)
+  ferry_mpi_test(${abi} types FILTER ${types} RANKS 1 2 SETTINGS ${small} SANITIZE)
+  ferry_mpi_test(${abi} types FILTER ${types} RANKS 3 SETTINGS ${small} FLAGS --spread)
+  ferry_mpi_test(${abi} collectives FILTER Collectives.* RANKS 1 2 SANITIZE)
+  ferry_mpi_test(${abi} collectives FILTER Collectives.* RANKS 3 4 SETTINGS ${small} FLAGS --spread)
+  ferry_mpi_test(${abi} threads FILTER Threads.*:Matching.* RANKS 2 SETTINGS ${small} FLAGS --threads SANITIZE)
+  ferry_mpi_test(${abi} alone FILTER Alone.* RANKS 2 ALONE)
+  foreach(routes shared none)
+    ferry_mpi_test(${abi} routes-${routes} FILTER ${messages}:${types} RANKS 2 SETTINGS ${small} FERRY_ROUTES=${routes})
+  endforeach()
+  ferry_mpi_test(${abi} nodes FILTER ${messages} RANKS 3 SETTINGS ${small} FERRY_RANKS_PER_NODE=2)
+  ferry_mpi_test(${abi} no-helper FILTER ${messages} RANKS 2 SETTINGS ${small} FERRY_HELPER_THREAD=off)
+
+  add_executable(lifetime-${abi} command/lifetime.cpp)
+  target_link_libraries(lifetime-${abi} PRIVATE ferry_mpi_${abi} ferry_cudart ${CMAKE_DL_LIBS})
+  add_test(NAME ${abi}.command
+    COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/command/command_test.py" "${PROJECT_BINARY_DIR}" ${abi})
+  add_test(NAME ${abi}.demo
+    COMMAND "${PROJECT_SOURCE_DIR}/scripts/launch" "${PROJECT_BINARY_DIR}" ${abi} 2 $<TARGET_FILE:demo-${abi}>)
+  set_tests_properties(${abi}.command ${abi}.demo PROPERTIES TIMEOUT 300 PROCESSORS 2)
+endforeach()
+
+# These do not depend on the MPI.
+list(GET FERRY_ABIS 0 abi)
+ferry_mpi_test(${abi} driver FILTER Driver.* RANKS 2 ALONE SANITIZE)
+foreach(call cuIpcGetMemHandle cuIpcOpenMemHandle cuMemAlloc cuMemHostRegister cuModuleLoadData cuStreamWriteValue64)
+  ferry_mpi_test(${abi} without-${call} FILTER Fallback.* RANKS 2 SETTINGS ${small} FERRY_SIM_FAIL=${call} SANITIZE)
+endforeach()

@@ -1,0 +1,115 @@
+"""Tests of `ferry run` and of the built libraries. Usage: command_test.py BUILD_FOLDER ABI"""
+
+import ctypes.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+BUILD, ABI = Path(sys.argv[1]).resolve(), sys.argv[2]
+ROOT = Path(__file__).resolve().parents[2]
+FERRY = BUILD / "bin/ferry"
+LIBRARY = BUILD / f"lib/libferry-{ABI}.so"
+SIMULATOR = BUILD / "lib/ferry-simulator/libcuda.so.1"
+PROGRAM = BUILD / f"tests/lifetime-{ABI}"
+TWO_RANKS = [BUILD / f"launch-{ABI}", "2"]
+HAS_GPU = subprocess.run([ROOT / "scripts/has-gpu"], check=False).returncode == 0
+RUN = [FERRY, "run", *([] if HAS_GPU else ["--simulate"])]
+YES = "before=1,1,0 after=1,1,0 single=1 untouched=1"
+
+
+def run(*command, **variables):
+    environment = os.environ | variables
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100, check=False)
+
+
+def python_with(*modules):
+    for python in (sys.executable, "/usr/bin/python3"):
+        if shutil.which(python) and run(python, "-c", "import " + ", ".join(modules)).returncode == 0:
+            return python
+    return None
+
+
+class Command(unittest.TestCase):
+    def succeeds(self, *command, **variables):
+        done = run(*command, **variables)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        return done
+
+    def test_says_yes_around_init_and_lets_the_program_choose_its_gpu_later(self):
+        done = self.succeeds(*TWO_RANKS, *RUN, PROGRAM, "0")
+        self.assertEqual(done.stdout, f"{YES} gpus=1\n")
+        self.assertEqual(done.stderr, "")
+
+    def test_says_no_and_nothing_else_without_a_gpu(self):
+        with_driver = [*TWO_RANKS, *RUN, PROGRAM]
+        without_driver = [*TWO_RANKS, FERRY, "run", PROGRAM]
+        for command in (with_driver, without_driver):
+            done = self.succeeds(*command, CUDA_VISIBLE_DEVICES="")
+            self.assertRegex(done.stdout, "^before=0,0,0 after=0,0,0 single=1 .* gpus=0")
+            self.assertEqual(done.stderr, "")
+
+    def test_gpus_hidden_from_each_other_get_a_slower_route_and_a_remedy(self):
+        done = self.succeeds(*TWO_RANKS, FERRY, "run", "--simulate", PROGRAM, "1", FERRY_LOG="routes")
+        self.assertIn("Let every rank of a node see all of its GPUs", done.stderr)
+        self.assertRegex(done.stderr, r"shared \(.*not ipc: the driver refused it\)")
+
+    def test_logs_routes_and_complains_once(self):
+        done = self.succeeds(*TWO_RANKS, *RUN, PROGRAM, "0", FERRY_LOG=" Routes", FERRY_LOGG="1")
+        self.assertRegex(done.stderr, r"ferry\[1\]: receive 4194304 B from rank 0, tag 0, GPU to GPU: ipc \(one copy")
+        self.assertEqual(done.stderr.count("FERRY_LOGG is not a setting; did you mean FERRY_LOG?"), 1)
+
+    def test_runs_without_a_launcher_and_by_hand(self):
+        self.assertIn(YES, self.succeeds(*RUN, PROGRAM).stdout)
+        preload = f"LD_PRELOAD={LIBRARY}" + ("" if HAS_GPU else f" {SIMULATOR}")
+        self.assertIn(YES, self.succeeds(*TWO_RANKS, "env", preload, PROGRAM).stdout)
+
+    def test_takes_the_abi_from_the_launcher_for_a_wrapper_script(self):
+        self.assertIn(YES, self.succeeds(*TWO_RANKS, *RUN, "sh", "-c", '"$0"', PROGRAM).stdout)
+
+    def test_keeps_an_existing_preload_arguments_and_status(self):
+        existing = ctypes.util.find_library("m")
+        script = 'printf "%s\\n" "$LD_PRELOAD" "$@"; exit 7'
+        words = ["--mpi", "a b", "", "--help", "$HOME"]
+        done = run(FERRY, "run", "--mpi", ABI.upper(), "sh", "-c", script, "sh", *words, LD_PRELOAD=existing)
+        preload, *arguments = done.stdout.split("\n")[:-1]
+        self.assertEqual(preload.split(":")[:2], [existing, str(LIBRARY)])
+        self.assertEqual((arguments, done.returncode), (words, 7))
+
+    def test_works_from_a_folder_with_a_space(self):
+        with tempfile.TemporaryDirectory(prefix="ferry test ") as folder:
+            for part in ("bin", "lib"):
+                shutil.copytree(BUILD / part, Path(folder, part), symlinks=True)
+            self.assertIn(YES, self.succeeds(Path(folder, "bin/ferry"), *RUN[1:], PROGRAM).stdout)
+
+    def test_explains_misuse(self):
+        missing = run(FERRY, "run", "no-such-program")
+        self.assertEqual((missing.returncode, missing.stderr), (127, "ferry: no-such-program: no such program\n"))
+        self.assertIn("program to run is required", run(FERRY, "run").stderr)
+        self.assertIn("openmpi", run(FERRY, "run", "--mpi", "other", "true").stderr)
+
+    def test_the_library_exports_only_public_names(self):
+        symbols = self.succeeds("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).stdout.split()
+        self.assertIn("MPI_Send", symbols)
+        self.assertEqual([name for name in symbols if not name.startswith(("MPI_", "MPIX_"))], ["ferry_counter"])
+
+    def check_script(self, script, *modules):
+        python = python_with(*modules)
+        vendor = python and run(python, "-c", "from mpi4py import MPI; print(MPI.get_vendor()[0])").stdout
+        if not vendor or vendor.strip().replace(" ", "").lower() != ABI:
+            self.skipTest(f"no Python has {' and '.join(modules)} for {ABI}")
+        self.assertIn("right", self.succeeds(*TWO_RANKS, *RUN, python, script).stdout)
+
+    def test_mpi4py_takes_raw_gpu_memory(self):
+        self.check_script(Path(__file__).with_name("raw_memory.py"), "mpi4py")
+
+    @unittest.skipUnless(HAS_GPU, "CuPy needs a real GPU")
+    def test_mpi4py_takes_cupy_arrays(self):
+        self.check_script(ROOT / "examples/cupy_arrays.py", "mpi4py", "cupy")
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1], verbosity=2)

@@ -1,0 +1,127 @@
+#include "harness/array.hpp"
+
+#include <cuda.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <iostream>
+#include <thread>
+
+namespace test {
+namespace {
+
+constexpr std::size_t vmm_part = 2 * MiB;
+
+std::size_t vmm_bytes(std::size_t bytes) { return (bytes + vmm_part - 1) / vmm_part * vmm_part; }
+
+// One reservation, backed by as many separate allocations as it has parts.
+void* map_vmm(std::size_t bytes) {
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  must(cudaFree(nullptr));
+  must(cudaGetDevice(&properties.location.id));
+  CUdeviceptr start = 0;
+  must(cuMemAddressReserve(&start, bytes, 0, 0, 0));
+  for (std::size_t at = 0; at < bytes; at += vmm_part) {
+    CUmemGenericAllocationHandle part = 0;
+    must(cuMemCreate(&part, vmm_part, &properties, 0));
+    must(cuMemMap(start + at, vmm_part, 0, part, 0));
+    must(cuMemRelease(part));
+  }
+  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  must(cuMemSetAccess(start, bytes, &access, 1));
+  return reinterpret_cast<void*>(start);
+}
+
+void copy_aside(void* to, const void* from, std::size_t bytes) {
+  cudaStream_t stream = nullptr;
+  must(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  must(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
+  must(cudaStreamSynchronize(stream));
+  must(cudaStreamDestroy(stream));
+}
+
+}  // namespace
+
+std::ostream& operator<<(std::ostream& out, Memory memory) {
+  constexpr std::array names{"host", "pinned", "device", "pool", "vmm", "managed"};
+  return out << names.at(static_cast<std::size_t>(memory));
+}
+
+void must(int cuda_result) {
+  if (cuda_result == 0) return;
+  std::cerr << "CUDA error " << cuda_result << " in a test's own call\n";
+  std::abort();
+}
+
+Bytes pattern(std::size_t bytes, unsigned seed) {
+  Bytes values(bytes);
+  std::uint64_t state = (seed + 1ULL) * 0x9E3779B97F4A7C15;
+  for (std::size_t at = 0; at < bytes; at += sizeof state) {
+    state = (state ^ state >> 29U) * 0xBF58476D1CE4E5B9 + 1;
+    std::memcpy(&values[at], &state, std::min(sizeof state, bytes - at));
+  }
+  return values;
+}
+
+Array::Array(Memory memory, const Bytes& contents, std::size_t offset)
+    : memory_(memory), offset_(offset), bytes_(contents.size()) {
+  const std::size_t total = std::max<std::size_t>(offset + bytes_, 1);
+  void* start = nullptr;
+  switch (memory) {
+    case Memory::host: start = std::malloc(total); break;
+    case Memory::pinned: must(cudaMallocHost(&start, total)); break;
+    case Memory::device: must(cudaMalloc(&start, total)); break;
+    case Memory::pool:
+      must(cudaMallocAsync(&start, total, nullptr));
+      must(cudaStreamSynchronize(nullptr));
+      break;
+    case Memory::vmm: start = map_vmm(vmm_bytes(total)); break;
+    case Memory::managed: must(cudaMallocManaged(&start, total)); break;
+  }
+  start_ = static_cast<std::uint8_t*>(start);
+  write(contents);
+}
+
+Array::~Array() {
+  const std::size_t mapped = vmm_bytes(std::max<std::size_t>(offset_ + bytes_, 1));
+  switch (memory_) {
+    case Memory::host: std::free(start_); break;
+    case Memory::pinned: must(cudaFreeHost(start_)); break;
+    case Memory::pool: must(cudaFreeAsync(start_, nullptr)); break;
+    case Memory::vmm:
+      must(cuMemUnmap(reinterpret_cast<CUdeviceptr>(start_), mapped));
+      must(cuMemAddressFree(reinterpret_cast<CUdeviceptr>(start_), mapped));
+      break;
+    default: must(cudaFree(start_));
+  }
+}
+
+void Array::write(const Bytes& contents) const {
+  if (contents.empty()) return;
+  if (on_gpu(memory_)) return copy_aside(data(), contents.data(), contents.size());
+  std::memcpy(data(), contents.data(), contents.size());
+}
+
+Bytes Array::read() const {
+  if (!on_gpu(memory_)) return {data(), data() + bytes_};
+  Bytes contents(bytes_);
+  if (bytes_ > 0) copy_aside(contents.data(), data(), bytes_);
+  return contents;
+}
+
+Blockage::Blockage(cudaStream_t stream) : stream_(stream) {
+  const auto wait = [](void* open) {
+    while (!*static_cast<std::atomic<bool>*>(open))
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+  };
+  must(cudaLaunchHostFunc(stream, wait, &open_));
+}
+
+Blockage::~Blockage() {
+  open();
+  must(cudaStreamSynchronize(stream_));
+}
+
+}  // namespace test

@@ -1,0 +1,70 @@
+#pragma once
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <cstring>
+#include <ostream>
+#include <vector>
+
+namespace test {
+
+constexpr std::size_t KiB = 1024, MiB = KiB * KiB;
+using Bytes = std::vector<std::uint8_t>;
+
+enum class Memory { host, pinned, device, pool, vmm, managed };
+constexpr std::array all_memory{Memory::host, Memory::pinned, Memory::device,
+                                Memory::pool, Memory::vmm,    Memory::managed};
+constexpr bool on_gpu(Memory memory) { return memory != Memory::host && memory != Memory::pinned; }
+std::ostream& operator<<(std::ostream& out, Memory memory);
+
+// Ends the job on a CUDA error, which no test expects.
+void must(int cuda_result);
+
+// Bytes that differ for each seed and at each position.
+Bytes pattern(std::size_t bytes, unsigned seed);
+
+template <class T>
+Bytes bytes_of(const std::vector<T>& values) {
+  Bytes bytes(values.size() * sizeof(T));
+  if (!bytes.empty()) std::memcpy(bytes.data(), values.data(), bytes.size());
+  return bytes;
+}
+
+// An array in any kind of memory, `offset` bytes into its allocation.
+class Array {
+ public:
+  Array(Memory memory, const Bytes& contents, std::size_t offset = 0);
+  Array(const Array&) = delete;
+  Array& operator=(const Array&) = delete;
+  ~Array();
+
+  std::uint8_t* data() const { return start_ + offset_; }
+  int size() const { return static_cast<int>(bytes_); }
+  void write(const Bytes& contents) const;
+  // Reads on a stream that waits for no other, so data that is still on its way is missed.
+  Bytes read() const;
+
+ private:
+  Memory memory_;
+  std::size_t offset_;
+  std::size_t bytes_;
+  std::uint8_t* start_ = nullptr;
+};
+
+// Keeps a stream busy until it is opened or destroyed.
+class Blockage {
+ public:
+  explicit Blockage(cudaStream_t stream);
+  Blockage(const Blockage&) = delete;
+  Blockage& operator=(const Blockage&) = delete;
+  ~Blockage();
+  void open() { open_ = true; }
+
+ private:
+  cudaStream_t stream_;
+  std::atomic<bool> open_{false};
+};
+
+}  // namespace test

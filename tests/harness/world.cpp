@@ -1,0 +1,62 @@
+#include "harness/world.hpp"
+
+#include <algorithm>
+
+namespace test {
+
+bool same_node(int a, int b) {
+  const auto per_node = static_cast<int>(ferry::settings().ranks_per_node);
+  return per_node == 0 || a / per_node == b / per_node;
+}
+
+std::array<std::size_t, 3> one_size_per_route() {
+  const ferry::Settings& settings = ferry::settings();
+  return {24, settings.eager_limit + 8, settings.ipc_threshold_same_gpu + 8};
+}
+
+testing::AssertionResult same(const Bytes& actual, const Bytes& expected) {
+  if (actual == expected) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << actual.size() << " bytes on rank " << rank
+                                     << " differ from the expected " << expected.size() << ", first at "
+                                     << std::ranges::mismatch(actual, expected).in1 - actual.begin();
+}
+
+int count_of(const MPI_Status& status, MPI_Datatype type) {
+  int count = -1;
+  MPI_Get_count(&status, type, &count);
+  return count;
+}
+
+int class_of(int error) {
+  int error_class = -1;
+  MPI_Error_class(error, &error_class);
+  return error_class;
+}
+
+RoutesTaken::RoutesTaken(std::string group) : group_(std::move(group)) {
+  for (const char* route : {"self", "ipc", "shared", "staged", "eager"})
+    before_[route] = ferry_counter((group_ + "." + route).c_str());
+}
+
+std::string RoutesTaken::names() const {
+  std::string names;
+  for (const auto& [route, before] : before_) {
+    if (ferry_counter((group_ + "." + route).c_str()) != before) names += (names.empty() ? "" : "+") + route;
+  }
+  return names;
+}
+
+Lenient::Lenient() {
+  MPI_Comm_dup(world, &comm);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+}
+
+Lenient::~Lenient() { MPI_Comm_free(&comm); }
+
+Type vector_type(int count, int length, int stride, MPI_Datatype element) {
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  MPI_Type_vector(count, length, stride, element, &type);
+  return Type(type);
+}
+
+}  // namespace test

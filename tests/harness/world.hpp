@@ -1,0 +1,74 @@
+// Tests run on every rank, in step. They use EXPECT, never ASSERT, so that no rank leaves early.
+#pragma once
+#include <gtest/gtest.h>
+#include <mpi.h>
+
+#include <map>
+#include <string>
+
+#include "ferry/ferry.h"
+#include "harness/array.hpp"
+#include "support/settings.hpp"
+
+namespace test {
+
+inline const MPI_Comm world = MPI_COMM_WORLD;
+inline int rank = 0, ranks = 1, next = 0, previous = 0;
+// With --spread, the ranks take the GPUs in turn; otherwise all use the first.
+inline int gpus_in_use = 1;
+inline int gpu_of(int some_rank) { return some_rank % gpus_in_use; }
+inline unsigned seed_of(int some_rank, int round = 0) {
+  return static_cast<unsigned>(some_rank + 16 * round);
+}
+
+bool same_node(int a, int b);
+// Whether a GPU message between them that is too large for `eager` travels behind a ticket.
+inline bool uses_tickets(int a, int b) { return same_node(a, b) && ferry::settings().helper_thread; }
+
+// An eager size, one for `shared` on any topology, and one for `ipc`, in bytes.
+std::array<std::size_t, 3> one_size_per_route();
+
+// Unlike EXPECT_EQ, it does not print megabytes.
+testing::AssertionResult same(const Bytes& actual, const Bytes& expected);
+
+int count_of(const MPI_Status& status, MPI_Datatype type = MPI_BYTE);
+int class_of(int error);
+
+// The routes that a group of counters, such as "sent", has counted since construction.
+class RoutesTaken {
+ public:
+  explicit RoutesTaken(std::string group);
+  // Their names, joined by '+'.
+  std::string names() const;
+
+ private:
+  std::string group_;
+  std::map<std::string, long long> before_;
+};
+
+// A copy of MPI_COMM_WORLD that returns its errors.
+class Lenient {
+ public:
+  Lenient();
+  Lenient(const Lenient&) = delete;
+  Lenient& operator=(const Lenient&) = delete;
+  ~Lenient();
+  MPI_Comm comm = MPI_COMM_NULL;
+};
+
+// Commits a type, and frees it.
+class Type {
+ public:
+  explicit Type(MPI_Datatype type) : type_(type) { MPI_Type_commit(&type_); }
+  Type(const Type&) = delete;
+  Type& operator=(const Type&) = delete;
+  ~Type() { MPI_Type_free(&type_); }
+  operator MPI_Datatype() const { return type_; }  // NOLINT(google-explicit-constructor)
+
+ private:
+  MPI_Datatype type_;
+};
+
+Type vector_type(int count, int length, int stride, MPI_Datatype element);
+
+}  // namespace test

@@ -1,0 +1,109 @@
+#include "harness/world.hpp"
+
+namespace test {
+namespace {
+
+std::string text_of(int error) {
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(error, text.data(), &length);
+  return text.data();
+}
+
+// MPI_COMM_WORLD's handler stays fatal, so an error that goes to it fails the test.
+TEST(Errors, TruncationIsReportedAndWritesNothingPastTheBuffer) {
+  const Lenient lenient;
+  for (const std::size_t bytes : one_size_per_route()) {
+    for (const std::size_t room : {std::size_t{0}, std::size_t{5}, bytes - 1}) {
+      for (const Memory memory : {Memory::host, Memory::device}) {
+        // Open MPI itself overruns a host buffer when the message comes without a ticket.
+        const Array out(Memory::device, pattern(bytes, seed_of(rank)));
+        const Array in(uses_tickets(previous, rank) ? memory : Memory::device, Bytes(bytes));
+        MPI_Request send = MPI_REQUEST_NULL;
+        MPI_Isend(out.data(), out.size(), MPI_BYTE, next, 3, lenient.comm, &send);
+        MPI_Status status;
+        const int error =
+            MPI_Recv(in.data(), static_cast<int>(room), MPI_BYTE, previous, 3, lenient.comm, &status);
+        EXPECT_EQ(class_of(error), MPI_ERR_TRUNCATE) << bytes << " into " << room << " of " << memory;
+        EXPECT_EQ(status.MPI_TAG, 3);
+        EXPECT_EQ(MPI_Wait(&send, MPI_STATUS_IGNORE), MPI_SUCCESS);
+        Bytes beyond = in.read();
+        beyond.erase(beyond.begin(), beyond.begin() + static_cast<std::ptrdiff_t>(room));
+        EXPECT_TRUE(same(beyond, Bytes(bytes - room)));
+      }
+    }
+  }
+}
+
+int handler_calls = 0;
+void count_call(MPI_Comm*, int*, ...) { ++handler_calls; }  // NOLINT(cert-dcl50-cpp)
+
+TEST(Errors, WaitallNamesTheRequestThatFailedAndCallsItsHandlerOnce) {
+  const Lenient lenient;
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(count_call, &handler);
+  MPI_Comm_set_errhandler(lenient.comm, handler);
+  MPI_Errhandler_free(&handler);
+  const Array out(Memory::device, pattern(24, 0));
+  const Array in(Memory::device, Bytes(24));
+  std::array<MPI_Request, 2> requests{};
+  std::array<MPI_Status, 2> statuses{};
+  statuses[0].MPI_ERROR = MPI_ERR_OTHER;
+  handler_calls = 0;
+  MPI_Isend(out.data(), out.size(), MPI_BYTE, next, 0, lenient.comm, requests.data());
+  MPI_Irecv(in.data(), 8, MPI_BYTE, previous, 0, lenient.comm, &requests[1]);
+  EXPECT_EQ(class_of(MPI_Waitall(2, requests.data(), statuses.data())), MPI_ERR_IN_STATUS);
+  EXPECT_EQ(statuses[0].MPI_ERROR, MPI_SUCCESS);
+  EXPECT_EQ(class_of(statuses[1].MPI_ERROR), MPI_ERR_TRUNCATE);
+  EXPECT_EQ(handler_calls, 1);
+}
+
+TEST(Errors, BadArgumentsGetTheirClass) {
+  const Lenient lenient;
+  const Array array(Memory::device, Bytes(64));
+  MPI_Request request = MPI_REQUEST_NULL;
+  EXPECT_EQ(class_of(MPI_Send(array.data(), 8, MPI_BYTE, ranks, 0, lenient.comm)), MPI_ERR_RANK);
+  EXPECT_EQ(class_of(MPI_Isend(array.data(), 8, MPI_BYTE, 0, -5, lenient.comm, &request)), MPI_ERR_TAG);
+  EXPECT_EQ(class_of(MPI_Send(array.data(), -1, MPI_BYTE, 0, 0, lenient.comm)), MPI_ERR_COUNT);
+  EXPECT_EQ(class_of(MPI_Irecv(array.data(), 8, MPI_DATATYPE_NULL, 0, 0, lenient.comm, &request)),
+            MPI_ERR_TYPE);
+  EXPECT_EQ(class_of(MPI_Recv(array.data(), 8, MPI_BYTE, ranks, 0, lenient.comm, MPI_STATUS_IGNORE)),
+            MPI_ERR_RANK);
+  EXPECT_EQ(class_of(MPI_Bcast(array.data(), 8, MPI_BYTE, ranks, lenient.comm)), MPI_ERR_ROOT);
+  EXPECT_EQ(class_of(MPI_Send(array.data(), 65, MPI_BYTE, 0, 0, lenient.comm)), MPI_ERR_BUFFER);
+  EXPECT_EQ(request, MPI_REQUEST_NULL);
+}
+
+TEST(Errors, CallsThatTakeNoGpuBufferSaySo) {
+  const Lenient lenient;
+  const Array gpu(Memory::device, Bytes(64));
+  MPI_Win window = MPI_WIN_NULL;
+  const int error = MPI_Win_create(gpu.data(), gpu.size(), 1, MPI_INFO_NULL, lenient.comm, &window);
+  EXPECT_EQ(class_of(error), MPI_ERR_BUFFER);
+#ifdef OPEN_MPI  // MPICH 4 cannot attach a text to a predefined class; there it is only printed
+  EXPECT_NE(text_of(error).find("MPI_Win_create"), std::string::npos) << text_of(error);
+#else
+  EXPECT_FALSE(text_of(error).empty());
+#endif
+
+  std::uint8_t* exposed = nullptr;
+  MPI_Win_allocate(64, 1, MPI_INFO_NULL, world, static_cast<void*>(&exposed), &window);
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  MPI_Win_fence(0, window);
+  EXPECT_EQ(class_of(MPI_Put(gpu.data(), 8, MPI_BYTE, next, 0, 8, MPI_BYTE, window)), MPI_ERR_BUFFER);
+  const Bytes host = pattern(8, seed_of(rank));
+  EXPECT_EQ(MPI_Put(host.data(), 8, MPI_BYTE, next, 0, 8, MPI_BYTE, window), MPI_SUCCESS);
+  MPI_Win_fence(0, window);
+  EXPECT_TRUE(same({exposed, exposed + 8}, pattern(8, seed_of(previous))));
+  MPI_Win_free(&window);
+
+  MPI_File file = MPI_FILE_NULL;
+  const std::string path = testing::TempDir() + "ferry-test-" + std::to_string(getpid());
+  MPI_File_open(MPI_COMM_SELF, path.c_str(), MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
+                MPI_INFO_NULL, &file);
+  EXPECT_EQ(class_of(MPI_File_write_at(file, 0, gpu.data(), 8, MPI_BYTE, MPI_STATUS_IGNORE)), MPI_ERR_BUFFER);
+  MPI_File_close(&file);
+}
+
+}  // namespace
+}  // namespace test

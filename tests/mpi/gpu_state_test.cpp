@@ -1,0 +1,248 @@
+// Streams, contexts, resets and memory: what Ferry must respect of the application's.
+#include <cuda.h>
+
+#include <chrono>
+#include <deque>
+#include <thread>
+
+#include "harness/world.hpp"
+
+namespace test {
+namespace {
+
+using namespace std::chrono_literals;
+
+void ring(const Array& out, const Array& in) {
+  MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, next, 0, in.data(), in.size(), MPI_BYTE, previous, 0, world,
+               MPI_STATUS_IGNORE);
+}
+
+void check_every_route(int round) {
+  for (const std::size_t bytes : one_size_per_route()) {
+    const Array out(Memory::device, pattern(bytes, seed_of(rank, round)));
+    const Array in(Memory::device, Bytes(bytes));
+    ring(out, in);
+    EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(previous, round))));
+  }
+}
+
+void hold_default_stream() {
+  must(cudaLaunchHostFunc(
+      nullptr, [](void*) { std::this_thread::sleep_for(10ms); }, nullptr));
+}
+
+TEST(GpuState, CallsFollowTheDefaultStream) {
+  for (const std::size_t bytes : one_size_per_route()) {
+    const Array out(Memory::device, Bytes(bytes));
+    const Array in(Memory::device, Bytes(bytes));
+    for (int form = 0; form < 3; ++form) {
+      hold_default_stream();
+      must(cudaMemsetAsync(out.data(), 1 + form, bytes, nullptr));
+      must(cudaMemsetAsync(in.data(), 99, bytes, nullptr));
+      if (form == 0) ring(out, in);
+      if (form == 1) MPI_Allreduce(out.data(), in.data(), in.size(), MPI_UINT8_T, MPI_MAX, world);
+      if (form == 2) {
+        std::array<MPI_Request, 2> requests{};
+        MPI_Isend(out.data(), out.size(), MPI_BYTE, next, 0, world, requests.data());
+        MPI_Irecv(in.data(), in.size(), MPI_BYTE, previous, 0, world, &requests[1]);
+        MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+      }
+      must(cudaStreamSynchronize(nullptr));
+      EXPECT_TRUE(same(in.read(), Bytes(bytes, static_cast<std::uint8_t>(1 + form)))) << "form " << form;
+    }
+  }
+}
+
+TEST(GpuState, AReceiveWaitsForWorkThatStillWritesItsBuffer) {
+  for (const std::size_t bytes : one_size_per_route()) {
+    const Array out(Memory::host, pattern(bytes, seed_of(rank)));
+    const Array in(Memory::device, Bytes(bytes));
+    hold_default_stream();
+    must(cudaMemsetAsync(in.data(), 99, bytes, nullptr));
+    ring(out, in);
+    must(cudaStreamSynchronize(nullptr));
+    EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(previous))));
+  }
+}
+
+TEST(GpuState, MessagesPassABusyStreamOfTheApplications) {
+  const std::size_t bytes = one_size_per_route()[1];
+  const Array out(Memory::device, Bytes(bytes));
+  const Array in(Memory::device, Bytes(bytes));
+  ring(out, in);
+  out.write(pattern(bytes, seed_of(rank)));
+  cudaStream_t stream = nullptr;
+  must(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  {
+    const Blockage blockage(stream);
+    ring(out, in);
+  }
+  EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(previous))));
+  must(cudaStreamDestroy(stream));
+}
+
+TEST(GpuState, BuffersOfAnotherContextNeedNoCurrentOne) {
+  CUcontext primary = nullptr;
+  CUcontext own = nullptr;
+  must(cuCtxGetCurrent(&primary));
+#if CUDA_VERSION >= 13000
+  must(cuCtxCreate(&own, nullptr, 0, gpu_of(rank)));
+#else
+  must(cuCtxCreate(&own, 0, gpu_of(rank)));
+#endif
+  for (const std::size_t bytes : one_size_per_route()) {
+    const Array out(Memory::device, pattern(bytes, seed_of(rank)));
+    must(cuCtxSetCurrent(primary));
+    {
+      const Array in(Memory::pool, Bytes(bytes));
+      must(cuCtxSetCurrent(nullptr));
+      CUcontext before = nullptr;
+      CUcontext after = nullptr;
+      must(cuCtxGetCurrent(&before));
+      ring(out, in);
+      must(cuCtxGetCurrent(&after));
+      EXPECT_EQ(after, before);
+      must(cuCtxPushCurrent(primary));
+      EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(previous))));
+    }
+    must(cuCtxSetCurrent(own));
+  }
+  MPI_Barrier(world);
+  must(cuCtxDestroy(own));
+  must(cuCtxSetCurrent(primary));
+  check_every_route(1);
+  EXPECT_EQ(cudaGetLastError(), cudaSuccess);
+}
+
+TEST(GpuState, AnAddressMayBeReused) {
+  for (int round = 0; round < 6; ++round) check_every_route(round);
+}
+
+TEST(GpuState, TheGpuMayBeReset) {
+  for (int round = 0; round < 3; ++round) {
+    check_every_route(round);
+    MPI_Barrier(world);
+    if (round != 1 || rank == 0) must(cudaDeviceReset());
+    must(cudaSetDevice(gpu_of(rank)));
+  }
+}
+
+TEST(GpuState, NoOtherGpuGetsAContext) {
+  check_every_route(0);
+  int gpus = 0;
+  must(cudaGetDeviceCount(&gpus));
+  for (int gpu = 0; gpu < gpus; ++gpu) {
+    unsigned flags = 0;
+    int active = 0;
+    must(cuDevicePrimaryCtxGetState(gpu, &flags, &active));
+    EXPECT_EQ(active != 0, gpu == gpu_of(rank));
+  }
+}
+
+std::size_t free_memory() {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  must(cudaMemGetInfo(&free, &total));
+  return free;
+}
+
+// The next two need the GPU, and the process, to themselves.
+TEST(Alone, FerryTakesNoMemoryUntilTheFirstGpuMessage) {
+  for (const Memory memory : {Memory::host, Memory::pinned}) {
+    const Array out(memory, Bytes(MiB));
+    const Array in(memory, Bytes(MiB));
+    ring(out, in);
+    MPI_Allreduce(out.data(), in.data(), in.size(), MPI_UINT8_T, MPI_MAX, world);
+  }
+  EXPECT_EQ(ferry_counter("pinned_bytes"), 0);
+  EXPECT_EQ(ferry_counter("device_bytes"), 0);
+  check_every_route(0);
+  EXPECT_GT(ferry_counter("pinned_bytes"), 0);
+  EXPECT_EQ(ferry_counter("no such counter"), -1);
+}
+
+TEST(Alone, FreedMemoryComesBackWithoutAnotherMessage) {
+  constexpr std::size_t bytes = 32 * MiB;
+  std::size_t while_held = 0;
+  {
+    const Array out(Memory::device, Bytes(bytes));
+    const Array in(Memory::device, Bytes(bytes));
+    ring(out, in);
+    MPI_Barrier(world);
+    while_held = free_memory();
+    MPI_Barrier(world);
+  }
+  const std::size_t expected = while_held + (2 * static_cast<std::size_t>(ranks) - 1) * bytes + bytes / 2;
+  for (int tries = 0; tries < 200 && free_memory() < expected; ++tries) std::this_thread::sleep_for(20ms);
+  EXPECT_GE(free_memory(), expected);
+}
+
+TEST(GpuState, PoolsStayBoundedWhateverIsInFlight) {
+  const ferry::Settings& settings = ferry::settings();
+  constexpr int messages = 600;
+  for (const std::size_t bytes : {settings.eager_limit, settings.eager_limit + 4}) {
+    const Array out(Memory::pool, pattern(messages * bytes, seed_of(rank)));
+    const Array in(Memory::pool, Bytes(messages * bytes));
+    std::vector<MPI_Request> requests;
+    for (int i = 0; i < 2 * messages; ++i) {
+      const std::size_t at = static_cast<std::size_t>(i % messages) * bytes;
+      if (i < messages)
+        MPI_Isend(out.data() + at, static_cast<int>(bytes), MPI_BYTE, next, 0, world,
+                  &requests.emplace_back());
+      if (i >= messages)
+        MPI_Irecv(in.data() + at, static_cast<int>(bytes), MPI_BYTE, previous, 0, world,
+                  &requests.emplace_back());
+    }
+    MPI_Waitall(2 * messages, requests.data(), MPI_STATUSES_IGNORE);
+    EXPECT_TRUE(same(in.read(), pattern(messages * bytes, seed_of(previous))));
+  }
+  EXPECT_LE(static_cast<std::size_t>(ferry_counter("pinned_bytes")), settings.pinned_pool);
+  EXPECT_LE(static_cast<std::size_t>(ferry_counter("device_bytes")), settings.device_pool);
+}
+
+TEST(Threads, EachSendsProbesAndReceivesAtOnce) {
+  int level = 0;
+  MPI_Query_thread(&level);
+  ASSERT_EQ(level, MPI_THREAD_MULTIPLE);
+  const auto work = [](int thread) {
+    must(cudaSetDevice(gpu_of(rank)));
+    for (int round = 0; round < 12; ++round) {
+      const std::size_t bytes = one_size_per_route().at(static_cast<std::size_t>(round + thread) % 3);
+      const Array out(round % 4 == 3 ? Memory::host : Memory::device,
+                      pattern(bytes, seed_of(rank, thread * 100 + round)));
+      const Array in(round % 2 == 0 ? Memory::host : Memory::device, Bytes(bytes));
+      MPI_Request send = MPI_REQUEST_NULL;
+      MPI_Isend(out.data(), out.size(), MPI_BYTE, next, thread, world, &send);
+      if (thread == 0) MPI_Probe(MPI_ANY_SOURCE, thread, world, MPI_STATUS_IGNORE);
+      if (thread == 1) {
+        MPI_Message message = MPI_MESSAGE_NULL;
+        MPI_Mprobe(previous, thread, world, &message, MPI_STATUS_IGNORE);
+        MPI_Mrecv(in.data(), in.size(), MPI_BYTE, &message, MPI_STATUS_IGNORE);
+      } else {
+        MPI_Recv(in.data(), in.size(), MPI_BYTE, previous, thread, world, MPI_STATUS_IGNORE);
+      }
+      MPI_Wait(&send, MPI_STATUS_IGNORE);
+      EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(previous, thread * 100 + round))));
+    }
+  };
+  std::deque<std::jthread> threads;
+  for (int thread = 0; thread < 4; ++thread) threads.emplace_back(work, thread);
+}
+
+// Run with FERRY_SIM_FAIL.
+TEST(Fallback, EveryMessageStillArrives) {
+  const RoutesTaken routes("received");
+  for (int round = 0; round < 2; ++round) check_every_route(round);
+  const std::size_t bytes = 8 * one_size_per_route()[2];
+  const Array out(Memory::pool, pattern(bytes, seed_of(rank)));
+  const Array in(Memory::pool, Bytes(bytes));
+  const Type strided = vector_type(out.size() / 64, 32, 64, MPI_BYTE);
+  MPI_Sendrecv(out.data(), 1, strided, next, 0, in.data(), 1, strided, previous, 0, world, MPI_STATUS_IGNORE);
+  Bytes expected = pattern(bytes, seed_of(previous));
+  for (std::size_t at = 0; at < bytes; ++at) expected[at] = at % 64 < 32 ? expected[at] : 0;
+  EXPECT_TRUE(same(in.read(), expected));
+  EXPECT_EQ(routes.names().find("ipc") == std::string::npos, ferry::settings().sim_fail.starts_with("cuIpc"));
+}
+
+}  // namespace
+}  // namespace test

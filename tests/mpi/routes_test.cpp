@@ -1,0 +1,99 @@
+// Every pairing of memory kinds, at sizes either side of every threshold.
+#include <set>
+
+#include "harness/world.hpp"
+
+namespace test {
+namespace {
+
+std::set<std::size_t> sizes_around_thresholds() {
+  const ferry::Settings& s = ferry::settings();
+  std::set<std::size_t> sizes{0, 1, 95, 96, 97, s.eager_limit, s.eager_limit + 1};
+  for (const std::size_t at : {s.ipc_threshold, s.ipc_threshold_same_gpu, s.pinned_threshold})
+    sizes.insert({at - 1, at});
+  return sizes;
+}
+
+bool ipc_serves(Memory from, Memory to, std::size_t bytes, bool one_gpu) {
+  const ferry::Settings& s = ferry::settings();
+  if (!s.allow_ipc || from == Memory::host || to == Memory::host) return false;
+  const bool both_on_gpu = on_gpu(from) && on_gpu(to);
+  const bool has_handle = from == Memory::device || to == Memory::device;
+  if (!has_handle && !both_on_gpu) return false;
+  if (!both_on_gpu || !one_gpu) return bytes >= s.ipc_threshold;
+  return bytes >= s.ipc_threshold_same_gpu * (has_handle ? 1 : 8);
+}
+
+// What docs/routes.md promises, as the receiver counts it.
+std::string expected_route(Memory from, Memory to, std::size_t bytes) {
+  const ferry::Settings& s = ferry::settings();
+  const bool large =
+      on_gpu(from) ? bytes > s.eager_limit : from == Memory::pinned && bytes >= s.pinned_threshold;
+  if (!large || !uses_tickets(previous, rank)) {
+    if (bytes == 0 || !on_gpu(to)) return "";
+    return bytes <= s.eager_limit ? "eager" : "staged";
+  }
+  if (previous == rank) return s.allow_self ? "self" : "staged";
+  if (ipc_serves(from, to, bytes, gpu_of(previous) == gpu_of(rank))) return "ipc";
+  return s.allow_shared && (on_gpu(from) || on_gpu(to)) ? "shared" : "staged";
+}
+
+// Every rank sends to the next, from and to odd offsets, into a buffer with room to spare.
+void check_ring(Memory from, Memory to, const std::set<std::size_t>& sizes) {
+  const std::size_t room = *sizes.rbegin() + 5;
+  const Bytes blank = pattern(room, 999);
+  const Bytes sent = pattern(room, seed_of(previous));
+  const Array out(from, pattern(room, seed_of(rank)), 3);
+  const Array in(to, blank, 1);
+  for (const std::size_t bytes : sizes) {
+    SCOPED_TRACE(testing::Message() << bytes << " bytes from " << from << " to " << to);
+    const RoutesTaken routes("received");
+    MPI_Status status;
+    const int count = static_cast<int>(bytes);
+    MPI_Sendrecv(out.data(), count, MPI_BYTE, next, 7, in.data(), count + 5, MPI_BYTE, previous, 7, world,
+                 &status);
+    Bytes expected = blank;
+    std::copy_n(sent.begin(), bytes, expected.begin());
+    EXPECT_TRUE(same(in.read(), expected));
+    EXPECT_EQ(count_of(status), count);
+    EXPECT_EQ(status.MPI_SOURCE, previous);
+    EXPECT_EQ(status.MPI_TAG, 7);
+    EXPECT_EQ(routes.names(), expected_route(from, to, bytes));
+    in.write(blank);
+  }
+}
+
+TEST(Routes, EveryPairOfMemoryKinds) {
+  for (const Memory from : all_memory) {
+    for (const Memory to : all_memory) check_ring(from, to, sizes_around_thresholds());
+  }
+}
+
+TEST(Routes, MessagesOfManyChunks) {
+  const ferry::Settings& s = ferry::settings();
+  const std::size_t through_device = 8 * s.ipc_threshold_same_gpu;
+  const std::set sizes{s.chunk_size, s.chunk_size + 1, 9 * s.chunk_size - 1, through_device - 1,
+                       through_device};
+  check_ring(Memory::device, Memory::device, sizes);
+  check_ring(Memory::device, Memory::host, sizes);
+  check_ring(Memory::host, Memory::device, sizes);
+  check_ring(Memory::pool, Memory::vmm, sizes);
+}
+
+TEST(Routes, OnlyOneEndHasItsMemoryPartlyPinned) {
+  const std::size_t bytes = one_size_per_route()[2];
+  Bytes host = pattern(bytes + 8192, seed_of(rank));
+  must(cudaHostRegister(host.data(), 4096, cudaHostRegisterDefault));
+  const Array gpu(Memory::device, Bytes(bytes));
+  MPI_Sendrecv(host.data(), gpu.size(), MPI_BYTE, next, 0, gpu.data(), gpu.size(), MPI_BYTE, previous, 0,
+               world, MPI_STATUS_IGNORE);
+  std::ranges::fill(host, 0);
+  MPI_Sendrecv(gpu.data(), gpu.size(), MPI_BYTE, previous, 0, host.data(), gpu.size(), MPI_BYTE, next, 0,
+               world, MPI_STATUS_IGNORE);
+  must(cudaHostUnregister(host.data()));
+  host.resize(bytes);
+  EXPECT_TRUE(same(host, pattern(bytes, seed_of(rank))));
+}
+
+}  // namespace
+}  // namespace test

@@ -1,0 +1,61 @@
+#include "support/settings.hpp"
+
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <sstream>
+
+#include "support/text.hpp"
+
+namespace ferry {
+namespace {
+
+Settings with(const std::vector<std::string>& environment) { return read_settings(environment); }
+
+TEST(Settings, SizesTakeUnitsCaseAndSpaces) {
+  for (const char* text : {"65536", "64k", " 64 KiB ", "64KB", "64 K", "65536 b", "0.0625m"})
+    EXPECT_EQ(parse_size(text), 64 * KiB) << text;
+  for (const char* text : {"", "k", "-1", "64 kk", "1e3", "1.5", "nan", "inf", "64 KiB x", "99999999999 T"})
+    EXPECT_FALSE(parse_size(text)) << text;
+}
+
+TEST(Settings, SwitchesTakeEveryUsualWord) {
+  for (const std::string word : {"1", "ON", " true", "Yes "})
+    EXPECT_TRUE(with({"FERRY_LOG=" + word}).log_routes) << word;
+  for (const std::string word : {"0", "Off", "FALSE", " no "})
+    EXPECT_FALSE(with({"FERRY_HELPER_THREAD=" + word}).helper_thread) << word;
+}
+
+TEST(Settings, NamesAndListsTakeAnyCase) {
+  const Settings settings =
+      with({"ferry_log= Routes ", "FERRY_ROUTES=Shared, self", "FERRY_CHUNK_SIZE=", "PATH=/bin"});
+  EXPECT_TRUE(settings.log_routes && settings.allow_shared && settings.allow_self && !settings.allow_ipc);
+  EXPECT_EQ(settings.chunk_size, Settings{}.chunk_size);
+  EXPECT_TRUE(settings.complaints.empty());
+}
+
+TEST(Settings, ABadValueKeepsTheDefaultAndSaysWhatItTakes) {
+  const Settings settings = with({"FERRY_EAGER_LIMIT=12", "FERRY_ROUTES=ipc,warp"});
+  EXPECT_EQ(settings.eager_limit, Settings{}.eager_limit);
+  EXPECT_TRUE(settings.allow_shared);
+  EXPECT_EQ(
+      settings.complaints,
+      (std::vector<std::string>{
+          "FERRY_EAGER_LIMIT='12' is ignored: it takes a size from 128 B to 1 GiB, such as 64k or 2 MiB",
+          "FERRY_ROUTES='ipc,warp' is ignored: it takes all, none, or a list of self, ipc and shared"}));
+}
+
+TEST(Settings, AMisspeltNameGetsTheNearest) {
+  EXPECT_EQ(with({"FERRY_EGER_LIMT=1k"}).complaints,
+            std::vector<std::string>{"FERRY_EGER_LIMT is not a setting; did you mean FERRY_EAGER_LIMIT?"});
+}
+
+TEST(Settings, AllAreDocumented) {
+  std::stringstream page;
+  page << std::ifstream(FERRY_SETTINGS_PAGE).rdbuf();
+  for (const std::string& name : setting_names())
+    EXPECT_NE(page.str().find("`" + name + "`"), std::string::npos) << name;
+}
+
+}  // namespace
+}  // namespace ferry
