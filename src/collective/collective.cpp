@@ -3,7 +3,10 @@
 #include <optional>
 
 #include "collective/staging.hpp"
+#include "message/local_copy.hpp"
 #include "message/point_to_point.hpp"
+#include "support/log.hpp"
+#include "support/settings.hpp"
 
 namespace ferry::collective {
 namespace {
@@ -36,6 +39,19 @@ class StagedOperation final : public message::Operation {
   int native_done_ = 0;
 };
 
+// One copy does it. On one rank, Open MPI's Alltoallw and MPICH's Allgatherv also misplace the
+// block, and would write outside a staging area.
+int copy_alone(Engine::Lock& lock, const Call& call, const Usage& usage) {
+  counters.collectives[Route::self].add();
+  if (settings().log_routes) say(std::string(call.name) + ": self (the communicator has one rank)");
+  if (usage.send.empty() || (call.kind == Kind::scatter && call.receive.in_place())) return MPI_SUCCESS;
+  layout::Buffer from = usage.send[0].data.locate();
+  layout::Buffer to = usage.receive.empty() ? layout::Buffer() : usage.receive[0].data.locate();
+  if (from.bytes() > to.bytes()) throw Error(Fault::truncated, "the message is longer than the buffer");
+  message::copy_now(lock, from, to, from.bytes());
+  return MPI_SUCCESS;
+}
+
 struct PersistentRequest {
   PersistentRequest() = default;
   PersistentRequest(const PersistentRequest&) = delete;
@@ -51,10 +67,11 @@ struct PersistentRequest {
 int run(const Call& call, const Native& native) {
   const auto usage = gpu_usage(call);
   if (!usage) {
-    engine().hand_over();
+    if (call.kind != Kind::reduce_local) engine().hand_over();
     return native(call.send, call.receive, nullptr);
   }
   Engine::Lock lock(engine());
+  if (usage->alone) return copy_alone(lock, call, *usage);
   Staging staging(call, *usage);
   staging.fill(lock);
   pass_on(lock.without([&] {

@@ -28,23 +28,31 @@ struct Group {
   bool is_leaf = false;  // it gives to or takes from the root, which on one group the root does too
 };
 
-struct Degrees {
-  int in = 0, out = 0;
-  bool has_holes = false;  // a neighbour may be MPI_PROC_NULL, whose block is left alone
+struct Neighbours {
+  std::vector<int> in, out;
 };
 
-Degrees degrees_of(MPI_Comm comm, int rank) {
+Neighbours neighbours_of(MPI_Comm comm, int rank) {
   int topology = MPI_UNDEFINED;
-  int count = 0;
+  int in = 0;
+  int out = 0;
+  int weighted = 0;
   PMPI_Topo_test(comm, &topology);
-  if (topology == MPI_CART) {
-    PMPI_Cartdim_get(comm, &count);
-    return {2 * count, 2 * count, true};
+  if (topology == MPI_CART) PMPI_Cartdim_get(comm, &in);
+  if (topology == MPI_GRAPH) PMPI_Graph_neighbors_count(comm, rank, &in);
+  if (topology == MPI_DIST_GRAPH) PMPI_Dist_graph_neighbors_count(comm, &in, &out, &weighted);
+  Neighbours n{std::vector<int>(narrow<std::size_t>(topology == MPI_CART ? 2 * in : in)),
+               std::vector<int>(narrow<std::size_t>(out))};
+  if (topology == MPI_DIST_GRAPH) {
+    std::vector<int> weights(n.in.size() + n.out.size() + 1);
+    PMPI_Dist_graph_neighbors(comm, in, n.in.data(), weights.data(), out, n.out.data(),
+                              &weights[n.in.size()]);
+    return n;
   }
-  if (topology == MPI_GRAPH) PMPI_Graph_neighbors_count(comm, rank, &count);
-  Degrees degrees{count, count};
-  if (topology == MPI_DIST_GRAPH) PMPI_Dist_graph_neighbors_count(comm, &degrees.in, &degrees.out, &count);
-  return degrees;
+  for (std::size_t i = 0; topology == MPI_CART && i < n.in.size(); i += 2)
+    PMPI_Cart_shift(comm, narrow<int>(i / 2), 1, &n.in[i], &n.in[i + 1]);
+  n.out = n.in;
+  return n;
 }
 
 // Lists the pieces of one side.
@@ -65,6 +73,14 @@ class Lister {
     blocks_ = count;
     if (!side_.displacements.varies()) return elements(count * side_.counts[0], access);
     for (int index = 0; index < count; ++index) block(index, access);
+  }
+
+  // The block of a neighbour that is MPI_PROC_NULL is not touched.
+  void blocks_of(const std::vector<int>& neighbours, Access access) {
+    blocks_ = narrow<int>(neighbours.size());
+    for (int index = 0; index < blocks_; ++index) {
+      if (neighbours[narrow<std::size_t>(index)] != MPI_PROC_NULL) block(index, access);
+    }
   }
 
  private:
@@ -107,10 +123,13 @@ void list_movement(const Call& call, const Group& group, Lister& send, Lister& r
       if (!in_place) send.blocks(group.peers, Access::read);
       return receive.blocks(group.peers, in_place ? Access::both : Access::write);
     default:
-      const Degrees degrees = degrees_of(call.comm, group.rank);
-      send.blocks(call.kind == Kind::neighbor_allgather ? std::min(degrees.out, 1) : degrees.out,
-                  Access::read);
-      return receive.blocks(degrees.in, degrees.has_holes ? Access::both : Access::write);
+      const Neighbours neighbours = neighbours_of(call.comm, group.rank);
+      if (call.kind == Kind::neighbor_allgather && neighbours.out.size() > 1) {
+        send.blocks(1, Access::read);
+      } else {
+        send.blocks_of(neighbours.out, Access::read);
+      }
+      return receive.blocks_of(neighbours.in, Access::write);
   }
 }
 
@@ -147,6 +166,7 @@ Usage usage_of(const Call& call) {
   const Group group(call);
   Lister send(call.send, usage.send, usage.send_blocks);
   Lister receive(call.receive, usage.receive, usage.receive_blocks);
+  usage.alone = !group.inter && group.size == 1 && call.root == 0 && call.kind < Kind::neighbor_allgather;
   (call.reduces() ? list_reduction : list_movement)(call, group, send, receive);
   return usage;
 }

@@ -17,6 +17,7 @@ struct Piece {
 struct Usage {
   std::vector<Piece> send, receive;
   int send_blocks = 0, receive_blocks = 0;
+  bool alone = false;  // the call only moves data, within a group of one
 
   bool touches_gpu() const;
 };

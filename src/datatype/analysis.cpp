@@ -35,6 +35,14 @@ Analysis predefined(MPI_Datatype type) {
   return result;
 }
 
+Layout strided(const Analysis& old, Numbers numbers, std::int64_t step) {
+#ifdef OPEN_MPI
+  // Open MPI takes a step of -1 byte to mean "one block on", and host buffers get that.
+  if (step == -1) step = checked_product(numbers[1], old.extent);
+#endif
+  return old.times(numbers[1]).repeated(count_of(numbers[0]), step);
+}
+
 // `lengths` has one value for all blocks, or one for each.
 Layout indexed(const Analysis& old, Numbers lengths, Numbers offsets, std::int64_t unit) {
   layout::Sequence sequence;
@@ -108,9 +116,8 @@ Layout from_one_type(int combiner, Numbers numbers, const Analysis& old) {
     case MPI_COMBINER_DUP:
     case MPI_COMBINER_RESIZED: return old.layout;
     case MPI_COMBINER_CONTIGUOUS: return old.times(numbers[0]);
-    case MPI_COMBINER_VECTOR:
-      return old.times(numbers[1]).repeated(count_of(numbers[0]), checked_product(numbers[2], old.extent));
-    case MPI_COMBINER_HVECTOR: return old.times(numbers[1]).repeated(count_of(numbers[0]), numbers[2]);
+    case MPI_COMBINER_VECTOR: return strided(old, numbers, checked_product(numbers[2], old.extent));
+    case MPI_COMBINER_HVECTOR: return strided(old, numbers, numbers[2]);
     case MPI_COMBINER_INDEXED: return listed(count_of(numbers[0]), old.extent);
     case MPI_COMBINER_HINDEXED: return listed(count_of(numbers[0]), 1);
     case MPI_COMBINER_INDEXED_BLOCK: return listed(1, old.extent);

@@ -1,5 +1,7 @@
 #include "datatype/contents.hpp"
 
+#include <algorithm>
+
 namespace ferry::datatype {
 namespace {
 
@@ -47,15 +49,14 @@ Contents::Contents(MPI_Datatype type) {
                                  types.data()));
 #endif
   types_ = std::move(types);
+  std::ranges::remove_copy_if(types_, std::back_inserter(owned_), is_predefined);
   numbers_.assign(integers.begin(), integers.end());
   numbers_.insert(numbers_.end(), addresses.begin(), addresses.end());
   numbers_.insert(numbers_.begin() + integers_before_counts(combiner_), counts.begin(), counts.end());
 }
 
 Contents::~Contents() {
-  for (MPI_Datatype& type : types_) {
-    if (!is_predefined(type)) PMPI_Type_free(&type);
-  }
+  for (MPI_Datatype& type : owned_) PMPI_Type_free(&type);
 }
 
 }  // namespace ferry::datatype

@@ -25,6 +25,7 @@ class Contents {
   int combiner_ = MPI_COMBINER_NAMED;
   std::vector<std::int64_t> numbers_;
   std::vector<MPI_Datatype> types_;
+  std::vector<MPI_Datatype> owned_;  // the derived ones among them
 };
 
 }  // namespace ferry::datatype

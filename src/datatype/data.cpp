@@ -111,7 +111,7 @@ layout::Buffer Data::locate() const {
 
 gpu::Kind Data::kind() const {
   if (count == 0 || !valid() || !gpu::driver_in_use()) return gpu::Kind::pageable;
-  if (is_known_predefined(type)) return gpu::kind_of(address_of(pointer));
+  if (is_known_predefined(type)) return gpu::kind_of_buffer(address_of(pointer));
   if (!is_predefined(type) && plainly_pageable(*this)) return gpu::Kind::pageable;
   const layout::Buffer buffer = locate();
   if (buffer.touches_gpu()) return gpu::Kind::device;

@@ -15,12 +15,16 @@ void check_mpi(int code) {
 }
 
 std::size_t received_bytes(const MPI_Status& status) {
+#ifdef OPEN_MPI
+  return status._ucount;  // part of its ABI, and on the path of every message
+#else
   int count = 0;
   PMPI_Get_count(&status, MPI_BYTE, &count);
   if (count >= 0) return static_cast<std::size_t>(count);
   MPI_Count large = 0;
   PMPI_Get_elements_x(&status, MPI_BYTE, &large);
   return large < 0 ? 0 : static_cast<std::size_t>(large);
+#endif
 }
 
 void set_received_bytes(MPI_Status& status, std::size_t bytes) {

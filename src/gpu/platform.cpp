@@ -1,42 +1,21 @@
 #include "gpu/platform.hpp"
 
-#include <fcntl.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <dlfcn.h>
 
-#include <array>
 #include <atomic>
-#include <cerrno>
-#include <optional>
+#include <filesystem>
 
 #include "gpu/driver.hpp"
+#include "support/process.hpp"
 
 namespace ferry::gpu {
 namespace {
 
-bool count_devices() {
-  int count = 0;
-  return driver().cuInit(0) == CUDA_SUCCESS && driver().cuDeviceGetCount(&count) == CUDA_SUCCESS && count > 0;
-}
-
-std::optional<bool> count_devices_in_child() {
-  std::array<int, 2> pipe_ends{};
-  if (pipe2(pipe_ends.data(), O_CLOEXEC) != 0) return std::nullopt;
-  bool found = false;
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);
-    found = count_devices();
-    _exit(write(pipe_ends[1], &found, 1) == 1 ? 0 : 1);
-  }
-  close(pipe_ends[1]);
-  ssize_t got = 0;
-  do {
-    got = read(pipe_ends[0], &found, 1);
-  } while (got < 0 && errno == EINTR);
-  close(pipe_ends[0]);
-  if (child > 0) waitpid(child, nullptr, 0);
-  return got == 1 ? std::optional(found) : std::nullopt;
+std::filesystem::path ferry_command() {
+  Dl_info library{};
+  if (dladdr(&probe_option, &library) == 0) return {};
+  std::error_code missing;
+  return std::filesystem::canonical(library.dli_fname, missing).parent_path().parent_path() / "bin" / "ferry";
 }
 
 }  // namespace
@@ -52,11 +31,18 @@ bool driver_in_use() {
   return true;
 }
 
+bool initialize_and_find_gpu() {
+  int count = 0;
+  return driver_installed() && driver().cuInit(0) == CUDA_SUCCESS &&
+         driver().cuDeviceGetCount(&count) == CUDA_SUCCESS && count > 0;
+}
+
 bool gpu_available() {
-  if (!driver_installed()) return false;
-  if (driver_in_use()) return count_devices();
-  const auto answer = count_devices_in_child();
-  return answer ? *answer : count_devices();
+  if (driver_installed() && !driver_in_use()) {
+    const std::string answer = output_of({ferry_command(), probe_option});
+    if (answer == "yes" || answer == "no") return answer == "yes";
+  }
+  return initialize_and_find_gpu();
 }
 
 void ignore_graph_captures() {

@@ -7,8 +7,12 @@ namespace ferry::gpu {
 bool driver_installed();
 // False until the application has initialised the driver. Until then no address is on a GPU.
 bool driver_in_use();
-// Whether this process could use a GPU now.
+// Whether this process could use a GPU now. Before the driver is in use, it asks a child process:
+// the ferry command, which answers `probe_option` with "yes" or "no".
 bool gpu_available();
+inline constexpr const char* probe_option = "--internal-probe";
+// The same question, at the price of initialising the driver.
+bool initialize_and_find_gpu();
 // Keeps the calling thread's GPU calls from ending a graph capture in another thread.
 void ignore_graph_captures();
 

@@ -66,7 +66,7 @@ std::optional<Arrival> Arrivals::take(const Envelope& from) {
 
 // A real handle for a message that has been received already: that of an empty one to self.
 MPI_Message Arrivals::stand_in() {
-  constexpr int tag = route::Channel::payload_tag + 1;
+  constexpr int tag = route::Channel::stand_in_tag;
   MPI_Request send = MPI_REQUEST_NULL;
   MPI_Message message = MPI_MESSAGE_NULL;
   check_mpi(PMPI_Isend(nullptr, 0, MPI_BYTE, job_.rank(), tag, job_.control(), &send));

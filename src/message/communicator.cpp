@@ -32,6 +32,11 @@ Communicator* Communicator::if_known(MPI_Comm handle) {
     static auto* const world = new Communicator(handle);
     return world;
   }
+  // MPI_Finalize deletes this one's attributes while requests may still use it.
+  if (handle == MPI_COMM_SELF) {
+    static auto* const self = new Communicator(handle);
+    return self;
+  }
   void* known = nullptr;
   int found = 0;
   pass_on(PMPI_Comm_get_attr(handle, attribute_key(), &known, &found));

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "gpu/lane.hpp"
+#include "support/log.hpp"
 
 namespace ferry::message {
 
@@ -51,14 +52,45 @@ bool Engine::advance() { return round(128, false); }
 
 bool Engine::advance_thoroughly() { return round(SIZE_MAX, true); }
 
-bool Engine::round(std::size_t receives_to_scan, bool always_listen) {
+// It never throws, because its callers hold operations that must not be destroyed in flight.
+bool Engine::round(std::size_t receives_to_scan, bool always_listen) noexcept {
+  if (std::exchange(in_round_, true)) return false;
   rounds_.store(activity() + 1, std::memory_order_relaxed);
+  starts_since_round_ = 0;
+  bytes_since_round_ = 0;
   bool moved = outbox_.advance();
-  if (watchlist_.scan(receives_to_scan)) moved = true;
-  if ((always_listen || !exchange_.idle()) && exchange_.advance()) moved = true;
-  if (requests_.has_detached()) requests_.poll_detached();
+  try {
+    if (watchlist_.scan(receives_to_scan)) moved = true;
+    if ((always_listen || !exchange_.idle()) && exchange_.advance()) moved = true;
+    if (requests_.has_detached()) requests_.poll_detached();
+  } catch (const std::exception& error) {
+    say_once("progress", error.what());
+  }
   gpu::submit_lanes();
+  in_round_ = false;
   return moved;
+}
+
+void Engine::note_start(std::size_t bytes) {
+  constexpr unsigned starts_per_round = 16;
+  constexpr std::size_t bytes_per_round = 4 * MiB;
+  bytes_since_round_ += bytes;
+  if (++starts_since_round_ < starts_per_round || bytes_since_round_ < bytes_per_round) return;
+  // The first round lets the host MPI deliver tickets, and the second answers them.
+  round(0, true);
+  advance();
+}
+
+void Engine::settle_freed_receives() {
+  Lock lock(*this);
+  if (!in_round_) lock.drive([&] { return !requests_.detached_receive_moving(); });
+}
+
+void Engine::stop_helper() {
+  if (helper_ != nullptr) helper_->stop();
+  Lock lock(*this);
+  helper_ = nullptr;
+  lock.drive([&] { return outbox_.empty(); });
 }
 
 void Engine::hand_over() {
@@ -71,12 +103,18 @@ void Engine::hand_over() {
   if (helper_ != nullptr && (!exchange_.idle() || !outbox_.empty())) helper_->wake();
 }
 
-void Engine::close(MPI_Request all_ranks_done) {
+// After the first barrier every ticket has been sent. After the second, every rank has finished
+// the receives that it had, so none waits for this one.
+void Engine::close() {
   Lock lock(*this);
-  NativeOperation barrier(all_ranks_done);
-  lock.complete(barrier);
-  advance_thoroughly();
-  lock.drive([&] { return outbox_.empty() && !exchange_.moving() && !requests_.detached_moving(); });
+  for (int barrier = 0; barrier < closing_barriers; ++barrier) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    check_mpi(PMPI_Ibarrier(job_.control(), &request));
+    NativeOperation all_here(request);
+    lock.complete(all_here);
+    advance_thoroughly();
+    lock.drive([&] { return !exchange_.moving() && !requests_.detached_receive_moving(); });
+  }
   exchange_.close();
   requests_.close();
 }

@@ -12,15 +12,20 @@
 namespace ferry::message {
 
 // Everything in flight in this process, under one lock. The lock also guards the pools and lanes
-// of the layers below. It is recursive because an error handler may call MPI.
+// of the layers below. It is recursive because the host MPI may call back into the
+// application, which may call MPI.
 class Engine {
  public:
   using Lock = EngineLock;
 
   // `helper` is null if this process may not call MPI from a second thread.
   Engine(const route::Job& job, Helper* helper, bool user_threads);
-  // Completes what freed requests left in flight. Collective, through `all_ranks_done`.
-  void close(MPI_Request all_ranks_done);
+  // From here on no message takes a ticket.
+  void stop_helper();
+  // Completes what freed requests left in flight. It is collective: a rank without an engine joins
+  // `closing_barriers` non-blocking barriers on the job's communicator.
+  void close();
+  static constexpr int closing_barriers = 2;
 
   // One round of progress. Both return whether anything moved.
   bool advance();
@@ -39,9 +44,16 @@ class Engine {
   std::uint64_t activity() const { return rounds_.load(std::memory_order_relaxed); }
   // Call before blocking in the host MPI.
   void hand_over();
-  bool has_helper() const { return helper_ != nullptr; }
+  // Any call may be how the program learns that a freed receive has been matched, and MPI would
+  // have filled its buffer by then.
+  bool has_freed_receives() const { return requests_.has_detached_receives(); }
+  void settle_freed_receives();
+  bool user_threads() const { return user_threads_; }
   const route::Job& job() const { return job_; }
 
+  bool has_helper() const { return helper_ != nullptr; }
+  // For a message that may take a ticket. It lets a burst of them overlap with its own transfers.
+  void note_start(std::size_t bytes);
   route::Exchange& exchange() { return exchange_; }
   Outbox& outbox() { return outbox_; }
   Watchlist& watchlist() { return watchlist_; }
@@ -51,7 +63,7 @@ class Engine {
 
  private:
   friend class EngineLock;
-  bool round(std::size_t receives_to_scan, bool always_listen);
+  bool round(std::size_t receives_to_scan, bool always_listen) noexcept;
 
   const route::Job& job_;
   Helper* helper_;
@@ -62,6 +74,9 @@ class Engine {
   std::atomic<bool> busy_{false};
   std::atomic<bool> has_arrivals_{false};
   std::atomic<std::uint64_t> rounds_{0};
+  bool in_round_ = false;
+  unsigned starts_since_round_ = 0;
+  std::size_t bytes_since_round_ = 0;
   int gpu_receives_ = 0;
 
   route::Exchange exchange_;

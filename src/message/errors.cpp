@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <mutex>
@@ -67,8 +68,9 @@ Explained explain_or_throw(const char* call, const std::exception_ptr& failure) 
   } catch (const Unraised& unraised) {
     return {unraised.code, false};
   } catch (const Error& error) {
-    // Programs compare with MPI_ERR_TRUNCATE itself, and some provoke it on purpose.
-    if (error.fault() == Fault::truncated) return {MPI_ERR_TRUNCATE, false};
+    // These are errors with any memory, and programs compare Open MPI's codes for them directly.
+    constexpr std::array usual{Fault::truncated, Fault::rank, Fault::tag, Fault::count};
+    if (std::ranges::count(usual, error.fault()) > 0) return {class_of(error.fault()), false};
     return {code_for(class_of(error.fault()), call, error.what()), false};
   } catch (const std::bad_alloc&) {
     return {MPI_ERR_NO_MEM, false};

@@ -74,8 +74,6 @@ Landing::Landing(const Data& data, const layout::Buffer& buffer) : buffer_(buffe
     target_ = own_target(pointer_to(space_.start()), capacity, raw_);
   }
   first_byte_ = address_of(target_.pointer);
-  const route::Secret blank{};
-  write(&blank, sizeof blank);
 }
 
 void Landing::read(void* out, std::size_t bytes) const {

@@ -1,33 +1,30 @@
 #include "message/send.hpp"
 
+// No pointer to an MPI function is taken: it would have to be bound at load time, and a program's
+// child processes load Ferry without loading MPI.
+#define FERRY_BY_MODE(standard_call, synchronous_call, buffered_call, ready_call, ...) \
+  switch (mode) {                                                                      \
+    case Mode::standard: return FERRY_LARGE(standard_call)(__VA_ARGS__);               \
+    case Mode::synchronous: return FERRY_LARGE(synchronous_call)(__VA_ARGS__);         \
+    case Mode::buffered: return FERRY_LARGE(buffered_call)(__VA_ARGS__);               \
+    default: return FERRY_LARGE(ready_call)(__VA_ARGS__);                              \
+  }
+
 namespace ferry::message {
-namespace {
-
-template <class Call>
-Call by_mode(Mode mode, Call standard, Call synchronous, Call buffered, Call ready) {
-  if (mode == Mode::standard) return standard;
-  if (mode == Mode::synchronous) return synchronous;
-  return mode == Mode::buffered ? buffered : ready;
-}
-
-}  // namespace
 
 int native_send(Mode mode, const datatype::Data& data, const Envelope& to) {
-  const auto call = by_mode(mode, FERRY_LARGE(PMPI_Send), FERRY_LARGE(PMPI_Ssend), FERRY_LARGE(PMPI_Bsend),
-                            FERRY_LARGE(PMPI_Rsend));
-  return call(data.pointer, native_count(data.count), data.type, to.rank, to.tag, to.comm);
+  FERRY_BY_MODE(PMPI_Send, PMPI_Ssend, PMPI_Bsend, PMPI_Rsend, data.pointer, native_count(data.count),
+                data.type, to.rank, to.tag, to.comm)
 }
 
 int native_isend(Mode mode, const datatype::Data& data, const Envelope& to, MPI_Request* request) {
-  const auto call = by_mode(mode, FERRY_LARGE(PMPI_Isend), FERRY_LARGE(PMPI_Issend), FERRY_LARGE(PMPI_Ibsend),
-                            FERRY_LARGE(PMPI_Irsend));
-  return call(data.pointer, native_count(data.count), data.type, to.rank, to.tag, to.comm, request);
+  FERRY_BY_MODE(PMPI_Isend, PMPI_Issend, PMPI_Ibsend, PMPI_Irsend, data.pointer, native_count(data.count),
+                data.type, to.rank, to.tag, to.comm, request)
 }
 
 int native_send_init(Mode mode, const datatype::Data& data, const Envelope& to, MPI_Request* request) {
-  const auto call = by_mode(mode, FERRY_LARGE(PMPI_Send_init), FERRY_LARGE(PMPI_Ssend_init),
-                            FERRY_LARGE(PMPI_Bsend_init), FERRY_LARGE(PMPI_Rsend_init));
-  return call(data.pointer, native_count(data.count), data.type, to.rank, to.tag, to.comm, request);
+  FERRY_BY_MODE(PMPI_Send_init, PMPI_Ssend_init, PMPI_Bsend_init, PMPI_Rsend_init, data.pointer,
+                native_count(data.count), data.type, to.rank, to.tag, to.comm, request)
 }
 
 }  // namespace ferry::message

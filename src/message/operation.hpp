@@ -2,6 +2,7 @@
 #include <exception>
 
 #include "datatype/host_mpi.hpp"
+#include "support/recycling.hpp"
 
 namespace ferry::message {
 
@@ -10,7 +11,7 @@ enum class State { with_mpi, with_ferry, complete };
 
 // Something in flight that the user waits for. Make, poll and destroy it under the engine's lock,
 // and destroy it only before it starts or once it is complete.
-class Operation {
+class Operation : public Recycled {
  public:
   Operation() = default;
   Operation(const Operation&) = delete;
@@ -32,6 +33,7 @@ class Operation {
     }
   }
   virtual void cancel() {}
+  virtual bool is_receive() const { return false; }
 
   const MPI_Status& status() const { return status_; }
   const std::exception_ptr& failure() const { return failure_; }

@@ -73,16 +73,17 @@ int issue_persistent(MPI_Comm comm, MPI_Request* handle, Request::Start start) {
 }
 
 int send(Mode mode, const Data& data, const Envelope& to) {
-  if (engine().quiet() && is_plain_send(mode, data, to)) return native_send(mode, data, to);
+  const bool plain = is_plain_send(mode, data, to);
+  if (plain && engine().quiet()) return native_send(mode, data, to);
   Engine::Lock lock(engine());
-  return finish(lock, *start_send(lock, mode, data, to, true), MPI_STATUS_IGNORE);
+  return finish(lock, *(plain ? start_send : start_own_send)(lock, mode, data, to, true), MPI_STATUS_IGNORE);
 }
 
 int isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request) {
   const bool plain = is_plain_send(mode, data, to);
   if (plain && engine().quiet()) return native_isend(mode, data, to, request);
   Engine::Lock lock(engine());
-  if (!plain) return issue(to.comm, request, [&] { return start_send(lock, mode, data, to, false); });
+  if (!plain) return issue(to.comm, request, [&] { return start_own_send(lock, mode, data, to, false); });
   clear_the_way(lock, to);
   return native_isend(mode, data, to, request);
 }

@@ -11,7 +11,8 @@ namespace ferry::message {
 namespace {
 
 // MPICH gives an error found by MPI_Test to MPI_COMM_WORLD's handler, where a blocking receive
-// would have used its communicator's. Ferry polls such a receive, so it mutes the former.
+// would have used its communicator's. Ferry polls such a receive, so it mutes the former,
+// unless another of the user's threads could notice.
 class WorldMuted {
  public:
   WorldMuted() {
@@ -95,6 +96,10 @@ void Receive::unwatch() {
   if (buffer_.touches_gpu()) engine().count_gpu_receives(-1);
 }
 
+bool Receive::expects_ticket() const {
+  return buffer_.bytes() > settings().eager_limit && buffer_.touches_gpu();
+}
+
 void Receive::cancel() {
   if (stage_ == Stage::posted) pass_on(PMPI_Cancel(&native_));
 }
@@ -111,7 +116,7 @@ bool Receive::look_for_ticket() noexcept {
 
 bool Receive::test_native() {
   std::optional<WorldMuted> muted;
-  if (WorldMuted::needed && blocking_ && comm_ != MPI_COMM_WORLD) muted.emplace();
+  if (WorldMuted::needed && blocking_ && comm_ != MPI_COMM_WORLD && !engine().user_threads()) muted.emplace();
   int done = 0;
   const int code = PMPI_Test(&native_, &done, &status_);
   if (code == MPI_SUCCESS && done == 0) return false;
@@ -145,8 +150,13 @@ void Receive::land() {
 }
 
 State Receive::unload() {
-  if (!gate_.open()) return State::with_ferry;
-  layout::copy({landing_.payload(taken_)}, {buffer_}, taken_, upload_);
+  const layout::Buffer payload = landing_.payload(taken_);
+  // Queueing behind the default stream is quicker than asking it, if the caller waits anyway.
+  if (!blocking_ || gate_asked_ ||
+      !layout::copy_behind_default_stream({payload}, {buffer_}, taken_, upload_)) {
+    if (!gate_.open()) return State::with_ferry;
+    layout::copy({payload}, {buffer_}, taken_, upload_);
+  }
   if (!buffer_.touches_gpu()) return State::complete;
   if (blocking_) gpu::submit_lanes();
   stage_ = Stage::uploading;
@@ -162,7 +172,7 @@ State Receive::unload() {
 State Receive::step() {
   if (stage_ == Stage::posted && !test_native()) {
     // The wait for the message hides the question to the default stream.
-    if (!std::exchange(gate_asked_, true)) gate_.look_ahead();
+    if ((!blocking_ || expects_ticket()) && !std::exchange(gate_asked_, true)) gate_.look_ahead();
     return State::with_mpi;
   }
   switch (stage_) {
@@ -187,6 +197,7 @@ std::unique_ptr<Receive> start_receive(const datatype::Data& data, const Envelop
   auto receive = prepare_receive(data, from, false);
   receive->start(from);
   if (receive->refused()) std::rethrow_exception(receive->failure());
+  if (receive->expects_ticket()) engine().note_start(data.bytes());
   return receive;
 }
 

@@ -17,8 +17,10 @@ class Receive final : public Operation, public Watched {
   void start(Arrival arrival) noexcept;
   // Whether the host MPI would not post it.
   bool refused() const { return refused_; }
+  bool expects_ticket() const;
 
   void cancel() override;
+  bool is_receive() const override { return true; }
   bool look_for_ticket() noexcept override;
 
  private:

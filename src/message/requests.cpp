@@ -14,7 +14,7 @@ Request& Requests::create(MPI_Comm comm) {
   Hold hold(Communicator::of(comm));
   if (spare_.empty()) {
     MPI_Request handle = MPI_REQUEST_NULL;
-    check_mpi(PMPI_Recv_init(nullptr, 0, MPI_BYTE, job_.rank(), job_.largest_tag(), job_.control(), &handle));
+    check_mpi(PMPI_Recv_init(nullptr, 0, MPI_BYTE, job_.rank(), 0, job_.control(), &handle));
     spare_.push_back(&by_handle_[handle]);
     spare_.back()->handle = handle;
   }
@@ -38,6 +38,11 @@ void Requests::release(Request& request) {
   spare_.push_back(&request);
 }
 
+void Requests::detach(Request& request) {
+  detached_.push_back(&request);
+  if (request.operation->is_receive()) ++detached_receives_;
+}
+
 void Requests::poll_detached() {
   constexpr std::size_t most_per_round = 16;
   for (std::size_t left = most_per_round; left > 0 && !detached_.empty(); --left) {
@@ -50,6 +55,7 @@ void Requests::poll_detached() {
     }
     // Nobody is left to return the error to; explaining it puts it on standard error.
     if (request.operation->failure()) explain("a freed request", request.operation->failure());
+    if (request.operation->is_receive()) --detached_receives_;
     release(request);
   }
 }
@@ -65,9 +71,10 @@ void Requests::forget_communicator(MPI_Comm comm) {
   }
 }
 
-bool Requests::detached_moving() {
-  return std::ranges::any_of(
-      detached_, [](Request* request) { return request->operation->poll() == State::with_ferry; });
+bool Requests::detached_receive_moving() {
+  return std::ranges::any_of(detached_, [](const Request* request) {
+    return request->operation->is_receive() && request->operation->poll() == State::with_ferry;
+  });
 }
 
 }  // namespace ferry::message

@@ -1,4 +1,5 @@
 #pragma once
+#include <atomic>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -35,20 +36,23 @@ class Requests {
   void release(Request& request);
 
   // For a request that the user frees while it is active.
-  void detach(Request& request) { detached_.push_back(&request); }
+  void detach(Request& request);
   void poll_detached();
   bool has_detached() const { return !detached_.empty(); }
   bool has_detached_on(MPI_Comm comm) const;
   // For a communicator that is disconnected under inactive requests, which can then only be freed.
   void forget_communicator(MPI_Comm comm);
-  // Whether a detached request is past matching, and not yet complete.
-  bool detached_moving();
+  // Needs no lock.
+  bool has_detached_receives() const { return detached_receives_.load(std::memory_order_relaxed) > 0; }
+  // Whether a detached receive has its message, and has not yet delivered it.
+  bool detached_receive_moving();
 
  private:
   const route::Job& job_;
   std::unordered_map<MPI_Request, Request> by_handle_;
   std::vector<Request*> spare_;
   std::deque<Request*> detached_;
+  std::atomic<int> detached_receives_{0};
 };
 
 }  // namespace ferry::message

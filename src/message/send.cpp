@@ -126,7 +126,7 @@ class TicketSend final : public QueuedSend {
 
 // Why a send goes without a ticket, or null if it takes one.
 const char* reason_for_no_ticket(Mode mode, const layout::Buffer& buffer, bool is_neighbour) {
-  if (is_neighbour && looks_like_ticket(mode, buffer.bytes())) return nullptr;
+  if (is_neighbour && engine().has_helper() && looks_like_ticket(mode, buffer.bytes())) return nullptr;
   if (buffer.touches_gpu() && buffer.bytes() <= settings().eager_limit)
     return "no larger than FERRY_EAGER_LIMIT";
   if (mode == Mode::buffered) return "a buffered send cannot wait for its receiver";
@@ -158,6 +158,11 @@ void clear_the_way(Engine::Lock& lock, const Envelope& to) {
 std::unique_ptr<Operation> start_send(Engine::Lock& lock, Mode mode, const Data& data, const Envelope& to,
                                       bool blocking) {
   if (is_plain_send(mode, data, to)) return start_native(lock, mode, data, to);
+  return start_own_send(lock, mode, data, to, blocking);
+}
+
+std::unique_ptr<Operation> start_own_send(Engine::Lock& lock, Mode mode, const Data& data, const Envelope& to,
+                                          bool blocking) {
   Engine& e = engine();
   check_envelope(e.job(), to, false);
   layout::Buffer buffer = data.locate();
@@ -186,6 +191,7 @@ std::unique_ptr<Operation> start_send(Engine::Lock& lock, Mode mode, const Data&
     e.outbox().advance();
     gpu::submit_lanes();
   }
+  if (no_ticket == nullptr) e.note_start(bytes);
   // MPI_Buffer_detach must find a buffered send, and without a helper nobody would post one later.
   if (mode == Mode::buffered || !e.has_helper()) clear_the_way(lock, to);
   return send;

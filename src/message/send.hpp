@@ -20,5 +20,8 @@ void clear_the_way(Engine::Lock& lock, const Envelope& to);
 // Starts any send. `blocking` says that the caller will wait for it at once.
 std::unique_ptr<Operation> start_send(Engine::Lock& lock, Mode mode, const datatype::Data& data,
                                       const Envelope& to, bool blocking);
+// The same for a send that is known not to be plain.
+std::unique_ptr<Operation> start_own_send(Engine::Lock& lock, Mode mode, const datatype::Data& data,
+                                          const Envelope& to, bool blocking);
 
 }  // namespace ferry::message

@@ -76,7 +76,7 @@ class Masked {
   std::size_t first_incomplete_ = 0;
 };
 
-// The statuses of a call that completes several requests. MPI_ERROR is set in all or in none.
+// The statuses of a call that completes several requests. If one fails, MPI_ERROR is set in all.
 class Results {
  public:
   Results(MPI_Status* statuses, int native_code) : statuses_(statuses), code_(native_code) {}
@@ -85,7 +85,8 @@ class Results {
     return statuses_ == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses_[index];
   }
   void add(int index, int code) {
-    if (code != MPI_SUCCESS || code_ != MPI_SUCCESS) codes_.emplace_back(index, code);
+    if (statuses_ != MPI_STATUSES_IGNORE) statuses_[index].MPI_ERROR = code;
+    if (code != MPI_SUCCESS) codes_.emplace_back(index, code);
   }
   int finish(int count) const {
     if (codes_.empty()) return code_;

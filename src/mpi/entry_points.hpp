@@ -1,10 +1,11 @@
-// What the generated entry points call. No exception passes through them.
+// What the generated entry points call. None of Ferry's exceptions passes through them.
 #pragma once
 #include <algorithm>
 #include <functional>
 #include <initializer_list>
 
 #include "collective/collective.hpp"
+#include "message/error_handlers.hpp"
 #include "message/errors.hpp"
 #include "message/pack.hpp"
 #include "message/point_to_point.hpp"
@@ -37,14 +38,27 @@ inline int raise_on(const char* call, Window window) noexcept {
   return code;
 }
 
+template <class Owner, class Work>
+int guarded(const char* call, Owner owner, const Work& work) noexcept {
+  try {
+    const int code = work();
+    if (message::engine().has_freed_receives()) message::engine().settle_freed_receives();
+    return code;
+  } catch (...) {
+    return raise_on(call, owner);
+  }
+}
+
 template <class Owner, class Native, class Work>
 int enter(const char* call, Owner owner, std::initializer_list<const void*> buffers, const Native& native,
-          const Work& work) noexcept {
+          const Work& work) {
+  if (message::running_engine.load(std::memory_order_acquire) != nullptr) {
+    message::HandlersDeferred handlers;
+    return handlers.finish(call, guarded(call, owner, work));
+  }
   try {
-    if (message::running_engine.load(std::memory_order_acquire) != nullptr) return work();
-    if (std::ranges::any_of(buffers, [](const void* buffer) {
-          return gpu::kind_of(address_of(buffer)) == gpu::Kind::device;
-        })) {
+    for (const void* buffer : buffers) {
+      if (gpu::kind_of(address_of(buffer)) != gpu::Kind::device) continue;
       throw Error(Fault::buffer, "GPU buffers work only between MPI_Init and MPI_Finalize");
     }
   } catch (...) {
@@ -55,7 +69,7 @@ int enter(const char* call, Owner owner, std::initializer_list<const void*> buff
 
 template <class Owner, class Native>
 int host_only(const char* call, Owner owner, std::initializer_list<datatype::Data> buffers,
-              const Native& native) noexcept {
+              const Native& native) {
   try {
     if (std::ranges::any_of(buffers, &datatype::Data::touches_gpu)) {
       throw Error(Fault::buffer, "Ferry does not support GPU buffers in this call; pass host memory");
@@ -70,13 +84,6 @@ int host_only(const char* call, Owner owner, std::initializer_list<datatype::Dat
 template <class Callable>
 auto by_reference(const Callable& callable) {
   return std::cref(callable);
-}
-
-// Keeps a call away from the moments in which a poll has muted MPI_COMM_WORLD's error handler.
-template <class Native>
-int between_polls(const Native& native) {
-  const message::Engine::Lock lock(message::engine());
-  return native();
 }
 
 }  // namespace ferry::mpi

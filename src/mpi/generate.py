@@ -80,7 +80,13 @@ class Header:
 
 
 def side(prefix: str, parameters: list[str]) -> str:
-    fields = {"buf": "pointer", "count": "counts", "displs": "displacements", "type": "type", "types": "types"}
+    fields = {
+        "buf": "pointer",
+        "count": "counts",
+        "displs": "displacements",
+        "type": "type",
+        "types": "types",
+    }
     values = []
     for role, field in fields.items():
         for name in set(parameters) & {role, prefix + role}:
@@ -108,13 +114,14 @@ def collective(function: Function, kind: str, verb: str) -> str:
 def refused(name: str, types: list[str]) -> str:
     """A buffer's count and type, if it has them, are the two parameters after it."""
     function = Function(name, types, [f"p{i}" for i in range(len(types))])
-    buffers = [
-        f"{{p{i}, p{i + 1}, p{i + 2}}}" if types[i + 2 : i + 3] == ["MPI_Datatype"] and "*" not in types[i + 1]
-        else f"{{p{i}, 1}}"
-        for i, kind in enumerate(types)
-        if kind.endswith("void*")
-    ]  # fmt: skip
-    return function.define(f"host_only(call, {function.error_handler_owner()}, {{{', '.join(buffers)}}}, native)")
+    buffers = []
+    for i, kind in enumerate(types):
+        if kind.endswith("void*"):
+            typed = types[i + 2 : i + 3] == ["MPI_Datatype"] and "*" not in types[i + 1]
+            buffers.append(f"{{p{i}, p{i + 1}, p{i + 2}}}" if typed else f"{{p{i}, 1}}")
+    return function.define(
+        f"host_only(call, {function.error_handler_owner()}, {{{', '.join(buffers)}}}, native)"
+    )
 
 
 def definitions(section: str, line: str, header: Header) -> Iterator[str]:

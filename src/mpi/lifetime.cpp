@@ -38,12 +38,13 @@ message::Helper* make_helper(int level) {
 // Runs as the last clean-up of MPI_COMM_SELF, after those of libraries that still communicate.
 int shut_down(MPI_Comm, int, void*, void*) {
   try {
-    if (process.helper != nullptr) process.helper->stop();
-    MPI_Request barrier = MPI_REQUEST_NULL;
-    check_mpi(PMPI_Ibarrier(process.job->control(), &barrier));
     if (process.engine != nullptr) {
-      process.engine->close(barrier);
-    } else {
+      process.engine->stop_helper();
+      process.engine->close();
+    }
+    for (int left = Engine::closing_barriers; process.engine == nullptr && left > 0; --left) {
+      MPI_Request barrier = MPI_REQUEST_NULL;
+      check_mpi(PMPI_Ibarrier(process.job->control(), &barrier));
       check_mpi(PMPI_Wait(&barrier, MPI_STATUS_IGNORE));
     }
     running_engine = nullptr;
@@ -146,7 +147,7 @@ FERRY_EXPORT int MPI_Init_thread(int* argc, char*** argv, int required, int* pro
 
 // No other thread may be inside MPI when it begins to finalize.
 FERRY_EXPORT int MPI_Finalize() {
-  if (ferry::mpi::process.helper != nullptr) ferry::mpi::process.helper->stop();
+  if (ferry::mpi::running_engine != nullptr) ferry::mpi::engine().stop_helper();
   return PMPI_Finalize();
 }
 }

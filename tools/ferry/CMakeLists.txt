@@ -1,4 +1,4 @@
-add_executable(ferry detection.cpp main.cpp process.cpp run.cpp)
-target_link_libraries(ferry PRIVATE ferry_support CLI11::CLI11)
+add_executable(ferry detection.cpp main.cpp run.cpp)
+target_link_libraries(ferry PRIVATE ferry_gpu CLI11::CLI11)
 target_compile_definitions(ferry PRIVATE FERRY_MPICH_LIBRARY="${FERRY_mpich_LIBRARY}")
 set_target_properties(ferry PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "process.hpp"
+#include "support/process.hpp"
 
 namespace ferry::command {
 namespace {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "gpu/platform.hpp"
 #include "run.hpp"
 #include "support/log.hpp"
 
@@ -19,6 +20,10 @@ int own_words(int count, char** words) {
 }
 
 int command(int count, char** words) {
+  if (count == 2 && words[1] == std::string_view(ferry::gpu::probe_option)) {
+    std::cout << (ferry::gpu::initialize_and_find_gpu() ? "yes" : "no");
+    return 0;
+  }
   CLI::App app("Makes any MPI GPU-aware.", "ferry");
   app.require_subcommand(1);
   ferry::command::RunOptions options;

@@ -8,8 +8,8 @@
 #include <system_error>
 
 #include "detection.hpp"
-#include "process.hpp"
 #include "support/log.hpp"
+#include "support/process.hpp"
 
 namespace ferry::command {
 namespace {

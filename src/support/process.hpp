@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace ferry::command {
+namespace ferry {
 
 // Empty if it is unset.
 std::string environment_variable(const std::string& name);
@@ -18,4 +18,4 @@ std::string output_of(const std::vector<std::string>& command);
 // Returns only on failure, with errno set.
 void become(const std::vector<std::string>& command);
 
-}  // namespace ferry::command
+}  // namespace ferry

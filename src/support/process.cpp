@@ -1,4 +1,4 @@
-#include "process.hpp"
+#include "support/process.hpp"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -9,7 +9,7 @@
 #include <cstdlib>
 #include <sstream>
 
-namespace ferry::command {
+namespace ferry {
 namespace {
 
 std::vector<char*> argument_vector(const std::vector<std::string>& command) {
@@ -69,4 +69,4 @@ void become(const std::vector<std::string>& command) {
   execvp(command[0].c_str(), argument_vector(command).data());
 }
 
-}  // namespace ferry::command
+}  // namespace ferry
