@@ -5,6 +5,17 @@ function(ferry_layer target folder)
   target_link_libraries(${target} PUBLIC ${ARGN})
 endfunction()
 
+# A small message crosses every layer, so they are optimised together.
+if(NOT FERRY_SANITIZE)
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+endif()
+
+# GCC would clear and copy their small structures with string instructions, which are slow to start.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-mstringop-strategy=libcall)
+endif()
+
 ferry_layer(ferry_support support fmt::fmt-header-only)
 target_include_directories(ferry_support PUBLIC .)
 

@@ -1,33 +1,70 @@
 #include "gpu/board.hpp"
 
+#include <algorithm>
 #include <atomic>
+#include <span>
 
 namespace ferry::gpu {
 namespace {
 
-const Mapping* board = nullptr;
-std::size_t own_place = 0;
+struct Posting {
+  std::atomic<std::uint64_t> gpu;
+  std::atomic<std::int64_t> turns_until;  // on the steady clock, which a node's processes share
+};
+static_assert(sizeof(Posting) == board_bytes_per_rank);
 
-std::atomic_ref<std::uint64_t> place(std::size_t rank) {
-  return std::atomic_ref(reinterpret_cast<std::uint64_t*>(pointer_to(board->start()))[rank]);
+std::span<Posting> postings;
+Posting* own_posting = nullptr;
+
+std::int64_t nanoseconds_now() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 }  // namespace
 
-void join_board(Mapping mapping, std::size_t local_rank) {
-  board = new Mapping(std::move(mapping));
-  own_place = local_rank;
+void join_board(Mapping board, std::size_t local_rank) {
+  static const auto* const kept = new Mapping(std::move(board));
+  postings = {reinterpret_cast<Posting*>(pointer_to(kept->start())), kept->bytes() / sizeof(Posting)};
+  if (local_rank < postings.size()) own_posting = &postings[local_rank];
 }
 
 void post_on_board(std::uint64_t gpu) {
-  if (board != nullptr) place(own_place).store(gpu, std::memory_order_relaxed);
+  if (own_posting != nullptr) own_posting->gpu = gpu;
 }
 
 bool shared_with_other_ranks(std::uint64_t gpu) {
-  for (std::size_t rank = 0; board != nullptr && rank < board->bytes() / board_bytes_per_rank; ++rank) {
-    if (rank != own_place && place(rank).load(std::memory_order_relaxed) == gpu) return true;
+  return std::ranges::any_of(
+      postings, [&](const Posting& posting) { return &posting != own_posting && posting.gpu == gpu; });
+}
+
+// One wait proves little: any change of route can cause it. Several close together start a spell of
+// taking turns, after which copies are tried again. Spells double while the waits go on, until
+// trying costs about 1% of the time.
+void report_wait_for_turn(std::chrono::nanoseconds wait) {
+  constexpr int waits_to_convince = 4;
+  constexpr std::int64_t close_together = 100, first_spell = 16, last_spell = 512;  // in waits
+  constexpr std::chrono::nanoseconds longest_spell = std::chrono::seconds(1);
+  static int waits = 0;
+  static std::int64_t spell = first_spell;
+  static std::int64_t last_wait = 0;
+  const std::int64_t now = nanoseconds_now();
+  if (own_posting == nullptr || now < own_posting->turns_until) return;
+  if (now - std::max<std::int64_t>(last_wait, own_posting->turns_until) > close_together * wait.count()) {
+    waits = 0;
+    spell = first_spell;
   }
-  return false;
+  last_wait = now;
+  if (++waits < waits_to_convince) return;
+  own_posting->turns_until = now + std::min(wait * spell, longest_spell).count();
+  waits = 0;
+  spell = std::min(2 * spell, last_spell);
+}
+
+bool ranks_take_turns(std::uint64_t gpu) {
+  const std::int64_t now = nanoseconds_now();
+  return own_posting == nullptr || std::ranges::any_of(postings, [&](const Posting& posting) {
+           return posting.gpu == gpu && posting.turns_until > now;
+         });
 }
 
 }  // namespace ferry::gpu

@@ -7,6 +7,9 @@
 #include "support/log.hpp"
 
 namespace ferry::gpu {
+
+constinit Driver driver_calls;
+
 namespace {
 
 template <class Call>
@@ -18,7 +21,7 @@ void bind(void* library, const char* name, Call& call, const char*& missing) {
 const Driver* open_driver() {
   void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return nullptr;
-  static Driver calls;
+  Driver& calls = driver_calls;
   const char* missing = nullptr;
 #define FERRY_QUOTE(name) #name
 #define FERRY_BIND(name) bind(library, FERRY_QUOTE(name), calls.name, missing);

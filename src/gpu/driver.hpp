@@ -50,10 +50,12 @@ struct Driver {
 #undef FERRY_DECLARE
 };
 
+extern Driver driver_calls;
+
 // Null if no usable driver is installed. Loading it does not initialise it.
 const Driver* load_driver();
 // For code that has seen GPU memory, and so knows that there is a driver.
-inline const Driver& driver() { return *load_driver(); }
+inline const Driver& driver() { return driver_calls; }
 
 std::string describe(CUresult result, const char* what);
 // Throws a device error that begins with `what`.

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include "gpu/memory.hpp"
@@ -79,7 +80,9 @@ class Imports {
     int peer;
     std::uint64_t id;
     Context* context;
-    auto operator<=>(const Key&) const = default;
+    bool operator<(const Key& other) const {
+      return std::tie(peer, id, context) < std::tie(other.peer, other.id, other.context);
+    }
   };
   struct Entry {
     Handle import;

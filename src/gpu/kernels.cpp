@@ -8,6 +8,7 @@
 
 asm(".pushsection .rodata\n"
     ".balign 16\n"
+    ".globl ferry_fatbin\n"
     ".hidden ferry_fatbin\n"
     "ferry_fatbin:\n"
     ".incbin \"" FERRY_FATBIN
@@ -19,7 +20,7 @@ namespace ferry::gpu {
 namespace {
 
 std::size_t blocks_for(const CopyJob& job) {
-  return divide_up(job.bytes / job.width, std::size_t{block_threads} * units_per_thread);
+  return divide_up(job.bytes / job.width, std::size_t{block_threads} * job.units_per_thread);
 }
 
 }  // namespace

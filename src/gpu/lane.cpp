@@ -11,7 +11,6 @@ namespace {
 
 // A batch that crosses PCIe is cut here, so that the next stage can begin on its first part.
 constexpr std::size_t pcie_batch_bytes = 256 * KiB;
-constexpr std::size_t device_batch_bytes = 32 * MiB;
 // The flag never tells of a failure, so the driver is asked now and then.
 constexpr unsigned polls_per_question = 4096;
 
@@ -57,7 +56,7 @@ Lane::Batch Lane::joined(std::size_t bytes) {
   if (std::ranges::find(open_lanes(), this) == open_lanes().end()) open_lanes().push_back(this);
   const Batch batch = submitted_ + 1;
   open_bytes_ += bytes;
-  if (open_bytes_ >= (traffic_ == Traffic::on_device ? device_batch_bytes : pcie_batch_bytes)) submit();
+  if (traffic_ != Traffic::on_device && open_bytes_ >= pcie_batch_bytes) submit();
   return batch;
 }
 
@@ -76,6 +75,8 @@ void Lane::submit() noexcept {
   } catch (...) {
     failures_[submitted_] = std::current_exception();
   }
+  if (traffic_ == Traffic::on_device && finished_ + 1 == submitted_)
+    turn_timer_.start(submitted_, open_bytes_);
   copies_.clear();
   jobs_.clear();
   open_bytes_ = 0;
@@ -91,6 +92,7 @@ bool Lane::finished(Batch batch) noexcept {
       (flag_on_device_ == 0 || ++polls_ % polls_per_question == 0 || failures_.contains(batch))) {
     ask_driver();
   }
+  turn_timer_.observed(finished_);
   return batch <= finished_;
 }
 

@@ -6,6 +6,7 @@
 
 #include "gpu/kernels/copy_job.hpp"
 #include "gpu/rows.hpp"
+#include "gpu/turn_timer.hpp"
 #include "support/mapping.hpp"
 #include "support/small_list.hpp"
 
@@ -58,6 +59,7 @@ class Lane {
   Mapping flag_;
   Address flag_on_device_ = 0;  // 0 if that does not work
   unsigned polls_ = 0;
+  TurnTimer turn_timer_;
 };
 
 // Submits the open batch of every lane.

@@ -1,6 +1,8 @@
 #include "gpu/memory.hpp"
 
+#include <algorithm>
 #include <array>
+#include <chrono>
 
 #include "gpu/driver.hpp"
 
@@ -27,7 +29,29 @@ Kind kind_from(unsigned type, unsigned managed) {
   return type == CU_MEMORYTYPE_HOST && managed == 0 ? Kind::pinned : Kind::device;
 }
 
+// A page that held a host buffer a moment ago. To become GPU memory it would have to be unmapped,
+// and then mapped by the driver, which takes many times this lifetime.
+struct RecentPage {
+  static constexpr std::chrono::microseconds lifetime{8};
+  Address page = 0;
+  std::chrono::steady_clock::time_point asked;
+  Kind kind = Kind::pageable;
+};
+[[gnu::tls_model("initial-exec")]] thread_local constinit std::array<RecentPage, 2> recent_pages{};
+
 }  // namespace
+
+Kind kind_of_buffer(Address address) {
+  const Address page = address / (4 * KiB);
+  const auto now = std::chrono::steady_clock::now();
+  for (const RecentPage& recent : recent_pages) {
+    if (recent.page == page && now - recent.asked < RecentPage::lifetime) return recent.kind;
+  }
+  const Kind kind = kind_of(address);
+  if (kind != Kind::device)
+    *std::ranges::min_element(recent_pages, {}, &RecentPage::asked) = {page, now, kind};
+  return kind;
+}
 
 Kind kind_of(Address address) {
   unsigned type = 0;

@@ -31,8 +31,10 @@ struct Memory {
   bool covers(Address from, Address to) const { return from >= start && from <= to && to <= start + bytes; }
 };
 
-// These two are safe in any thread, and create nothing.
+// These are safe in any thread, and create nothing.
 Kind kind_of(Address address);
+// For an address that is known to be in use. A burst of calls on one host page asks the driver once.
+Kind kind_of_buffer(Address address);
 Memory locate(Address address);
 
 }  // namespace ferry::gpu

@@ -17,6 +17,7 @@ constexpr double microseconds_per_row = 0.003;
 // What a kernel costs: little on a GPU of the rank's own, a turn where ranks share one.
 constexpr double kernel_microseconds = 6;
 constexpr double shared_kernel_microseconds = 100;
+constexpr std::size_t threads_to_fill_a_gpu = 256 * KiB;
 constexpr std::size_t bounce_bytes = 4 * MiB;
 
 // One end of a copy that stays within one run.
@@ -108,8 +109,9 @@ class GpuCopy {
         bytes_ | from->origin | from->start | to->origin | to->start | sizeof(std::uint64_t) * 2;
     for (const Side* side : {&from_, &to_})
       bits |= side->layout.contiguous() ? 0 : side->layout.alignment_bits();
-    completion_.add(lane_,
-                    lane_.add(gpu::CopyJob{*from, *to, bytes_, static_cast<std::uint32_t>(bits & -bits)}));
+    const auto width = static_cast<std::uint32_t>(bits & -bits);
+    const unsigned per_thread = bytes_ / width <= threads_to_fill_a_gpu ? 1 : gpu::most_units_per_thread;
+    completion_.add(lane_, lane_.add(gpu::CopyJob{*from, *to, bytes_, width, per_thread}));
     return true;
   }
 

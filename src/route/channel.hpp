@@ -41,7 +41,8 @@ class Channel {
  public:
   using Listener = std::function<void(int peer, const Note&, Reader& body)>;
   static constexpr int note_tag = 0;
-  static constexpr int payload_tag = 1;
+  static constexpr int stand_in_tag = 1;
+  static constexpr int first_payload_tag = 2;
 
   explicit Channel(MPI_Comm control);
   void close();

@@ -32,7 +32,7 @@ const char* memory_name(const End& end) {
 }  // namespace
 
 Exchange::Handle Exchange::enroll(bool sending, int peer, layout::Buffer buffer, gpu::Gate gate) {
-  auto transfer = std::make_shared<Transfer>();
+  auto transfer = std::allocate_shared<Transfer>(RecyclingAllocator<Transfer>());
   transfer->sending = sending;
   transfer->id = ++last_id_;
   transfer->peer = peer;

@@ -46,7 +46,9 @@ class Exchange {
 
   Links links_;
   std::uint64_t last_id_ = 0;
-  std::unordered_map<std::uint64_t, Handle> transfers_;
+  std::unordered_map<std::uint64_t, Handle, std::hash<std::uint64_t>, std::equal_to<>,
+                     RecyclingAllocator<std::pair<const std::uint64_t, Handle>>>
+      transfers_;
   // Transfers that wait for a note are in neither queue, so thousands of them cost nothing.
   std::deque<Handle> runnable_;
   std::deque<Handle> short_of_room_;

@@ -19,6 +19,18 @@ Secret make_secret() {
   return {any(source) | high_bits, any(source) | high_bits};
 }
 
+// Unlike MPI_Comm_dup, this leaves Open MPI no non-blocking collective machinery to poll for the
+// rest of the run, which would slow every small message.
+MPI_Comm copy_of_world() {
+  MPI_Group everyone = MPI_GROUP_NULL;
+  MPI_Comm copy = MPI_COMM_NULL;
+  check_mpi(PMPI_Comm_group(MPI_COMM_WORLD, &everyone));
+  check_mpi(PMPI_Comm_create_group(MPI_COMM_WORLD, everyone, 0, &copy));
+  PMPI_Group_free(&everyone);
+  PMPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
+  return copy;
+}
+
 // The board only tunes copies, so a rank that cannot have it goes without.
 void share_board(MPI_Comm machine) {
   int rank = 0;
@@ -44,9 +56,7 @@ void share_board(MPI_Comm machine) {
 
 }  // namespace
 
-Job::Job(bool takes_tickets) : takes_tickets_(takes_tickets) {
-  check_mpi(PMPI_Comm_dup(MPI_COMM_WORLD, &control_));
-  PMPI_Comm_set_errhandler(control_, MPI_ERRORS_RETURN);
+Job::Job(bool takes_tickets) : takes_tickets_(takes_tickets), control_(copy_of_world()) {
   PMPI_Comm_rank(control_, &rank_);
   int* largest_tag = nullptr;
   int found = 0;
@@ -59,7 +69,9 @@ Job::Job(bool takes_tickets) : takes_tickets_(takes_tickets) {
 
 void Job::meet_neighbours() {
   MPI_Comm machine = MPI_COMM_NULL;
-  check_mpi(PMPI_Comm_split_type(control_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine));
+  MPI_Comm everyone = copy_of_world();
+  check_mpi(PMPI_Comm_split_type(everyone, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine));
+  PMPI_Comm_free(&everyone);
   int size = 0;
   int place = 0;
   PMPI_Comm_size(machine, &size);

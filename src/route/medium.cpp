@@ -84,7 +84,8 @@ class DeviceMemory final : public Medium {
   }
 };
 
-// Chunks are sent in the order of their notes and received in that order, so one tag serves all.
+// Chunks are sent and received in the order of their notes, so transfers could share a tag. They
+// do not, so that what a failed one leaves unreceived is not taken for another's.
 class HostMpi final : public Medium {
  public:
   std::size_t chunk_bytes(const Transfer& transfer) const override {
@@ -100,17 +101,22 @@ class HostMpi final : public Medium {
 
   void announce(Links& links, Transfer& transfer, Chunk& chunk) const override {
     check_mpi(PMPI_Isend(address(transfer, chunk), narrow<int>(chunk.bytes), MPI_BYTE, transfer.peer,
-                         Channel::payload_tag, links.job.control(), &chunk.carrying));
+                         tag(links, transfer), links.job.control(), &chunk.carrying));
     send_chunk(links, transfer, chunk);
   }
 
   void open(Links& links, Transfer& transfer, Chunk& chunk, Reader&) const override {
     reserve(transfer, chunk, false);
     check_mpi(PMPI_Irecv(address(transfer, chunk), narrow<int>(chunk.bytes), MPI_BYTE, transfer.peer,
-                         Channel::payload_tag, links.job.control(), &chunk.carrying));
+                         tag(links, transfer), links.job.control(), &chunk.carrying));
   }
 
  private:
+  static int tag(const Links& links, const Transfer& transfer) {
+    const auto tags = narrow<std::uint64_t>(links.job.largest_tag() - Channel::first_payload_tag);
+    return Channel::first_payload_tag +
+           narrow<int>((transfer.sending ? transfer.id : transfer.peer_id) % tags);
+  }
   static void* address(const Transfer& transfer, const Chunk& chunk) {
     return pointer_to(chunk.place.bytes() != 0 ? chunk.space.start()
                                                : transfer.buffer.contiguous_on_host() + chunk.position);

@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "gpu/board.hpp"
 #include "support/settings.hpp"
 
 namespace ferry::route {
@@ -48,9 +49,10 @@ Verdict by_ipc(const Situation& s) {
   if (s.ipc_failed || s.peer.ipc_refused) return refuse("the driver refused it");
   const bool same_gpu = source.on_gpu != 0 && s.target.on_gpu != 0 && source.gpu == s.target.gpu;
   if (source.scattered == 0 && s.target.scattered == 0) {
-    if (same_gpu && s.bytes < settings().ipc_threshold_same_gpu)
-      return refuse("below FERRY_IPC_THRESHOLD_SAME_GPU");
-    if (!same_gpu && s.bytes < settings().ipc_threshold) return refuse("below FERRY_IPC_THRESHOLD");
+    if (s.bytes < settings().ipc_threshold) return refuse("below FERRY_IPC_THRESHOLD");
+    if (same_gpu && s.bytes < settings().ipc_threshold_same_gpu && gpu::ranks_take_turns(source.gpu)) {
+      return refuse("the ranks take turns on one GPU, and this is below FERRY_IPC_THRESHOLD_SAME_GPU");
+    }
   }
   return ipc_method(s, same_gpu);
 }

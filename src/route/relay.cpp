@@ -13,6 +13,8 @@ constexpr std::size_t most_chunks = 6;
 // Enough to keep the link busy. Queueing more would only delay announcing what is ready.
 constexpr std::size_t most_bytes_being_staged = MiB;
 
+auto* const abandoned = new std::list<Chunk>;
+
 class Relay : public Leg {
  public:
   Relay(Links& links, Transfer& transfer)
@@ -20,7 +22,6 @@ class Relay : public Leg {
 
   // A transfer cut short leaves the host MPI with chunks that it may still read or write.
   ~Relay() override {
-    static auto* const abandoned = new std::list<Chunk>;
     if (std::ranges::any_of(chunks_, [](const Chunk& chunk) { return chunk.carrying != MPI_REQUEST_NULL; })) {
       abandoned->splice(abandoned->end(), chunks_);
     }
@@ -58,7 +59,8 @@ class Sender final : public Relay {
   Next step() override {
     if (!transfer_.gate_open()) return Next::poll;
     for (; released_ > 0 && chunks_.front().carried(); --released_, --announced_) chunks_.pop_front();
-    announce_filled();
+    // The note leaves at the end of the round, and should not wait for the next copy to be queued.
+    if (announce_filled() && position_ < transfer_.bytes) return Next::poll;
     const bool wants_more = position_ < transfer_.bytes && chunks_.size() < most_chunks;
     if (wants_more && fill_next()) return Next::poll;
     if (announced_ < chunks_.size()) return Next::poll;
@@ -84,13 +86,15 @@ class Sender final : public Relay {
     return true;
   }
 
-  void announce_filled() {
+  bool announce_filled() {
+    const std::size_t before = announced_;
     auto chunk = std::next(chunks_.begin(), narrow<std::ptrdiff_t>(announced_));
     for (; chunk != chunks_.end() && transfer_.over(chunk->copy); ++chunk, ++announced_) {
       staging_ -= chunk->bytes;
       links_.bytes_being_staged -= chunk->bytes;
       medium_.announce(links_, transfer_, *chunk);
     }
+    return announced_ != before;
   }
 
   // Both count from the oldest chunk held.

@@ -5,6 +5,7 @@
 
 #include "gpu/lane.hpp"
 #include "route/plan.hpp"
+#include "support/recycling.hpp"
 
 namespace ferry::route {
 
@@ -17,7 +18,7 @@ struct Refusal {
 };
 
 // One end's part in one method. Neither call blocks.
-class Leg {
+class Leg : public Recycled {
  public:
   Leg() = default;
   Leg(const Leg&) = delete;

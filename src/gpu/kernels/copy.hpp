@@ -61,56 +61,63 @@ FERRY_DEVICE std::uint64_t offset_in_table(std::uint64_t blocks, std::uint64_t p
 
 // The addresses of a thread's units. They move through the levels together, which keeps the
 // branches out of the arithmetic.
+template <unsigned Units>
 FERRY_DEVICE void resolve(const Cursor& cursor, const std::uint64_t* units, std::uint64_t* addresses) {
-  std::uint64_t positions[units_per_thread];
+  std::uint64_t positions[Units];
   FERRY_UNROLL
-  for (unsigned i = 0; i < units_per_thread; ++i) {
+  for (unsigned i = 0; i < Units; ++i) {
     positions[i] = cursor.start + units[i];
     addresses[i] = cursor.origin;
   }
   for (unsigned depth = 0; depth < cursor.depth; ++depth) {
     const Level level = cursor.levels[depth];
     FERRY_UNROLL
-    for (unsigned i = 0; i < units_per_thread; ++i) {
+    for (unsigned i = 0; i < Units; ++i) {
       addresses[i] +=
           divide(positions[i], level.bytes, level.inverse) * static_cast<std::uint64_t>(level.stride);
     }
   }
   FERRY_UNROLL
-  for (unsigned i = 0; i < units_per_thread; ++i) {
+  for (unsigned i = 0; i < Units; ++i) {
     addresses[i] += cursor.table == 0 ? positions[i] : offset_in_table(cursor.table, positions[i]);
   }
 }
 
-template <class Unit>
+template <class Unit, unsigned Units>
 FERRY_DEVICE void copy_units(const CopyJob& job, std::uint64_t block) {
-  const std::uint64_t first = (block * units_per_thread * block_threads + this_thread().index) * sizeof(Unit);
+  const std::uint64_t first = (block * Units * block_threads + this_thread().index) * sizeof(Unit);
   if (first >= job.bytes) return;
-  std::uint64_t units[units_per_thread];
-  std::uint64_t addresses[units_per_thread];
-  Unit values[units_per_thread];
+  std::uint64_t units[Units];
+  std::uint64_t addresses[Units];
+  Unit values[Units];
   // A unit past the end repeats the thread's first one.
   FERRY_UNROLL
-  for (unsigned i = 0; i < units_per_thread; ++i) {
+  for (unsigned i = 0; i < Units; ++i) {
     const std::uint64_t position = first + std::uint64_t{i} * block_threads * sizeof(Unit);
     units[i] = position < job.bytes ? position : first;
   }
-  resolve(job.from, units, addresses);
+  resolve<Units>(job.from, units, addresses);
   FERRY_UNROLL
-  for (unsigned i = 0; i < units_per_thread; ++i) values[i] = at<Unit>(addresses[i]);
-  resolve(job.to, units, addresses);
+  for (unsigned i = 0; i < Units; ++i) values[i] = at<Unit>(addresses[i]);
+  resolve<Units>(job.to, units, addresses);
   FERRY_UNROLL
-  for (unsigned i = 0; i < units_per_thread; ++i) at<Unit>(addresses[i]) = values[i];
+  for (unsigned i = 0; i < Units; ++i) at<Unit>(addresses[i]) = values[i];
+}
+
+template <unsigned Units>
+FERRY_DEVICE void copy_by_width(const CopyJob& job, std::uint64_t block) {
+  switch (job.width) {
+    case 16: return copy_units<Unit16, Units>(job, block);
+    case 8: return copy_units<std::uint64_t, Units>(job, block);
+    case 4: return copy_units<std::uint32_t, Units>(job, block);
+    case 2: return copy_units<std::uint16_t, Units>(job, block);
+    default: return copy_units<std::uint8_t, Units>(job, block);
+  }
 }
 
 FERRY_DEVICE void copy_block(const CopyJob& job, std::uint64_t block) {
-  switch (job.width) {
-    case 16: return copy_units<Unit16>(job, block);
-    case 8: return copy_units<std::uint64_t>(job, block);
-    case 4: return copy_units<std::uint32_t>(job, block);
-    case 2: return copy_units<std::uint16_t>(job, block);
-    default: return copy_units<std::uint8_t>(job, block);
-  }
+  if (job.units_per_thread == 1) return copy_by_width<1>(job, block);
+  copy_by_width<most_units_per_thread>(job, block);
 }
 
 FERRY_KERNEL void ferry_copy_one(FERRY_ARGUMENT CopyJob job) { copy_block(job, this_thread().block); }

@@ -38,11 +38,11 @@ struct Cursor {
 struct CopyJob {
   Cursor from, to;
   std::uint64_t bytes;
-  std::uint32_t width;  // 1, 2, 4, 8 or 16: divides every address and length on both sides
+  std::uint32_t width;             // 1, 2, 4, 8 or 16: divides every address and length on both sides
+  std::uint32_t units_per_thread;  // 1, or `most_units_per_thread`
 };
 
-// Each thread moves this many units of `width` bytes.
-constexpr unsigned units_per_thread = 4;
+constexpr unsigned most_units_per_thread = 4;
 
 // As many as fit in a kernel's 4 KiB of arguments.
 constexpr unsigned max_jobs = 14;

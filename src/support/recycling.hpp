@@ -1,0 +1,66 @@
+// Memory for the objects that every message makes. malloc is slow once a burst of them overflows
+// its small per-thread cache. Not thread-safe: use it only under the engine's lock.
+#pragma once
+#include <array>
+#include <new>
+
+#include "support/numbers.hpp"
+
+namespace ferry {
+
+class Recycler {
+ public:
+  static void* take(std::size_t bytes) {
+    Bin* bin = bin_for(bytes);
+    if (bin == nullptr || bin->first == nullptr) return ::operator new(round_up(bytes, step));
+    --bin->count;
+    return std::exchange(bin->first, bin->first->next);
+  }
+
+  static void give_back(void* block, std::size_t bytes) noexcept {
+    Bin* bin = bin_for(bytes);
+    if (bin == nullptr || bin->count == most_kept) return ::operator delete(block);
+    ++bin->count;
+    bin->first = new (block) Spare{bin->first};
+  }
+
+ private:
+  struct Spare {
+    Spare* next;
+  };
+  struct Bin {
+    Spare* first;
+    std::size_t count;
+  };
+  static constexpr std::size_t step = 64;
+#ifdef __SANITIZE_ADDRESS__
+  static constexpr std::size_t most_kept = 0;  // reuse would hide a use after free
+#else
+  static constexpr std::size_t most_kept = 256;
+#endif
+
+  static Bin* bin_for(std::size_t bytes) {
+    static constinit std::array<Bin, 32> bins{};
+    return divide_up(bytes, step) < bins.size() ? &bins[divide_up(bytes, step)] : nullptr;
+  }
+};
+
+// A base class that makes `new` and `delete` recycle.
+struct Recycled {
+  static void* operator new(std::size_t bytes) { return Recycler::take(bytes); }
+  static void operator delete(void* block, std::size_t bytes) noexcept { Recycler::give_back(block, bytes); }
+};
+
+template <class T>
+struct RecyclingAllocator {
+  using value_type = T;
+  RecyclingAllocator() = default;
+  template <class Other>
+  RecyclingAllocator(const RecyclingAllocator<Other>&) {}  // NOLINT(google-explicit-constructor)
+
+  T* allocate(std::size_t count) { return static_cast<T*>(Recycler::take(count * sizeof(T[1]))); }
+  void deallocate(T* block, std::size_t count) { Recycler::give_back(block, count * sizeof(T[1])); }
+  bool operator==(const RecyclingAllocator&) const { return true; }
+};
+
+}  // namespace ferry
