@@ -31,3 +31,15 @@ function(ferry_add_fatbin fatbin source)
       "-I${PROJECT_SOURCE_DIR}/src" -MD -MF "${fatbin}.d" "${source}" -o "${fatbin}"
     DEPENDS "${source}" DEPFILE "${fatbin}.d" COMMENT "Compiling the GPU kernels" VERBATIM)
 endfunction()
+
+# Compiles one file of an example or a benchmark, with any further flags, and sets `result` to the
+# object. It holds PTX alone, which the driver compiles for whichever GPU there is.
+function(ferry_compile_cuda result source)
+  cmake_path(GET source STEM name)
+  set(object "${CMAKE_CURRENT_BINARY_DIR}/${name}.o")
+  add_custom_command(OUTPUT "${object}"
+    COMMAND "${FERRY_NVCC}" -c -std=c++20 -O2 -arch=compute_75 -ccbin "${CMAKE_CXX_COMPILER}" -Xcompiler -fPIC ${ARGN}
+      -MD -MF "${object}.d" "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${object}"
+    DEPENDS "${source}" DEPFILE "${object}.d" VERBATIM)
+  set(${result} "${object}" PARENT_SCOPE)
+endfunction()

@@ -1,5 +1,16 @@
 # Plain MPI programs: none of them links Ferry.
+ferry_compile_cuda(halo_kernel halo/gpu_grid.cu)
+add_library(halo_on_host OBJECT halo/gpu_grid.cu)
+set_source_files_properties(halo/gpu_grid.cu PROPERTIES LANGUAGE CXX SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(halo_on_host PRIVATE ferry_cuda_headers)
+
 foreach(abi IN LISTS FERRY_ABIS)
   add_executable(demo-${abi} demo.cpp)
-  target_link_libraries(demo-${abi} PRIVATE ferry_mpi_${abi} ferry_cudart)
+  add_library(halo_main_${abi} OBJECT halo/main.cpp)
+  add_executable(halo-${abi} $<TARGET_OBJECTS:halo_main_${abi}> "${halo_kernel}")
+  add_executable(halo-simulated-${abi} $<TARGET_OBJECTS:halo_main_${abi}> $<TARGET_OBJECTS:halo_on_host>)
+  set_target_properties(halo-${abi} halo-simulated-${abi} PROPERTIES LINKER_LANGUAGE CXX)
+  foreach(target demo-${abi} halo_main_${abi} halo-${abi} halo-simulated-${abi})
+    target_link_libraries(${target} PRIVATE ferry_mpi_${abi} ferry_cudart)
+  endforeach()
 endforeach()

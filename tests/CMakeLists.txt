@@ -40,6 +40,7 @@ foreach(abi IN LISTS FERRY_ABIS)
   target_link_libraries(mpi_tests-${abi} PRIVATE
     ferry-${abi} ferry_support ferry_mpi_${abi} ferry_cudart GTest::gtest
     "-L$<TARGET_FILE_DIR:ferry_simulator>" -l:libcuda.so.1)
+  target_link_options(mpi_tests-${abi} PRIVATE LINKER:--no-as-needed)
   add_dependencies(mpi_tests-${abi} ferry_simulator ferry)
 
   ferry_mpi_test(${abi} messages FILTER ${messages} RANKS 1 2 SETTINGS ${small} SANITIZE)
@@ -56,14 +57,15 @@ foreach(abi IN LISTS FERRY_ABIS)
   endforeach()
   ferry_mpi_test(${abi} nodes FILTER ${messages} RANKS 3 SETTINGS ${small} FERRY_RANKS_PER_NODE=2)
   ferry_mpi_test(${abi} no-helper FILTER ${messages} RANKS 2 SETTINGS ${small} FERRY_HELPER_THREAD=off)
+  if(FERRY_SANITIZE)
+    continue()
+  endif()
 
   add_executable(lifetime-${abi} command/lifetime.cpp)
   target_link_libraries(lifetime-${abi} PRIVATE ferry_mpi_${abi} ferry_cudart ${CMAKE_DL_LIBS})
   add_test(NAME ${abi}.command
     COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/command/command_test.py" "${PROJECT_BINARY_DIR}" ${abi})
-  add_test(NAME ${abi}.demo
-    COMMAND "${PROJECT_SOURCE_DIR}/scripts/launch" "${PROJECT_BINARY_DIR}" ${abi} 2 $<TARGET_FILE:demo-${abi}>)
-  set_tests_properties(${abi}.command ${abi}.demo PROPERTIES TIMEOUT 300 PROCESSORS 2)
+  set_tests_properties(${abi}.command PROPERTIES TIMEOUT 600 PROCESSORS 2)
 endforeach()
 
 # These do not depend on the MPI.

@@ -59,7 +59,9 @@ class Command(unittest.TestCase):
 
     def test_logs_routes_and_complains_once(self):
         done = self.succeeds(*TWO_RANKS, *RUN, PROGRAM, "0", FERRY_LOG=" Routes", FERRY_LOGG="1")
-        self.assertRegex(done.stderr, r"ferry\[1\]: receive 4194304 B from rank 0, tag 0, GPU to GPU: ipc \(one copy")
+        self.assertRegex(
+            done.stderr, r"ferry\[1\]: receive 4194304 B from rank 0, tag 0, GPU to GPU: ipc \(one copy"
+        )
         self.assertEqual(done.stderr.count("FERRY_LOGG is not a setting; did you mean FERRY_LOG?"), 1)
 
     def test_runs_without_a_launcher_and_by_hand(self):
@@ -87,14 +89,28 @@ class Command(unittest.TestCase):
 
     def test_explains_misuse(self):
         missing = run(FERRY, "run", "no-such-program")
-        self.assertEqual((missing.returncode, missing.stderr), (127, "ferry: no-such-program: no such program\n"))
+        self.assertEqual(
+            (missing.returncode, missing.stderr), (127, "ferry: no-such-program: no such program\n")
+        )
         self.assertIn("program to run is required", run(FERRY, "run").stderr)
         self.assertIn("openmpi", run(FERRY, "run", "--mpi", "other", "true").stderr)
 
     def test_the_library_exports_only_public_names(self):
         symbols = self.succeeds("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).stdout.split()
         self.assertIn("MPI_Send", symbols)
-        self.assertEqual([name for name in symbols if not name.startswith(("MPI_", "MPIX_"))], ["ferry_counter"])
+        self.assertEqual(
+            [name for name in symbols if not name.startswith(("MPI_", "MPIX_"))], ["ferry_counter"]
+        )
+
+    def test_the_examples_check_out(self):
+        demo = self.succeeds(*TWO_RANKS, *RUN, BUILD / f"examples/demo-{ABI}")
+        self.assertEqual(demo.stderr.count(": right"), 3)
+        halo = BUILD / "examples" / (f"halo-{ABI}" if HAS_GPU else f"halo-simulated-{ABI}")
+        for ranks in ("1", "4"):
+            self.assertIn(": right", self.succeeds(TWO_RANKS[0], ranks, *RUN, halo).stdout)
+
+    def test_a_child_process_without_mpi_is_undisturbed(self):
+        self.assertEqual(self.succeeds("echo", "fine", LD_PRELOAD=str(LIBRARY)).stdout, "fine\n")
 
     def check_script(self, script, *modules):
         python = python_with(*modules)

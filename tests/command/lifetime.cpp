@@ -43,6 +43,20 @@ bool pass_round(int rank, int ranks, bool on_gpu) {
   return host == std::string(bytes, static_cast<char>('a' + previous));
 }
 
+bool finalize_with_a_message_in_flight(int rank, int ranks) {
+  std::string host(1 << 20, '?');
+  const int bytes = static_cast<int>(host.size());
+  void* array = nullptr;
+  if (cudaMalloc(&array, host.size()) != cudaSuccess || cudaMemset(array, 'x', host.size()) != cudaSuccess)
+    return false;
+  std::array<MPI_Request, 2> requests{};
+  MPI_Irecv(host.data(), bytes, MPI_BYTE, (rank + ranks - 1) % ranks, 1, MPI_COMM_WORLD, requests.data());
+  MPI_Isend(array, bytes, MPI_BYTE, (rank + 1) % ranks, 1, MPI_COMM_WORLD, &requests[1]);
+  for (MPI_Request& request : requests) MPI_Request_free(&request);
+  MPI_Finalize();
+  return host == std::string(host.size(), 'x');
+}
+
 }  // namespace
 
 // With an argument, each rank hides all GPUs but that many apart from its predecessor's.
@@ -65,7 +79,8 @@ int main(int argc, char** argv) {
   right = pass_round(rank, ranks, gpus > 0) && right;
   MPI_Barrier(MPI_COMM_WORLD);
   if (gpus > 0) cudaDeviceReset();
-  MPI_Finalize();
+  if (gpus > 0) right = finalize_with_a_message_in_flight(rank, ranks) && right;
+  if (gpus == 0) MPI_Finalize();
   if (rank == 0) {
     std::printf("before=%s after=%s single=%d untouched=%d gpus=%d\n", before.c_str(), after.c_str(),
                 level == MPI_THREAD_SINGLE ? 1 : 0, untouched ? 1 : 0, gpus);

@@ -22,7 +22,8 @@ struct Arguments {
       counts.push_back(length(block));
       pair_counts.push_back(length(block + me));
       even_counts.push_back(count);
-      displacements.push_back((slots - 1 - block) * (count + 1));
+      // On one rank, the plain MPIs are right only for a displacement of 0.
+      displacements.push_back((ranks == 1 ? block : slots - 1 - block) * (count + 1));
       byte_displacements.push_back(displacements.back() * static_cast<int>(extent));
       addresses.push_back(byte_displacements.back());
       types.push_back(type);
@@ -144,8 +145,9 @@ void compare_movement(const Arguments& a) {
     compare({*rooted.find(name)}, a, rank == a.root);
 }
 
-void compare_reductions(const Arguments& a) {
+void compare_reductions(Arguments& a) {
   for (const bool in_place : {false, true}) {
+    if (in_place) a.root = 0;  // MPICH 4.0 crashes with any other
     compare(reduce, a, in_place && rank == a.root);
     compare(allreduce, a, in_place);
     compare(other_reductions, a, in_place);
@@ -243,7 +245,21 @@ TEST(Collectives, LeaveIgnoredArgumentsAlone) {
   } else {
     MPI_Gatherv(part.data(), 8, MPI_BYTE, nullptr, nullptr, nullptr, MPI_DATATYPE_NULL, 0, world);
   }
-  EXPECT_EQ(routes.names(), "staged");
+  EXPECT_EQ(routes.names(), ranks == 1 ? "self" : "staged");
+}
+
+TEST(Collectives, OneRankHonoursDisplacements) {
+  const Array out(Memory::device, pattern(4, 1));
+  const Array in(Memory::device, Bytes(12));
+  const int one = 1;
+  const int zero = 0;
+  const int eight = 8;
+  MPI_Datatype type = MPI_INT;
+  MPI_Allgatherv(out.data(), 1, type, in.data(), &one, &one, type, MPI_COMM_SELF);
+  MPI_Alltoallw(out.data(), &one, &zero, &type, in.data(), &one, &eight, &type, MPI_COMM_SELF);
+  Bytes expected(12);
+  for (const int at : {4, 8}) std::ranges::copy(pattern(4, 1), expected.begin() + at);
+  EXPECT_TRUE(same(in.read(), expected));
 }
 
 #if MPI_VERSION >= 4

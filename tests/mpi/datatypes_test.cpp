@@ -80,6 +80,25 @@ TEST(Datatypes, ATypeMayBeFreedRightAfterItsMessageStarts) {
   EXPECT_TRUE(same(in.read(), expected));
 }
 
+TEST(Datatypes, PendingMessagesShareLaunches) {
+  if (!ferry::settings().allow_self) GTEST_SKIP() << "needs the route self";
+  constexpr int messages = 26;
+  constexpr int rows = 2000;
+  const Type column = vector_type(rows, 1, messages, MPI_INT64_T);
+  const Array out(Memory::device, pattern(8UL * rows * messages, 1));
+  const Array in(Memory::device, Bytes(8UL * rows * messages));
+  std::vector<MPI_Request> requests;
+  const long long before = ferry_counter("kernel_launches");
+  for (std::size_t i = 0; i < messages; ++i)
+    MPI_Irecv(in.data() + 8 * i, 1, column, rank, 0, world, &requests.emplace_back());
+  for (std::size_t i = 0; i < messages; ++i)
+    MPI_Isend(out.data() + 8 * i, 1, column, rank, 0, world, &requests.emplace_back());
+  MPI_Waitall(2 * messages, requests.data(), MPI_STATUSES_IGNORE);
+  EXPECT_TRUE(same(in.read(), out.read()));
+  EXPECT_GT(ferry_counter("kernel_launches"), before);
+  EXPECT_LE(ferry_counter("kernel_launches"), before + messages / 2);
+}
+
 // The receive's type describes gigabytes; only what arrives is ever touched.
 TEST(Datatypes, ABillionBlocksCostNothing) {
   const Type huge = vector_type(1000 * 1000 * 1000, 1, 5, MPI_BYTE);
@@ -143,7 +162,11 @@ TEST(Datatypes, ExternalPackingTakesGpuBuffersOnEitherSide) {
   MPI_Datatype made = MPI_DATATYPE_NULL;
   MPI_Type_create_struct(2, lengths.data(), offsets.data(), fields.data(), &made);
   const Type record(made);
+#ifdef MPICH  // its own MPI_Pack_external crashes on a struct
+  const Type type = vector_type(50, 11, 32, MPI_SHORT);
+#else
   const Type type = vector_type(50, 1, 2, record);
+#endif
   const Bytes values = pattern(6400, 1);
   Bytes external(4 + 2 * 50 * 22);
   Bytes restored(values.size());

@@ -36,7 +36,12 @@ TEST(Errors, TruncationIsReportedAndWritesNothingPastTheBuffer) {
 }
 
 int handler_calls = 0;
-void count_call(MPI_Comm*, int*, ...) { ++handler_calls; }  // NOLINT(cert-dcl50-cpp)
+// It calls MPI, as handlers do.
+void count_call(MPI_Comm* comm, int*, ...) {
+  int found = 0;
+  MPI_Iprobe(MPI_ANY_SOURCE, 99, *comm, &found, MPI_STATUS_IGNORE);
+  ++handler_calls;
+}
 
 TEST(Errors, WaitallNamesTheRequestThatFailedAndCallsItsHandlerOnce) {
   const Lenient lenient;

@@ -77,11 +77,13 @@ TEST(Requests, All) {
   for (const bool block : {true, false}) {
     Mixed m;
     const auto before = m.requests;
+    m.statuses[0].MPI_ERROR = MPI_ERR_OTHER;
     if (block) MPI_Waitall(m.size(), m.requests.data(), m.statuses.data());
     for (int done = 0; !block && done == 0;) {
       EXPECT_TRUE(m.requests == before);
       MPI_Testall(m.size(), m.requests.data(), &done, m.statuses.data());
     }
+    EXPECT_EQ(m.statuses[0].MPI_ERROR, MPI_SUCCESS);
     for (int i = 0; i < m.active(); ++i) m.completed(i, m.statuses.at(static_cast<std::size_t>(i)));
   }
 }

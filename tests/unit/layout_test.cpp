@@ -32,7 +32,7 @@ TEST(Layout, EqualShapesReduceToTheSameLayout) {
 }
 
 TEST(Layout, FollowsTheDescriptionNotTheElements) {
-  const Layout huge = Layout(8).repeated(1000 * 1000 * 1000, 64);
+  const Layout huge = Layout(8).repeated(1000UL * 1000 * 1000, 64);
   EXPECT_EQ(listed(huge, {0, 8, 24}).table()->entries().size(), 3U);
   EXPECT_EQ(offsets_of(huge, huge.bytes() - 1, 1), std::vector<std::int64_t>{huge.high() - 1});
 }

@@ -2,8 +2,10 @@
 
 #include <map>
 #include <random>
+#include <thread>
 
 #include "gpu/rows.hpp"
+#include "gpu/turn_timer.hpp"
 #include "support/range_allocator.hpp"
 #include "support/shared_file.hpp"
 #include "support/wire.hpp"
@@ -49,6 +51,29 @@ TEST(Rows, MergeWhenAdjacentOrEvenlySpacedWithinOneAllocation) {
   EXPECT_TRUE(spaced.absorb(row(108, 564), true) && spaced.absorb(row(116, 628), true));
   EXPECT_FALSE(spaced.absorb(row(124, 700), true));
   EXPECT_EQ(spaced.count, 3U);
+}
+
+TEST(TurnTimer, OnlyCopiesSeenToWaitAgainAndAgainCountAndNotForLong) {
+  using namespace std::chrono_literals;
+  gpu::join_board(Mapping(gpu::board_bytes_per_rank), 0);
+  gpu::post_on_board(7);
+  gpu::TurnTimer timer;
+  const auto slow_copies = [&](int count, bool seen_unfinished) {
+    for (; count > 0; --count) {
+      timer.start(1, 64);
+      std::this_thread::sleep_for(40ms);
+      for (int look = 0; seen_unfinished && look < 2; ++look) timer.observed(0);
+      timer.observed(1);
+    }
+  };
+  slow_copies(4, false);
+  slow_copies(3, true);
+  EXPECT_FALSE(gpu::ranks_take_turns(7));
+  slow_copies(1, true);
+  EXPECT_TRUE(gpu::ranks_take_turns(7));
+  EXPECT_FALSE(gpu::ranks_take_turns(9));
+  std::this_thread::sleep_for(1s);
+  EXPECT_FALSE(gpu::ranks_take_turns(7));
 }
 
 TEST(Wire, AReaderStopsAtTheEnd) {
