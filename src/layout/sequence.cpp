@@ -79,12 +79,29 @@ Sequence Sequence::flattened() const {
   return flat;
 }
 
+// Where one row of a regular pattern ends just as the next begins, two blocks have become one of
+// twice the length. This parts them again.
+std::optional<Sequence> Sequence::unmerged() const {
+  const std::size_t bytes = entries_.front().bytes;
+  Sequence parted;
+  for (const Table::Entry& entry : entries_) {
+    if (entry.child != 0 || (entry.bytes != bytes && entry.bytes != 2 * bytes)) return std::nullopt;
+    parted.entries_.push_back({entry.offset, bytes, 0});
+    if (entry.bytes != bytes) parted.entries_.push_back({checked_sum(entry.offset, bytes), bytes, 0});
+  }
+  if (parted.entries_.size() == entries_.size()) return std::nullopt;
+  return parted;
+}
+
 Layout Sequence::finish() && {
   if (entries_.empty()) return {};
   if (auto regular = as_strides()) return *regular;
   if (!children_.empty()) {
     *this = flattened();
     if (auto regular = as_strides()) return *regular;
+  }
+  if (const auto parted = unmerged()) {
+    if (auto regular = parted->as_strides()) return *regular;
   }
   const std::int64_t origin = entries_.front().offset;
   for (Table::Entry& entry : entries_) entry.offset -= origin;

@@ -16,6 +16,7 @@ class Sequence {
   void append_block(std::int64_t offset, std::size_t bytes);
   std::optional<Layout> as_strides() const;
   Sequence flattened() const;
+  std::optional<Sequence> unmerged() const;
 
   std::vector<Table::Entry> entries_;
   std::vector<Layout> children_;  // each with its origin at 0

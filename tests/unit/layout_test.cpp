@@ -27,6 +27,7 @@ TEST(Layout, EqualShapesReduceToTheSameLayout) {
   EXPECT_EQ(Layout(4).repeated(3, 8).repeated(2, 24), Layout(4).repeated(6, 8));
   EXPECT_EQ(listed(Layout(2), {10, 12, 20, 22, 30, 32}), Layout(4).repeated(3, 10).shifted(10));
   EXPECT_EQ(listed(Layout(2), {0, 5, 10, 100, 105, 110}), Layout(2).repeated(3, 5).repeated(2, 100));
+  EXPECT_EQ(listed(Layout(1), {0, 3, 4, 7, 8, 11}), Layout(1).repeated(2, 3).repeated(3, 4));
   EXPECT_EQ(listed(Layout(2), {0, -5, -10}), Layout(2).repeated(3, -5));
   EXPECT_EQ(listed(Layout(1).repeated(2, 3), {0, 10, 50}), listed(Layout(1), {0, 3, 10, 13, 50, 53}));
 }
