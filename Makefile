@@ -1,26 +1,26 @@
 # A thin front for the CMake presets. MPICC=/path/to/mpicc builds for that MPI.
-.PHONY: all demo test sanitize lint clean dependencies
+.PHONY: all demo test sanitize lint clean configure dependencies
 
 CONFIGURE = cmake $(if $(MPICC),"-DFERRY_MPICC=$(MPICC)") $(if $(CI),-DFERRY_WERROR=ON) --log-level=WARNING --preset
 ABI = $(firstword $(patsubst build/launch-%,%,$(shell ls -r build/launch-*)))
 
-all: build/build.ninja
+all: configure
 	cmake --build --preset release
 
-build/build.ninja: $(if $(MPICC),dependencies) | dependencies
+configure: dependencies
 	$(CONFIGURE) release
 
 dependencies:
 	@MPICC="$(MPICC)" scripts/install-dependencies
 
-demo: build/build.ninja
+demo: configure
 	cmake --build --preset release --target ferry ferry_simulator ferry-$(ABI) demo-$(ABI)
 	@FERRY_LOG=routes scripts/launch build $(ABI) 2 build/examples/demo-$(ABI)
 
 test: all
 	ctest --preset release --parallel $(shell nproc)
 
-sanitize: | dependencies
+sanitize: dependencies
 	$(CONFIGURE) sanitize
 	cmake --build --preset sanitize
 	FERRY_SIM_DEVICES=2 ctest --preset sanitize

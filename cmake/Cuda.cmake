@@ -12,7 +12,7 @@ add_library(ferry_cuda_headers INTERFACE)
 target_include_directories(ferry_cuda_headers SYSTEM INTERFACE "${FERRY_CUDA_INCLUDE}")
 
 # For the examples and tests. The simulator can stand in only for the shared runtime.
-find_library(FERRY_CUDART NAMES libcudart.so libcudart.so.13 libcudart.so.12
+find_library(FERRY_CUDART NAMES libcudart.so libcudart.so.13 libcudart.so.12 NAMES_PER_DIR
   HINTS ${toolkit_folders} PATH_SUFFIXES lib64 lib REQUIRED)
 add_library(ferry_cudart INTERFACE)
 target_link_libraries(ferry_cudart INTERFACE ferry_cuda_headers "${FERRY_CUDART}")
