@@ -19,7 +19,9 @@ void EngineLock::release() {
   Engine& e = engine_;
   e.busy_.store(e.gpu_receives_ > 0 || !e.outbox_.empty() || !e.exchange_.idle(), std::memory_order_relaxed);
   e.has_arrivals_.store(!e.arrivals_.empty(), std::memory_order_relaxed);
-  if (e.helper_ != nullptr && e.has_work()) e.helper_->remind();
+  // A blocking call can make the first mapping, and leave no other work behind.
+  const bool had_mappings = std::exchange(e.has_mappings_, e.exchange_.has_mappings());
+  if (e.helper_ != nullptr && (e.has_work() || (e.has_mappings_ && !had_mappings))) e.helper_->remind();
   e.mutex_.unlock();
 }
 

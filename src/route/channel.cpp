@@ -54,11 +54,16 @@ void Channel::flush() {
 }
 
 bool Channel::receive(const Listener& listener) {
-  int arrived = 0;
-  MPI_Status status;
-  check_mpi(PMPI_Test(&listening_, &arrived, &status));
-  if (arrived != 0) deliver(status.MPI_SOURCE, received_bytes(status), listener);
-  return arrived != 0;
+  constexpr int most_per_round = 64;
+  int heard = 0;
+  for (; heard < most_per_round; ++heard) {
+    int arrived = 0;
+    MPI_Status status;
+    check_mpi(PMPI_Test(&listening_, &arrived, &status));
+    if (arrived == 0) break;
+    deliver(status.MPI_SOURCE, received_bytes(status), listener);
+  }
+  return heard > 0;
 }
 
 void Channel::deliver(int peer, std::size_t bytes, const Listener& listener) {

@@ -62,7 +62,8 @@ class Channel {
   }
 
   void flush();
-  // Returns whether anything came. Also lets the host MPI make progress.
+  // Returns whether anything came. It takes all that has, so that the copies which follow share a
+  // batch. Also lets the host MPI make progress.
   bool receive(const Listener& listener);
   bool sending() const { return !unsent_.empty() || !in_flight_.empty(); }
 
