@@ -17,16 +17,17 @@ find_library(FERRY_CUDART NAMES libcudart.so libcudart.so.13 libcudart.so.12 NAM
 add_library(ferry_cudart INTERFACE)
 target_link_libraries(ferry_cudart INTERFACE ferry_cuda_headers "${FERRY_CUDART}")
 
-set(FERRY_CUDA_ARCHITECTURES all CACHE STRING "The GPUs to build kernels for: all, or a number such as 90")
+set(FERRY_CUDA_ARCHITECTURES all-major CACHE STRING "The GPUs to build kernels for: all-major, all, or a number such as 90")
 
 # Compiles `source` for each architecture, plus PTX for later ones, into the file `fatbin`.
+# Without fused multiply-add, a complex product has the same bits as on the host.
 function(ferry_add_fatbin fatbin source)
   set(architecture "${FERRY_CUDA_ARCHITECTURES}")
   if(FERRY_CUDA_ARCHITECTURES MATCHES "^[0-9]")
     set(architecture "sm_${FERRY_CUDA_ARCHITECTURES}")
   endif()
   add_custom_command(OUTPUT "${fatbin}"
-    COMMAND "${FERRY_NVCC}" -fatbin -std=c++20 -O3 "-arch=${architecture}" --threads 0
+    COMMAND "${FERRY_NVCC}" -fatbin -std=c++20 -O3 -fmad=false "-arch=${architecture}" --threads 0
       -Wno-deprecated-gpu-targets -Xfatbin -compress-all -ccbin "${CMAKE_CXX_COMPILER}"
       "-I${PROJECT_SOURCE_DIR}/src" -MD -MF "${fatbin}.d" "${source}" -o "${fatbin}"
     DEPENDS "${source}" DEPFILE "${fatbin}.d" COMMENT "Compiling the GPU kernels" VERBATIM)

@@ -4,7 +4,8 @@
 #include <cstring>
 #include <string_view>
 
-#include "gpu/kernels/copy.hpp"
+#include "gpu/kernels/reduce.hpp"
+#include "gpu/kernels/spread.hpp"
 #include "memory.hpp"
 #include "stream.hpp"
 
@@ -25,7 +26,7 @@ struct Running {
     Address start = 0, end = 0;
     std::byte* bytes = nullptr;
   };
-  std::array<Window, 4> windows{};
+  std::array<Window, 8> windows{};
   std::size_t next_window = 0;
 } running;
 
@@ -34,7 +35,10 @@ std::function<void()> bind(const void* argument) {
   return [copy = *static_cast<const Argument*>(argument)] { Kernel(copy); };
 }
 
-std::array<CUfunc_st, 2> functions{{
+std::array<CUfunc_st, 5> functions{{
+    {"ferry_spread", bind<gpu::SpreadJob, gpu::ferry_spread>},
+    {"ferry_reduce_narrow", bind<gpu::ReduceJob, gpu::ferry_reduce_narrow>},
+    {"ferry_reduce_wide", bind<gpu::ReduceJob, gpu::ferry_reduce_wide>},
     {"ferry_copy_one", bind<gpu::CopyJob, gpu::ferry_copy_one>},
     {"ferry_copy_many", bind<gpu::CopyJobs, gpu::ferry_copy_many>},
 }};

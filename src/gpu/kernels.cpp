@@ -1,8 +1,12 @@
 #include "gpu/kernels.hpp"
 
+#include <algorithm>
+#include <tuple>
+
 #include "gpu/context.hpp"
 #include "gpu/driver.hpp"
 #include "gpu/kernels/portable.hpp"
+#include "gpu/kernels/spread_job.hpp"
 #include "support/counters.hpp"
 #include "support/log.hpp"
 
@@ -23,6 +27,18 @@ std::size_t blocks_for(const CopyJob& job) {
   return divide_up(job.bytes / job.width, std::size_t{block_threads} * job.units_per_thread);
 }
 
+// Whether no pack would be misaligned, or straddle the edge of what a member receives.
+bool can_pack(const ReduceJob& job) {
+  std::uint64_t bits = job.first * job.element_bytes;
+  for (const Member& member : std::span(job.members, job.member_count)) {
+    bits |= member.input;
+    if (member.first >= member.end) continue;
+    bits |= member.output | member.first * job.element_bytes;
+    if (member.end < job.end) bits |= member.end * job.element_bytes;
+  }
+  return job.arithmetic.number <= last_packed && bits % pack_bytes == 0;
+}
+
 }  // namespace
 
 bool Kernels::available() {
@@ -32,17 +48,19 @@ bool Kernels::available() {
       available_ = true;
     } catch (const Error& error) {
       available_ = false;
-      say_once("kernels",
-               std::string(error.what()) +
-                   "; derived datatypes will be slow. Build Ferry with a CUDA toolkit that matches "
-                   "this driver and GPU");
+      say_once(
+          "kernels",
+          std::string(error.what()) +
+              "; derived datatypes and reductions will be slow. Build Ferry with a CUDA toolkit that matches "
+              "this driver and GPU");
     }
   }
   return *available_;
 }
 
 void Kernels::load() {
-  constexpr std::array<const char*, kernel_count> names{"ferry_copy_one", "ferry_copy_many"};
+  constexpr std::array<const char*, kernel_count> names{"ferry_copy_one", "ferry_copy_many", "ferry_spread",
+                                                        "ferry_reduce_narrow", "ferry_reduce_wide"};
   const Current current(context_);
   CUmodule module = nullptr;
   check(driver().cuModuleLoadData(&module, ferry_fatbin), "loading Ferry's kernels");
@@ -69,6 +87,40 @@ void Kernels::copy(std::span<const CopyJob> jobs, CUstream_st* stream) {
     jobs = jobs.subspan(count);
   }
   if (!jobs.empty()) launch(copy_one, blocks_for(jobs[0]), jobs.data(), stream);
+}
+
+void Kernels::spread(std::span<BlockCopy> copies, CUstream_st* stream) {
+  constexpr std::uint8_t wide = 16, narrowest = 4;
+  constexpr std::size_t block_bytes = std::size_t{block_threads} * spread_units_per_thread * wide;
+  std::ranges::sort(copies, {}, [](const BlockCopy& copy) { return std::tuple(copy.from, copy.bytes); });
+  while (!copies.empty()) {
+    SpreadJob job{};
+    Source* source = nullptr;
+    std::size_t blocks = 0;
+    std::uint8_t taken = 0;
+    for (const BlockCopy& copy : copies.first(std::min<std::size_t>(copies.size(), max_targets))) {
+      if (source == nullptr || source->address != copy.from || source->bytes != copy.bytes) {
+        if (source == &job.sources[max_sources - 1]) break;
+        source = source == nullptr ? job.sources : source + 1;
+        blocks += divide_up(copy.bytes, block_bytes);
+        *source = {copy.from, copy.bytes, narrow<std::uint32_t>(blocks), wide, taken, taken};
+      }
+      if ((copy.from | copy.to) % wide != 0) source->width = narrowest;
+      job.targets[taken] = copy.to;
+      source->end_target = ++taken;
+    }
+    launch(spread_blocks, blocks, &job, stream);
+    copies = copies.subspan(taken);
+  }
+}
+
+void Kernels::reduce(ReduceJob& job, CUstream_st* stream) {
+  const std::size_t lanes = pack_bytes / job.element_bytes;
+  const std::size_t packs = can_pack(job) ? (job.end - job.first) / lanes : 0;
+  job.packed_end = job.first + packs * lanes;
+  job.packed_blocks = narrow<std::uint32_t>(divide_up(packs, block_threads));
+  launch(job.arithmetic.number <= last_narrow ? reduce_narrow : reduce_wide,
+         job.packed_blocks + divide_up(job.end - job.packed_end, block_threads), &job, stream);
 }
 
 void Kernels::launch(Name name, std::size_t blocks, const void* argument, CUstream_st* stream) {

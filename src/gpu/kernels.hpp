@@ -4,6 +4,8 @@
 #include <span>
 
 #include "gpu/kernels/copy_job.hpp"
+#include "gpu/kernels/reduce_job.hpp"
+#include "support/numbers.hpp"
 
 struct CUfunc_st;
 struct CUstream_st;
@@ -12,6 +14,14 @@ namespace ferry::gpu {
 
 class Context;
 
+// A contiguous copy for a kernel. Those with the same source read it once.
+struct BlockCopy {
+  Address from, to;
+  std::size_t bytes;
+
+  bool aligned() const { return (from | to) % sizeof(std::uint32_t) == 0; }
+};
+
 // Ferry's kernels in one context.
 class Kernels {
  public:
@@ -19,11 +29,15 @@ class Kernels {
 
   // The first call loads them all, because loading waits for every running kernel.
   bool available();
-  // The context must be current.
+  // For the rest, the context must be current.
   void copy(std::span<const CopyJob> jobs, CUstream_st* stream);
+  // The copies must be aligned. It sorts them.
+  void spread(std::span<BlockCopy> copies, CUstream_st* stream);
+  // Fills in how the job is packed.
+  void reduce(ReduceJob& job, CUstream_st* stream);
 
  private:
-  enum Name { copy_one, copy_many, kernel_count };
+  enum Name { copy_one, copy_many, spread_blocks, reduce_narrow, reduce_wide, kernel_count };
   void load();
   void launch(Name name, std::size_t blocks, const void* argument, CUstream_st* stream);
 

@@ -52,6 +52,16 @@ Lane::Batch Lane::add(const CopyJob& job) {
   return joined(job.bytes);
 }
 
+Lane::Batch Lane::add(const BlockCopy& copy) {
+  blocks_.push_back(copy);
+  return joined(copy.bytes);
+}
+
+Lane::Batch Lane::add(const ReduceJob& job) {
+  reductions_.push_back(job);
+  return joined((job.end - job.first) * job.element_bytes * job.member_count);
+}
+
 Lane::Batch Lane::joined(std::size_t bytes) {
   if (std::ranges::find(open_lanes(), this) == open_lanes().end()) open_lanes().push_back(this);
   const Batch batch = submitted_ + 1;
@@ -61,13 +71,15 @@ Lane::Batch Lane::joined(std::size_t bytes) {
 }
 
 void Lane::submit() noexcept {
-  if (copies_.empty() && jobs_.empty()) return;
+  if (copies_.empty() && jobs_.empty() && blocks_.empty() && reductions_.empty()) return;
   ++submitted_;
   try {
     if (!context_.alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
     const Current current(context_);
     for (const Copy& copy : copies_) enqueue(copy.rows, copy.upload, stream_);
     if (!jobs_.empty()) context_.kernels().copy(jobs_, stream_);
+    context_.kernels().spread(blocks_, stream_);
+    for (ReduceJob& job : reductions_) context_.kernels().reduce(job, stream_);
     if (flag_on_device_ != 0 &&
         driver().cuStreamWriteValue64(stream_, flag_on_device_, submitted_, 0) != CUDA_SUCCESS) {
       flag_on_device_ = 0;
@@ -79,6 +91,8 @@ void Lane::submit() noexcept {
     turn_timer_.start(submitted_, open_bytes_);
   copies_.clear();
   jobs_.clear();
+  blocks_.clear();
+  reductions_.clear();
   open_bytes_ = 0;
   polls_ = 0;
 }

@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "gpu/kernels/copy_job.hpp"
+#include "gpu/kernels.hpp"
 #include "gpu/rows.hpp"
 #include "gpu/turn_timer.hpp"
 #include "support/mapping.hpp"
@@ -26,9 +26,11 @@ class Lane {
 
   Lane(Context& context, Traffic traffic);
 
-  // Both return the batch that the work joined.
+  // Each returns the batch that the work joined.
   Batch add(const Rows& rows, bool upload);
   Batch add(const CopyJob& job);
+  Batch add(const BlockCopy& copy);
+  Batch add(const ReduceJob& job);
 
   // A failure here is kept for `check_batch`.
   void submit() noexcept;
@@ -50,6 +52,8 @@ class Lane {
   CUstream_st* stream_ = nullptr;
   std::vector<Copy> copies_;
   std::vector<CopyJob> jobs_;
+  std::vector<BlockCopy> blocks_;
+  std::vector<ReduceJob> reductions_;
   std::size_t open_bytes_ = 0;
   Batch submitted_ = 0;
   Batch finished_ = 0;

@@ -7,11 +7,13 @@
 #define FERRY_DEVICE __device__ __forceinline__
 #define FERRY_KERNEL extern "C" __global__ __launch_bounds__(::ferry::gpu::block_threads)
 #define FERRY_UNROLL _Pragma("unroll")
+#define FERRY_ROLLED _Pragma("unroll 1")
 #define FERRY_ARGUMENT __grid_constant__ const
 #else
 #define FERRY_DEVICE inline
 #define FERRY_KERNEL inline
 #define FERRY_UNROLL
+#define FERRY_ROLLED
 #define FERRY_ARGUMENT const
 #endif
 
