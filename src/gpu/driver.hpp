@@ -30,6 +30,7 @@ namespace ferry::gpu {
   X(cuMemcpyAsync)               \
   X(cuMemcpy2DAsync)             \
   X(cuStreamCreateWithPriority)  \
+  X(cuStreamDestroy)             \
   X(cuStreamQuery)               \
   X(cuStreamWriteValue64)        \
   X(cuEventCreate)               \

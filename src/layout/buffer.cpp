@@ -17,6 +17,16 @@ const Run& Buffer::run_at(std::size_t position) const {
   return *(std::ranges::upper_bound(runs_, position, {}, &Run::start) - 1);
 }
 
+Buffer Buffer::part(std::size_t start, Layout layout) const {
+  SmallList<Run> runs;
+  for (const Run& run : runs_) {
+    const std::size_t first = std::max(run.start, start);
+    const std::size_t end = std::min(run.start + run.bytes, start + layout.bytes());
+    if (first < end) runs.push_back({first - start, end - first, run.base, run.memory, run.cpu_only});
+  }
+  return {std::move(layout), std::move(runs)};
+}
+
 bool Buffer::touches_gpu() const { return std::ranges::any_of(runs_, is_on_gpu); }
 
 bool Buffer::all_on_gpu() const { return !runs_.empty() && std::ranges::all_of(runs_, is_on_gpu); }

@@ -31,6 +31,8 @@ class Buffer {
   std::size_t bytes() const { return layout_.bytes(); }
   const SmallList<Run>& runs() const { return runs_; }
   const Run& run_at(std::size_t position) const;
+  // The stretch from packed position `start` on, given the layout that it has.
+  Buffer part(std::size_t start, Layout layout) const;
   bool touches_gpu() const;
   bool all_on_gpu() const;
   bool pinned() const { return runs_.size() == 1 && runs_.front().memory.kind == gpu::Kind::pinned; }

@@ -2,6 +2,8 @@
 
 #include <sched.h>
 
+#include <algorithm>
+
 #include "gpu/lane.hpp"
 #include "support/log.hpp"
 
@@ -17,7 +19,7 @@ void EngineLock::acquire() {
 
 void EngineLock::release() {
   Engine& e = engine_;
-  e.busy_.store(e.gpu_receives_ > 0 || !e.outbox_.empty() || !e.exchange_.idle(), std::memory_order_relaxed);
+  e.busy_.store(e.gpu_receives_ > 0 || e.transfers_pending(), std::memory_order_relaxed);
   e.has_arrivals_.store(!e.arrivals_.empty(), std::memory_order_relaxed);
   // A blocking call can make the first mapping, and leave no other work behind.
   const bool had_mappings = std::exchange(e.has_mappings_, e.exchange_.has_mappings());
@@ -47,7 +49,7 @@ Engine::Engine(const route::Job& job, Helper* helper, bool user_threads)
       requests_(job) {}
 
 bool Engine::has_work() const {
-  return !outbox_.empty() || !exchange_.idle() || !watchlist_.empty() || requests_.has_detached();
+  return transfers_pending() || !watchlist_.empty() || requests_.has_detached();
 }
 
 bool Engine::advance() { return round(128, false); }
@@ -63,13 +65,28 @@ bool Engine::round(std::size_t receives_to_scan, bool always_listen) noexcept {
   bool moved = outbox_.advance();
   try {
     if (watchlist_.scan(receives_to_scan)) moved = true;
-    if ((always_listen || !exchange_.idle()) && exchange_.advance()) moved = true;
+    if ((always_listen || !exchange_.idle() || !chores_.empty()) && exchange_.advance()) moved = true;
+    if (!chores_.empty() && do_chores()) moved = true;
     if (requests_.has_detached()) requests_.poll_detached();
   } catch (const std::exception& error) {
     say_once("progress", error.what());
   }
   gpu::submit_lanes();
   in_round_ = false;
+  return moved;
+}
+
+void Engine::adopt(std::shared_ptr<Chore> chore) {
+  if (std::ranges::find(chores_, chore) == chores_.end()) chores_.push_back(std::move(chore));
+  if (!in_round_) advance();
+}
+
+// A user's reduction operation may call MPI from inside a chore, and so add one.
+bool Engine::do_chores() {
+  bool moved = false;
+  for (std::size_t i = 0; i < chores_.size(); ++i) moved |= chores_[i]->advance();
+  std::erase_if(chores_, [](const auto& chore) { return chore->over(); });
+  exchange_.links().channel.flush();
   return moved;
 }
 
@@ -102,7 +119,7 @@ void Engine::hand_over() {
   const std::uint64_t before = activity();
   advance();
   rounds_.store(before, std::memory_order_relaxed);
-  if (helper_ != nullptr && (!exchange_.idle() || !outbox_.empty())) helper_->wake();
+  if (helper_ != nullptr && transfers_pending()) helper_->wake();
 }
 
 // After the first barrier every ticket has been sent. After the second, every rank has finished

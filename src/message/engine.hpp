@@ -11,6 +11,17 @@
 
 namespace ferry::message {
 
+// Work of a higher layer's that the engine moves on with each round, until it is over.
+class Chore {
+ public:
+  // Returns whether anything moved.
+  virtual bool advance() noexcept = 0;
+  virtual bool over() const = 0;
+
+ protected:
+  ~Chore() = default;
+};
+
 // Everything in flight in this process, under one lock. The lock also guards the pools and lanes
 // of the layers below. It is recursive because the host MPI may call back into the
 // application, which may call MPI.
@@ -54,6 +65,7 @@ class Engine {
   bool has_helper() const { return helper_ != nullptr; }
   // For a message that may take a ticket. It lets a burst of them overlap with its own transfers.
   void note_start(std::size_t bytes);
+  void adopt(std::shared_ptr<Chore> chore);
   route::Exchange& exchange() { return exchange_; }
   Outbox& outbox() { return outbox_; }
   Watchlist& watchlist() { return watchlist_; }
@@ -64,6 +76,8 @@ class Engine {
  private:
   friend class EngineLock;
   bool round(std::size_t receives_to_scan, bool always_listen) noexcept;
+  bool do_chores();
+  bool transfers_pending() const { return !outbox_.empty() || !exchange_.idle() || !chores_.empty(); }
 
   const route::Job& job_;
   Helper* helper_;
@@ -85,6 +99,7 @@ class Engine {
   Watchlist watchlist_;
   Arrivals arrivals_;
   Requests requests_;
+  std::vector<std::shared_ptr<Chore>> chores_;
 };
 
 class EngineLock {

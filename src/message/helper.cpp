@@ -4,11 +4,11 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "gpu/platform.hpp"
 #include "message/engine.hpp"
 #include "support/log.hpp"
+#include "support/process.hpp"
 
 namespace ferry::message {
 namespace {
@@ -21,22 +21,6 @@ constexpr std::chrono::microseconds longest_nap = 1ms;
 // How soon memory that a peer maps is given back after it is freed.
 constexpr std::chrono::microseconds sweep_period = 20ms;
 constexpr std::chrono::microseconds until_woken = 1h;
-
-// Signals are for the application's own threads.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
-};
 
 // The helper's state between naps.
 class Shift {

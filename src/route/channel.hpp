@@ -23,6 +23,7 @@ enum class Verb : std::uint8_t {
   freed,          // close your mapping of this allocation
   table,          // keep this block table
   forget_tables,  // drop all that you keep
+  letter,         // for a collective; `transfer` is the topic
 };
 
 // The head of a control message. A body of `body_bytes` follows it.

@@ -54,7 +54,8 @@ class Copier final : public Leg {
     gpu::Context* context = transfer_.buffer.context();
     if (note.verb != Verb::exposed || theirs_ || context == nullptr)
       throw Error(Fault::peer, "a peer broke the protocol");
-    theirs_ = read_exposure(links_, transfer_.peer, body, transfer_.bytes, *context);
+    theirs_ = read_exposure(links_, transfer_.peer, *links_.peers[transfer_.peer].tables_received, body,
+                            transfer_.bytes, *context);
   }
 
   Next step() override {

@@ -7,6 +7,7 @@
 #include "gpu/pinned_pool.hpp"
 #include "route/direct.hpp"
 #include "route/exposure.hpp"
+#include "route/letters.hpp"
 #include "route/relay.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
@@ -143,9 +144,13 @@ Next Exchange::accept(Transfer& transfer) {
     return Next::finished;
   }
   const End target = end_of(transfer.buffer);
-  const Situation situation{
-      transfer.ticket,     target, transfer.bytes, links_.job.rank(), links_.peers[transfer.peer],
-      transfer.attempt > 0};
+  const Situation situation{transfer.ticket,
+                            target,
+                            transfer.bytes,
+                            links_.job.rank(),
+                            links_.peers[transfer.peer],
+                            transfer.attempt > 0,
+                            std::ranges::binary_search(links_.job.neighbours(), transfer.peer)};
   std::string reasons;
   transfer.method = plan(situation, settings().log_routes ? &reasons : nullptr);
   if (settings().log_routes) {
@@ -186,7 +191,8 @@ void Exchange::hear(int peer, const Note& note, Reader& body) {
     try {
       if (note.verb == Verb::freed) links_.imports.forget(peer, body.get<std::uint64_t>());
       if (note.verb == Verb::table) keep_table(links_.peers[peer], body);
-      if (note.verb == Verb::forget_tables) links_.peers[peer].tables_received.clear();
+      if (note.verb == Verb::forget_tables) links_.peers[peer].tables_received = std::make_shared<Tables>();
+      if (note.verb == Verb::letter) keep_letter(links_.peers[peer], note.transfer, body);
     } catch (const std::exception& error) {
       say(error.what());  // a message that needs the table fails when it does not find it
     }

@@ -13,6 +13,7 @@ class Exchange {
 
   explicit Exchange(const Job& job) : links_(job) {}
   void close() { links_.channel.close(); }
+  Links& links() { return links_; }
 
   // The caller sends the transfer's ticket, or else withdraws it.
   Handle offer(int peer, layout::Buffer buffer, gpu::Gate gate);

@@ -71,11 +71,7 @@ std::shared_ptr<const Table> read_table(Reader& in, unsigned depth) {
 void send_table(Links& links, int rank, const Table& table) {
   Peer& peer = links.peers[rank];
   if (peer.tables_sent.contains(table.id())) return;
-  if (peer.tables_sent.size() >= most_tables || peer.table_entries_sent >= most_table_entries) {
-    links.channel.send(rank, {Verb::forget_tables});
-    peer.tables_sent.clear();
-    peer.table_entries_sent = 0;
-  }
+
   links.channel.send(rank, {Verb::table}, [&](Writer& out) {
     out.put(table.id());
     write_table(out, table);
@@ -118,23 +114,36 @@ gpu::Imports::Handle import_from(Links& links, int peer, const gpu::Export& remo
   }
 }
 
-void send_exposure(Links& links, int peer, const Note& note, const layout::Buffer& buffer) {
-  SmallList<RunOnWire> runs;
-  for (const layout::Run& run : buffer.runs())
-    runs.push_back({run.bytes, run.base, export_to(links, peer, run.memory)});
-  if (buffer.layout().table()) send_table(links, peer, *buffer.layout().table());
-  links.channel.send(peer, note, [&](Writer& out) {
-    write_shape(out, buffer.layout());
-    out.put_all(std::span<const RunOnWire>(runs));
-  });
+void limit_tables(Links& links, int peer) {
+  Peer& known = links.peers[peer];
+  if (known.tables_sent.size() < most_tables && known.table_entries_sent < most_table_entries) return;
+  links.channel.send(peer, {Verb::forget_tables});
+  known.tables_sent.clear();
+  known.table_entries_sent = 0;
 }
 
-MappedBuffer read_exposure(Links& links, int peer, Reader& body, std::size_t bytes, gpu::Context& context) {
+void write_exposure(Links& links, int peer, const layout::Buffer& buffer, Writer& out) {
+  write_shape(out, buffer.layout());
+  for (const layout::Run& run : buffer.runs())
+    out.put(RunOnWire{run.bytes, run.base, export_to(links, peer, run.memory)});
+  if (buffer.layout().table()) send_table(links, peer, *buffer.layout().table());
+}
+
+void send_exposure(Links& links, int peer, const Note& note, const layout::Buffer& buffer) {
+  const auto& table = buffer.layout().table();
+  if (table && !links.peers[peer].tables_sent.contains(table->id())) limit_tables(links, peer);
+  Writer draft = links.new_draft();
+  write_exposure(links, peer, buffer, draft);
+  links.channel.send(peer, note, [&](Writer& out) { out.put_all<std::byte>(links.draft); });
+}
+
+MappedBuffer read_exposure(Links& links, int peer, const Tables& tables, Reader& body, std::size_t bytes,
+                           gpu::Context& context) {
   Layout layout = read_shape(body, [&](std::uint64_t id) {
-    const auto& tables = links.peers[peer].tables_received;
     if (!tables.contains(id)) reject();
     return tables.at(id);
   });
+  if (bytes == SIZE_MAX) bytes = layout.bytes();
   MappedBuffer mapped;
   SmallList<layout::Run> runs;
   for (std::size_t start = 0; start < bytes; start += runs.back().bytes) {
@@ -151,7 +160,7 @@ MappedBuffer read_exposure(Links& links, int peer, Reader& body, std::size_t byt
 
 void keep_table(Peer& peer, Reader& body) {
   const auto id = body.get<std::uint64_t>();
-  peer.tables_received[id] = read_table(body, 0);
+  (*peer.tables_received)[id] = read_table(body, 0);
 }
 
 }  // namespace ferry::route

@@ -9,7 +9,11 @@ namespace ferry::route {
 const gpu::Export& export_to(Links& links, int peer, const gpu::Memory& memory);
 gpu::Imports::Handle import_from(Links& links, int peer, const gpu::Export& remote, gpu::Context& context);
 
-// Sends `note` with the buffer as its body, after the buffer's block table if the peer lacks it.
+// Call this before each note that describes buffers. It bounds what the peer keeps.
+void limit_tables(Links& links, int peer);
+// Sends the buffer's block table ahead if the peer lacks it, so `out` must not be the channel's.
+void write_exposure(Links& links, int peer, const layout::Buffer& buffer, Writer& out);
+// Does both, and sends `note` with the buffer as its body.
 void send_exposure(Links& links, int peer, const Note& note, const layout::Buffer& buffer);
 
 struct MappedBuffer {
@@ -18,7 +22,9 @@ struct MappedBuffer {
 };
 
 // Throws an Error unless everything that the first `bytes` touch lies within mapped memory.
-MappedBuffer read_exposure(Links& links, int peer, Reader& body, std::size_t bytes, gpu::Context& context);
+// SIZE_MAX stands for all of them.
+MappedBuffer read_exposure(Links& links, int peer, const Tables& tables, Reader& body, std::size_t bytes,
+                           gpu::Context& context);
 
 // Takes the body of a `table` note.
 void keep_table(Peer& peer, Reader& body);

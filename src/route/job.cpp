@@ -5,6 +5,7 @@
 #include <random>
 
 #include "gpu/board.hpp"
+#include "gpu/device_pool.hpp"
 #include "support/settings.hpp"
 #include "support/shared_file.hpp"
 
@@ -17,18 +18,6 @@ Secret make_secret() {
   std::uniform_int_distribution<std::uint64_t> any;
   constexpr std::uint64_t high_bits = 0x8080808080808080;
   return {any(source) | high_bits, any(source) | high_bits};
-}
-
-// Unlike MPI_Comm_dup, this leaves Open MPI no non-blocking collective machinery to poll for the
-// rest of the run, which would slow every small message.
-MPI_Comm copy_of_world() {
-  MPI_Group everyone = MPI_GROUP_NULL;
-  MPI_Comm copy = MPI_COMM_NULL;
-  check_mpi(PMPI_Comm_group(MPI_COMM_WORLD, &everyone));
-  check_mpi(PMPI_Comm_create_group(MPI_COMM_WORLD, everyone, 0, &copy));
-  PMPI_Group_free(&everyone);
-  PMPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
-  return copy;
 }
 
 // The board only tunes copies, so a rank that cannot have it goes without.
@@ -56,6 +45,18 @@ void share_board(MPI_Comm machine) {
 
 }  // namespace
 
+// Unlike MPI_Comm_dup, this leaves Open MPI no non-blocking collective machinery to poll for the
+// rest of the run, which would slow every small message.
+MPI_Comm copy_of_world() {
+  MPI_Group everyone = MPI_GROUP_NULL;
+  MPI_Comm copy = MPI_COMM_NULL;
+  check_mpi(PMPI_Comm_group(MPI_COMM_WORLD, &everyone));
+  check_mpi(PMPI_Comm_create_group(MPI_COMM_WORLD, everyone, 0, &copy));
+  PMPI_Group_free(&everyone);
+  PMPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
+  return copy;
+}
+
 Job::Job(bool takes_tickets) : takes_tickets_(takes_tickets), control_(copy_of_world()) {
   PMPI_Comm_rank(control_, &rank_);
   int* largest_tag = nullptr;
@@ -64,6 +65,12 @@ Job::Job(bool takes_tickets) : takes_tickets_(takes_tickets), control_(copy_of_w
   if (found != 0) largest_tag_ = *largest_tag;
   if (rank_ == 0) secret_ = make_secret();
   check_mpi(PMPI_Bcast(secret_.data(), sizeof secret_, MPI_BYTE, 0, control_));
+  terms_ = {takes_tickets ? 1 : 0, narrow<std::int64_t>(settings().collective_threshold),
+            narrow<std::int64_t>(settings().chunk_size),
+            narrow<std::int64_t>(gpu::DevicePool::slab_bytes() / 2),
+            static_cast<std::int64_t>(settings().nccl)};
+  check_mpi(PMPI_Allreduce(MPI_IN_PLACE, &terms_, sizeof terms_ / sizeof(std::int64_t), MPI_INT64_T, MPI_MIN,
+                           control_));
   meet_neighbours();
 }
 

@@ -8,6 +8,14 @@ namespace ferry::route {
 
 using Secret = std::array<std::uint64_t, 2>;
 
+// What shapes a collective must be the same on every rank. Each is the job's smallest.
+struct Terms {
+  std::int64_t all_take_tickets, collective_threshold, chunk_bytes, round_bytes, nccl;
+};
+
+// A copy of MPI_COMM_WORLD that returns its errors. Make it only inside MPI_Init.
+MPI_Comm copy_of_world();
+
 // What the ranks of MPI_COMM_WORLD agree on at start-up. A peer is named by its rank there.
 class Job {
  public:
@@ -22,6 +30,7 @@ class Job {
   const Secret& secret() const { return secret_; }
   int largest_tag() const { return largest_tag_; }
 
+  const Terms& terms() const { return terms_; }
   bool takes_tickets() const { return takes_tickets_; }
   // The ranks on this node, this one too, that this rank exchanges tickets with. Sorted.
   const std::vector<int>& neighbours() const { return neighbours_; }
@@ -34,6 +43,7 @@ class Job {
   int largest_tag_ = 32767;
   MPI_Comm control_ = MPI_COMM_NULL;
   Secret secret_{};
+  Terms terms_{};
   std::vector<int> neighbours_;
 };
 

@@ -12,6 +12,14 @@
 
 namespace ferry::route {
 
+using Tables = std::unordered_map<std::uint64_t, std::shared_ptr<const layout::Table>>;
+
+struct Letter {
+  std::uint64_t topic;
+  std::vector<std::byte> body;
+  std::shared_ptr<const Tables> tables;  // its writer may have withdrawn them since
+};
+
 // What this rank keeps about one other, from the first message between them.
 struct Peer {
   std::unique_ptr<gpu::Arena> pool;
@@ -20,7 +28,8 @@ struct Peer {
 
   std::set<std::uint64_t> tables_sent;
   std::size_t table_entries_sent = 0;
-  std::unordered_map<std::uint64_t, std::shared_ptr<const layout::Table>> tables_received;
+  std::shared_ptr<Tables> tables_received = std::make_shared<Tables>();
+  std::vector<Letter> letters;
 
   // Maps the peer's pinned pool, once. Null if that cannot be done.
   gpu::Arena* reach_pool(const SharedFile::Key& key);
@@ -36,6 +45,13 @@ struct Links {
   gpu::Imports imports;
   std::unordered_map<int, Peer> peers;
   std::size_t bytes_being_staged = 0;
+
+  // Where a note's body is put together, if other notes must go before it.
+  std::vector<std::byte> draft;
+  Writer new_draft() {
+    draft.clear();
+    return Writer(draft);
+  }
 };
 
 }  // namespace ferry::route

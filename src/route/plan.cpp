@@ -87,6 +87,10 @@ Route route_of(Method method) {
 }
 
 Method plan(const Situation& situation, std::string* reasons) {
+  if (!situation.same_node) {
+    if (reasons != nullptr) *reasons = "the sender is on another node";
+    return Method::through_mpi;
+  }
   for (const Candidate& candidate : candidates) {
     const Verdict verdict = candidate.judge(situation);
     if (verdict.method) {

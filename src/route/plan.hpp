@@ -26,6 +26,7 @@ struct Situation {
   int receiver;
   Peer& peer;
   bool ipc_failed;  // for this message
+  bool same_node;
 };
 
 // Takes the first route that can serve. If `reasons` is given, it is told why.

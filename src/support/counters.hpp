@@ -7,9 +7,10 @@
 
 namespace ferry {
 
-// The ways that a payload can travel.
-enum class Route : std::uint8_t { self, ipc, shared, staged, eager };
-constexpr std::array<std::string_view, 5> route_names{"self", "ipc", "shared", "staged", "eager"};
+// The ways that a payload can travel. The last three are for collectives only.
+enum class Route : std::uint8_t { self, ipc, shared, staged, eager, nccl, pairwise, levels };
+constexpr std::array<std::string_view, 8> route_names{"self",  "ipc",  "shared",   "staged",
+                                                      "eager", "nccl", "pairwise", "levels"};
 constexpr std::string_view name_of(Route route) { return route_names.at(static_cast<std::size_t>(route)); }
 
 class Counter {

@@ -7,6 +7,8 @@
 
 namespace ferry {
 
+enum class Choice { off, automatic, on };
+
 // The FERRY_* variables, with their defaults. docs/settings.md explains each.
 struct Settings {
   bool log_routes = false;
@@ -17,6 +19,8 @@ struct Settings {
   std::size_t ipc_threshold = 32 * KiB;
   std::size_t ipc_threshold_same_gpu = 2 * MiB;
   std::size_t pinned_threshold = 256 * KiB;
+  std::size_t collective_threshold = 32 * KiB;
+  Choice nccl = Choice::automatic;
   std::size_t chunk_size = 2 * MiB;
   std::size_t pinned_pool = 256 * MiB;
   std::size_t device_pool = 256 * MiB;

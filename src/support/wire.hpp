@@ -49,6 +49,8 @@ class Reader {
     return values;
   }
 
+  std::size_t left() const { return in_.size(); }
+
  private:
   std::span<const std::byte> take(std::size_t count, std::size_t each) {
     if (count > in_.size() / each) throw Error(Fault::peer, "a peer sent a short control message");

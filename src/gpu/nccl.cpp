@@ -1,0 +1,214 @@
+#include "gpu/nccl.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+
+#include "gpu/context.hpp"
+#include "gpu/driver.hpp"
+#include "gpu/platform.hpp"
+#include "support/process.hpp"
+
+namespace ferry::gpu {
+namespace {
+
+// The part of NCCL 2's ABI that Ferry uses, so that building needs no NCCL.
+struct NcclLibrary {
+  struct Comm;
+  const char* (*error_string)(int);
+  int (*unique_id)(Nccl::Id*);
+  int (*init_rank)(Comm**, int ranks, Nccl::Id, int rank);
+  int (*async_error)(Comm*, int*);
+  int (*abort)(Comm*);
+  int (*broadcast)(const void*, void*, std::size_t, int type, int root, Comm*, CUstream);
+  int (*allgather)(const void*, void*, std::size_t, int type, Comm*, CUstream);
+  int (*reduce)(const void*, void*, std::size_t, int type, int op, int root, Comm*, CUstream);
+  int (*allreduce)(const void*, void*, std::size_t, int type, int op, Comm*, CUstream);
+  int (*reduce_scatter)(const void*, void*, std::size_t, int type, int op, Comm*, CUstream);
+};
+
+std::optional<NcclLibrary> load_nccl() {
+  void* const handle = dlopen("libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
+  const auto find = [&]<class Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(dlsym(handle, name));
+    return function != nullptr;
+  };
+  NcclLibrary calls{};
+  const bool whole = handle != nullptr && find(calls.error_string, "ncclGetErrorString") &&
+                     find(calls.unique_id, "ncclGetUniqueId") && find(calls.init_rank, "ncclCommInitRank") &&
+                     find(calls.async_error, "ncclCommGetAsyncError") && find(calls.abort, "ncclCommAbort") &&
+                     find(calls.broadcast, "ncclBroadcast") && find(calls.allgather, "ncclAllGather") &&
+                     find(calls.reduce, "ncclReduce") && find(calls.allreduce, "ncclAllReduce") &&
+                     find(calls.reduce_scatter, "ncclReduceScatter");
+  return whole ? std::optional(calls) : std::nullopt;
+}
+
+const std::optional<NcclLibrary>& nccl() {
+  static const auto library = load_nccl();
+  return library;
+}
+
+void check_nccl(int result) {
+  if (result != 0) throw Error(Fault::device, std::string("NCCL: ") + nccl()->error_string(result));
+}
+
+// NCCL rounds a 16-bit float at every hop, so those are not among its types here.
+std::optional<int> nccl_type(const Arithmetic& arithmetic) {
+  const int if_unsigned = arithmetic.is_signed ? 0 : 1;
+  switch (arithmetic.number) {
+    case Number::int8: return 0 + if_unsigned;
+    case Number::int32: return 2 + if_unsigned;
+    case Number::int64: return 4 + if_unsigned;
+    case Number::float32: return 7;
+    case Number::float64: return 8;
+    default: return std::nullopt;
+  }
+}
+
+std::optional<int> nccl_operator(const Arithmetic& arithmetic) {
+  switch (arithmetic.op) {
+    case Operator::sum: return 0;
+    case Operator::product: return 1;
+    case Operator::max: return 2;
+    case Operator::min: return 3;
+    default: return std::nullopt;
+  }
+}
+
+int enqueue_on_nccl(const Nccl::Call& call, NcclLibrary::Comm* comm, CUstream stream) {
+  const void* const send = pointer_to(call.send);
+  void* const receive = pointer_to(call.receive);
+  const int type = nccl_type(call.arithmetic).value();
+  const int op = nccl_operator(call.arithmetic).value();
+  switch (call.verb) {
+    case Nccl::Verb::broadcast:
+      return nccl()->broadcast(send, receive, call.count, type, call.root, comm, stream);
+    case Nccl::Verb::allgather: return nccl()->allgather(send, receive, call.count, type, comm, stream);
+    case Nccl::Verb::reduce:
+      return nccl()->reduce(send, receive, call.count, type, op, call.root, comm, stream);
+    case Nccl::Verb::allreduce: return nccl()->allreduce(send, receive, call.count, type, op, comm, stream);
+    default: return nccl()->reduce_scatter(send, receive, call.count, type, op, comm, stream);
+  }
+}
+
+}  // namespace
+
+// While `busy`, all but the first three belong to the thread.
+struct Nccl::State {
+  std::mutex mutex;
+  std::condition_variable bell;
+  std::atomic<bool> busy{false};
+  bool stopping = false;  // under `mutex`
+  std::function<void(State&)> request;
+  std::exception_ptr failure;
+  Id id{};
+  NcclLibrary::Comm* comm = nullptr;
+  CUstream stream = nullptr;
+
+  bool wait_for_request() {
+    std::unique_lock lock(mutex);
+    bell.wait(lock, [&] { return busy || stopping; });
+    return !stopping;
+  }
+
+  void serve(const Context& context) {
+    ignore_graph_captures();
+    while (wait_for_request()) {
+      try {
+        const Current current(context);
+        request(*this);
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      busy = false;
+    }
+    if (!context.alive()) return;
+    if (comm != nullptr) nccl()->abort(comm);
+    if (stream != nullptr) driver().cuStreamDestroy(stream);
+  }
+};
+
+bool Nccl::installed() { return nccl().has_value(); }
+
+bool Nccl::computes(const Arithmetic& arithmetic) {
+  return nccl_type(arithmetic) && nccl_operator(arithmetic);
+}
+
+bool Nccl::works_in(const Context& context) {
+  const Current current(context);
+  CUdevice device = 0;
+  CUcontext primary = nullptr;
+  unsigned flags = 0;
+  int active = 0;
+  if (driver().cuCtxGetDevice(&device) != CUDA_SUCCESS ||
+      driver().cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS || active == 0 ||
+      driver().cuDevicePrimaryCtxRetain(&primary, device) != CUDA_SUCCESS) {
+    return false;
+  }
+  driver().cuDevicePrimaryCtxRelease(device);
+  return primary == context.handle();
+}
+
+Nccl::Nccl(Context& context) : context_(context), state_(std::make_shared<State>()) {
+  const SignalsBlocked blocked;
+  thread_ = std::thread([state = state_, &context] { state->serve(context); });
+}
+
+Nccl::~Nccl() {
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->stopping = true;
+  }
+  state_->bell.notify_one();
+  if (state_->busy) {
+    thread_.detach();
+  } else {
+    thread_.join();
+  }
+}
+
+Nccl::Id& Nccl::id() { return state_->id; }
+
+void Nccl::ask(std::function<void(State&)> request) {
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->request = std::move(request);
+    state_->busy = true;
+  }
+  state_->bell.notify_one();
+}
+
+void Nccl::make_id() {
+  ask([](State& state) { check_nccl(nccl()->unique_id(&state.id)); });
+}
+
+void Nccl::join(int ranks, int rank) {
+  ask([=](State& state) {
+    NcclLibrary::Comm* comm = nullptr;
+    check_nccl(nccl()->init_rank(&comm, ranks, state.id, rank));
+    state.comm = comm;
+    check(driver().cuStreamCreateWithPriority(&state.stream, CU_STREAM_NON_BLOCKING, 0), "creating a stream");
+  });
+}
+
+void Nccl::start(const Call& call) {
+  ask([call](State& state) { check_nccl(enqueue_on_nccl(call, state.comm, state.stream)); });
+}
+
+bool Nccl::done() {
+  if (state_->busy) return false;
+  if (state_->failure) std::rethrow_exception(state_->failure);
+  if (state_->stream == nullptr) return true;
+  const Current current(context_);
+  const CUresult result = driver().cuStreamQuery(state_->stream);
+  if (result != CUDA_ERROR_NOT_READY) check(result, "running an NCCL collective");
+  int trouble = 0;
+  check_nccl(nccl()->async_error(state_->comm, &trouble));
+  check_nccl(trouble);
+  return result == CUDA_SUCCESS;
+}
+
+}  // namespace ferry::gpu

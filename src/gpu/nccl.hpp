@@ -1,0 +1,58 @@
+// NCCL, bound at run time if it is installed.
+#pragma once
+#include <array>
+#include <functional>
+#include <memory>
+#include <thread>
+
+#include "gpu/kernels/reduce_job.hpp"
+#include "support/numbers.hpp"
+
+namespace ferry::gpu {
+
+class Context;
+
+// One NCCL communicator. Any NCCL call may block on a peer, so a thread of its own makes them all,
+// one at a time: start one, then poll `done`.
+class Nccl {
+ public:
+  using Id = std::array<char, 128>;
+  enum class Verb { broadcast, allgather, reduce, allreduce, reduce_scatter };
+  struct Call {
+    Verb verb;
+    Address send, receive;
+    std::size_t count;  // for each rank; in bytes if nothing is reduced
+    Arithmetic arithmetic{Number::int8, Operator::sum, false};
+    int root = 0;
+  };
+
+  static bool installed();
+  static bool computes(const Arithmetic& arithmetic);
+  // NCCL works only in a GPU's primary context.
+  static bool works_in(const Context& context);
+
+  // Throws if no thread can be made.
+  explicit Nccl(Context& context);
+  Nccl(const Nccl&) = delete;
+  Nccl& operator=(const Nccl&) = delete;
+  // Aborts the communicator. A call that is stuck is left to its thread.
+  ~Nccl();
+
+  const Context& context() const { return context_; }
+  Id& id();
+  void make_id();
+  void join(int ranks, int rank);
+  void start(const Call& call);
+  // Whether the last call, and its work on the GPU, have ended. Throws if they failed.
+  bool done();
+
+ private:
+  struct State;
+  void ask(std::function<void(State&)> request);
+
+  Context& context_;
+  std::shared_ptr<State> state_;
+  std::thread thread_;
+};
+
+}  // namespace ferry::gpu

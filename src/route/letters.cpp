@@ -1,0 +1,25 @@
+#include "route/letters.hpp"
+
+#include <algorithm>
+
+namespace ferry::route {
+
+void post_letter(Links& links, int peer, std::uint64_t topic, std::span<const std::byte> body) {
+  links.channel.send(peer, {.verb = Verb::letter, .transfer = topic},
+                     [&](Writer& out) { out.put_all(body); });
+}
+
+void keep_letter(Peer& peer, std::uint64_t topic, Reader& body) {
+  peer.letters.push_back({topic, body.get_all<std::byte>(body.left()), peer.tables_received});
+}
+
+std::optional<Letter> take_letter(Links& links, int peer, std::uint64_t topic) {
+  std::vector<Letter>& letters = links.peers[peer].letters;
+  const auto found = std::ranges::find(letters, topic, &Letter::topic);
+  if (found == letters.end()) return std::nullopt;
+  Letter letter = std::move(*found);
+  letters.erase(found);
+  return letter;
+}
+
+}  // namespace ferry::route

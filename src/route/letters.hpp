@@ -1,0 +1,14 @@
+// What the ranks of a collective tell each other. Letters on one topic arrive in order.
+#pragma once
+#include <optional>
+
+#include "route/peers.hpp"
+
+namespace ferry::route {
+
+void post_letter(Links& links, int peer, std::uint64_t topic, std::span<const std::byte> body);
+// Takes the body of a `letter` note.
+void keep_letter(Peer& peer, std::uint64_t topic, Reader& body);
+std::optional<Letter> take_letter(Links& links, int peer, std::uint64_t topic);
+
+}  // namespace ferry::route
