@@ -16,6 +16,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64
   add_compile_options(-mstringop-strategy=libcall)
 endif()
 
+# It takes the files of a unity build for headers, and would warn of every coroutine's local types.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+
 ferry_layer(ferry_support support fmt::fmt-header-only)
 target_include_directories(ferry_support PUBLIC .)
 
@@ -33,7 +36,8 @@ foreach(abi IN LISTS FERRY_ABIS)
   ferry_layer(ferry_datatype_${abi} datatype ferry_layout ferry_mpi_headers_${abi})
   ferry_layer(ferry_route_${abi} route ferry_datatype_${abi})
   ferry_layer(ferry_message_${abi} message ferry_route_${abi} Threads::Threads)
-  ferry_layer(ferry_collective_${abi} collective ferry_message_${abi})
+  ferry_layer(ferry_team_${abi} team ferry_message_${abi})
+  ferry_layer(ferry_collective_${abi} collective ferry_team_${abi})
 
   set(here "${CMAKE_CURRENT_SOURCE_DIR}/mpi")
   set(generated "${CMAKE_CURRENT_BINARY_DIR}/entry_points_${abi}")

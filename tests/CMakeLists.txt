@@ -11,7 +11,7 @@ set_tests_properties(unit PROPERTIES LABELS sanitize)
 
 # Low thresholds and the smallest pools reach every route, and every limit, with short messages.
 set(small FERRY_EAGER_LIMIT=1k FERRY_IPC_THRESHOLD=4k FERRY_IPC_THRESHOLD_SAME_GPU=16k
-  FERRY_PINNED_THRESHOLD=8k FERRY_CHUNK_SIZE=4k FERRY_PINNED_POOL=1m FERRY_DEVICE_POOL=1m)
+  FERRY_PINNED_THRESHOLD=8k FERRY_COLLECTIVE_THRESHOLD=1k FERRY_CHUNK_SIZE=4k FERRY_PINNED_POOL=1m FERRY_DEVICE_POOL=1m)
 
 # Registers the tests that FILTER picks, once for each rank count. The time-out turns a hang into a
 # failure. SANITIZE also runs them in the sanitizer build.
@@ -32,6 +32,7 @@ endfunction()
 file(GLOB mpi_test_sources CONFIGURE_DEPENDS harness/*.cpp mpi/*.cpp driver/*.cpp)
 set(messages "Routes.*:Sends.*:Requests.*:Matching.*:Errors.*:GpuState.*")
 set(types "Datatypes.*:RandomTypes.*")
+set(collectives "Collectives.*:Arithmetic.*:Teamwork.*")
 
 foreach(abi IN LISTS FERRY_ABIS)
   # The simulator lends the linker the driver's soname and symbols. It is not on the run-time path.
@@ -45,11 +46,15 @@ foreach(abi IN LISTS FERRY_ABIS)
 
   ferry_mpi_test(${abi} messages FILTER ${messages} RANKS 1 2 SETTINGS ${small} SANITIZE)
   ferry_mpi_test(${abi} messages FILTER ${messages} RANKS 3 4 SETTINGS ${small} FLAGS --spread)
-  ferry_mpi_test(${abi} defaults FILTER ${messages}:${types} RANKS 2)
+  ferry_mpi_test(${abi} defaults FILTER ${messages}:${types}:${collectives} RANKS 2)
   ferry_mpi_test(${abi} types FILTER ${types} RANKS 1 2 SETTINGS ${small} SANITIZE)
   ferry_mpi_test(${abi} types FILTER ${types} RANKS 3 SETTINGS ${small} FLAGS --spread)
-  ferry_mpi_test(${abi} collectives FILTER Collectives.* RANKS 1 2 SANITIZE)
-  ferry_mpi_test(${abi} collectives FILTER Collectives.* RANKS 3 4 SETTINGS ${small} FLAGS --spread)
+  ferry_mpi_test(${abi} collectives FILTER ${collectives} RANKS 1 2 SETTINGS ${small} SANITIZE)
+  ferry_mpi_test(${abi} collectives FILTER ${collectives} RANKS 3 SETTINGS ${small})
+  ferry_mpi_test(${abi} collectives FILTER ${collectives} RANKS 4 SETTINGS ${small} FLAGS --spread)
+  ferry_mpi_test(${abi} collectives-by-node FILTER ${collectives} RANKS 3 4 SETTINGS ${small} FERRY_RANKS_PER_NODE=2)
+  ferry_mpi_test(${abi} collectives-by-node FILTER ${collectives} RANKS 2 SETTINGS ${small} FERRY_RANKS_PER_NODE=1 SANITIZE)
+  ferry_mpi_test(${abi} collectives-no-helper FILTER Collectives.*:Arithmetic.* RANKS 2 SETTINGS FERRY_HELPER_THREAD=off)
   ferry_mpi_test(${abi} threads FILTER Threads.*:Matching.* RANKS 2 SETTINGS ${small} FLAGS --threads SANITIZE)
   ferry_mpi_test(${abi} alone FILTER Alone.* RANKS 2 ALONE)
   foreach(routes shared none)
@@ -74,3 +79,11 @@ ferry_mpi_test(${abi} driver FILTER Driver.* RANKS 2 ALONE SANITIZE)
 foreach(call cuIpcGetMemHandle cuIpcOpenMemHandle cuMemAlloc cuMemHostRegister cuModuleLoadData cuStreamWriteValue64)
   ferry_mpi_test(${abi} without-${call} FILTER Fallback.* RANKS 2 SETTINGS ${small} FERRY_SIM_FAIL=${call} SANITIZE)
 endforeach()
+
+ferry_mpi_test(${abi} nccl FILTER Nccl.* RANKS 2 FLAGS --nccl)
+add_library(fake_nccl SHARED fake_nccl.cpp)
+set_target_properties(fake_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY fake CXX_VISIBILITY_PRESET default)
+target_link_libraries(fake_nccl PRIVATE ferry_mpi_${abi} ferry_cudart)
+set(with_fake_nccl FERRY_SIM_DEVICES=2 "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/fake:$ENV{LD_LIBRARY_PATH}")
+ferry_mpi_test(${abi} fake-nccl FILTER Nccl.*:FakeNccl.* RANKS 2 3 SETTINGS ${with_fake_nccl} FERRY_NCCL=on SANITIZE)
+ferry_mpi_test(${abi} auto-nccl FILTER AutoNccl.* RANKS 2 3 SETTINGS ${with_fake_nccl} FERRY_NCCL=auto FLAGS --spread)

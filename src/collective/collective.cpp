@@ -1,112 +1,148 @@
 #include "collective/collective.hpp"
 
-#include <optional>
-
+#include "collective/alone.hpp"
+#include "collective/kept_call.hpp"
+#include "collective/movement.hpp"
+#include "collective/plain.hpp"
+#include "collective/reduction.hpp"
 #include "collective/staging.hpp"
-#include "message/local_copy.hpp"
+#include "collective/verdict.hpp"
 #include "message/point_to_point.hpp"
-#include "support/log.hpp"
-#include "support/settings.hpp"
+#include "team/roster.hpp"
 
 namespace ferry::collective {
 namespace {
 
 using message::Engine;
 using message::engine;
-using message::State;
+using team::Task;
+using Steps = Task<> (*)(Part&);
 
-std::optional<Usage> gpu_usage(const Call& call) {
-  if (!may_touch_gpu(call)) return std::nullopt;
-  Usage usage = usage_of(call);
-  return usage.touches_gpu() ? std::optional(std::move(usage)) : std::nullopt;
+constexpr const char* too_small = "below FERRY_COLLECTIVE_THRESHOLD";
+constexpr const char* no_team = "Ferry cannot coordinate the ranks of this communicator";
+constexpr const char* usually_on_host = "earlier calls had no GPU buffer";
+
+Task<> by_team(Part& part) { return part.call.reduces() ? reduce_data(part) : move_data(part); }
+
+// The user's call has returned, so the host MPI's goes on the twin.
+Task<> by_host_mpi(Part& part) {
+  team::Effort& effort = part.effort;
+  effort.took(Route::staged, usually_on_host);
+  std::optional<Staging> staging;
+  if (part.usage) {
+    co_await effort.gate_open();
+    if (effort.failed()) co_return;
+    staging.emplace(part.call, part.shape, *part.usage).start_filling();
+    co_await team::Until([&] { return staging->filled(); });
+  }
+  Call call = staging ? staging->call() : part.call;
+  call.comm = effort.team().twin();
+  MPI_Request request = MPI_REQUEST_NULL;
+  effort.check(call.pass_to_host(&request));
+  co_await effort.end_of(request);
+  co_await team::Until([&] { return !staging || effort.failed() || staging->drain(); });
 }
 
-// The host MPI's request on staged buffers, and then the upload of its results.
-class StagedOperation final : public message::Operation {
- public:
-  StagedOperation(std::shared_ptr<Staging> staging, MPI_Request native)
-      : staging_(std::move(staging)), native_(native) {}
+Task<> after_a_vote(Part& part) {
+  const Verdict verdict = co_await decide(part);
+  Task<> rest = verdict == Verdict::by_team ? by_team(part) : by_host_mpi(part);
+  co_await rest;
+}
 
- private:
-  State step() override {
-    if (native_done_ == 0) pass_on(PMPI_Test(&native_, &native_done_, MPI_STATUS_IGNORE));
-    if (native_done_ == 0) return State::with_mpi;
-    return staging_->drain() ? State::complete : State::with_ferry;
-  }
+void enqueue(Part& part, team::Team* team, Steps steps) {
+  (team != nullptr ? team->queue() : *std::make_shared<team::Queue>()).push(part.effort, steps(part));
+}
 
-  std::shared_ptr<Staging> staging_;
-  MPI_Request native_;
-  int native_done_ = 0;
+// All that a request needs to start, once or again and again.
+struct Order {
+  Order(const Call& call, const Shape& place, std::optional<Usage> buffers, team::Team* by, Steps how)
+      : kept(call, place), shape(place), usage(std::move(buffers)), team(by), steps(how) {}
+
+  KeptCall kept;
+  Shape shape;
+  std::optional<Usage> usage;
+  team::Team* team;
+  Steps steps;
+  std::unique_ptr<team::Team> own_team;
 };
 
-// One copy does it. On one rank, Open MPI's Alltoallw and MPICH's Allgatherv also misplace the
-// block, and would write outside a staging area.
-int copy_alone(Engine::Lock& lock, const Call& call, const Usage& usage) {
-  counters.collectives[Route::self].add();
-  if (settings().log_routes) say(std::string(call.name) + ": self (the communicator has one rank)");
-  if (usage.send.empty() || (call.kind == Kind::scatter && call.receive.in_place())) return MPI_SUCCESS;
-  layout::Buffer from = usage.send[0].data.locate();
-  layout::Buffer to = usage.receive.empty() ? layout::Buffer() : usage.receive[0].data.locate();
-  if (from.bytes() > to.bytes()) throw Error(Fault::truncated, "the message is longer than the buffer");
-  message::copy_now(lock, from, to, from.bytes());
-  return MPI_SUCCESS;
-}
-
-struct PersistentRequest {
-  PersistentRequest() = default;
-  PersistentRequest(const PersistentRequest&) = delete;
-  PersistentRequest& operator=(const PersistentRequest&) = delete;
-  ~PersistentRequest() {
-    if (handle != MPI_REQUEST_NULL) PMPI_Request_free(&handle);
+class QueuedOperation final : public message::Operation {
+ public:
+  explicit QueuedOperation(std::shared_ptr<const Order> order)
+      : order_(std::move(order)), part_(order_->kept.call(), order_->shape, order_->usage, order_->team) {
+    enqueue(part_, order_->team, order_->steps);
   }
-  MPI_Request handle = MPI_REQUEST_NULL;
+
+ private:
+  message::State step() override {
+    if (!part_.effort.over) return message::State::with_ferry;
+    part_.conclude();
+    return message::State::complete;
+  }
+
+  std::shared_ptr<const Order> order_;
+  Part part_;
+};
+
+// One call, from its arguments to its way.
+class Dispatch {
+ public:
+  Dispatch(const Call& call, MPI_Request* request)
+      : call_(call), request_(request), shape_(call), usage_(ferrys_usage(call, shape_)) {}
+
+  int run() {
+    if (!well_formed(call_, shape_) || (call_.timing != Timing::blocking && request_ == nullptr))
+      return plainly("an argument is wrong");
+    if (call_.kind == Kind::reduce_local)
+      return kernel_reduces_locally(call_, usage_) ? in_steps(nullptr, reduce_locally)
+                                                   : reduce_locally_on_host(call_, shape_, usage_);
+    if (!shape_.inter && shape_.size == 1 && !call_.among_neighbours()) {
+      if (!usage_ || !usage_->touches_gpu) return plainly("");
+      check_operation(call_);
+      return in_steps(nullptr, copy_alone);
+    }
+    if (!needs_vote(call_, shape_)) return plainly(too_small);
+    team::Team* const team = team::team_of(call_.comm, call_.timing != Timing::nonblocking);
+    if (team == nullptr) return plainly(no_team);
+    if (call_.timing == Timing::nonblocking) return in_steps(team, after_a_vote);
+    const Verdict verdict = decide_now(call_, shape_, usage_, *team);
+    if (verdict != Verdict::by_team) return plainly(verdict == Verdict::small ? too_small : usually_on_host);
+    if (call_.timing == Timing::blocking) return in_steps(team, by_team);
+    own_team_ = team::team_like(*team);
+    return own_team_ ? in_steps(own_team_.get(), by_team) : plainly(no_team);
+  }
+
+ private:
+  int plainly(const char* why) const { return perform_plainly(call_, shape_, usage_, request_, why); }
+
+  int in_steps(team::Team* team, Steps steps) {
+    Engine::Lock lock(engine());
+    if (call_.timing == Timing::blocking) {
+      Part part(call_, shape_, usage_, team);
+      enqueue(part, team, steps);
+      lock.drive([&] { return part.effort.over; });
+      part.conclude();
+      return MPI_SUCCESS;
+    }
+    const auto order = std::make_shared<Order>(call_, shape_, std::move(usage_), team, steps);
+    order->own_team = std::move(own_team_);
+    if (call_.timing == Timing::nonblocking)
+      return message::issue(call_.comm, request_, [&] { return std::make_unique<QueuedOperation>(order); });
+    return message::issue_persistent(
+        call_.comm, request_, [order](Engine::Lock&) { return std::make_unique<QueuedOperation>(order); });
+  }
+
+  const Call& call_;
+  MPI_Request* request_;
+  Shape shape_;
+  std::optional<Usage> usage_;
+  std::unique_ptr<team::Team> own_team_;  // persistent collectives may start in any order
 };
 
 }  // namespace
 
-int run(const Call& call, const Native& native) {
-  const auto usage = gpu_usage(call);
-  if (!usage) {
-    if (call.kind != Kind::reduce_local) engine().hand_over();
-    return native(call.send, call.receive, nullptr);
-  }
-  Engine::Lock lock(engine());
-  if (usage->alone) return copy_alone(lock, call, *usage);
-  Staging staging(call, *usage);
-  staging.fill(lock);
-  pass_on(lock.without([&] {
-    engine().hand_over();
-    return native(staging.send(), staging.receive(), nullptr);
-  }));
-  lock.drive([&] { return staging.drain(); });
-  return MPI_SUCCESS;
-}
-
-int start(const Call& call, const Native& native, MPI_Request* request) {
-  const auto usage = gpu_usage(call);
-  if (!usage) return native(call.send, call.receive, request);
-  Engine::Lock lock(engine());
-  return message::issue(call.comm, request, [&] {
-    const auto staging = std::make_shared<Staging>(call, *usage);
-    staging->fill(lock);
-    MPI_Request started = MPI_REQUEST_NULL;
-    pass_on(native(staging->send(), staging->receive(), &started));
-    return std::make_unique<StagedOperation>(staging, started);
-  });
-}
-
-int init(const Call& call, const Native& native, MPI_Request* request) {
-  const auto usage = gpu_usage(call);
-  if (!usage) return native(call.send, call.receive, request);
-  Engine::Lock lock(engine());
-  const auto staging = std::make_shared<Staging>(call, *usage);
-  const auto inner = std::make_shared<PersistentRequest>();
-  pass_on(lock.without([&] { return native(staging->send(), staging->receive(), &inner->handle); }));
-  return message::issue_persistent(call.comm, request, [staging, inner](Engine::Lock& held) {
-    staging->fill(held);
-    pass_on(PMPI_Start(&inner->handle));
-    return std::make_unique<StagedOperation>(staging, inner->handle);
-  });
+int perform(const Call& call, MPI_Request* request) {
+  return call.comm == MPI_COMM_NULL ? call.pass_to_host(request) : Dispatch(call, request).run();
 }
 
 }  // namespace ferry::collective

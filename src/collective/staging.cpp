@@ -1,13 +1,8 @@
 #include "collective/staging.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "layout/copy.hpp"
-#include "support/counters.hpp"
-#include "support/log.hpp"
-#include "support/settings.hpp"
 
 namespace ferry::collective {
 
@@ -67,7 +62,6 @@ void StagedSide::allocate(std::size_t slack) {
   for (const Part& part : parts_) {
     low = std::min(low, part.staged.low());
     high = std::max(high, part.staged.high());
-    bytes_ = std::max(bytes_, part.staged.bytes());
   }
   constexpr std::int64_t alignment = 64;
   low = (low - narrow<std::int64_t>(slack)) & -alignment;
@@ -108,17 +102,16 @@ void StagedSide::upload(gpu::Completion& completion) {
 
 bool StagedSide::has_output() const { return std::ranges::any_of(parts_, &Part::written); }
 
-Staging::Staging(const Call& call, const Usage& usage)
-    : name_(call.name),
-      send_(call.send, usage.send, usage.send_blocks, call.reduces()),
-      receive_(call.receive, usage.receive, usage.receive_blocks, call.reduces()) {}
+Staging::Staging(const Call& call, const Shape& shape, const Usage& usage)
+    : call_(call),
+      send_(call.send, usage.send, shape.send_blocks, call.reduces()),
+      receive_(call.receive, usage.receive, shape.receive_blocks, call.reduces()) {
+  call_.send = send_.side();
+  call_.receive = receive_.side();
+  if (half_reduced(call)) widening_.emplace(call_, usage);
+}
 
 void Staging::fill(message::Engine::Lock& lock) {
-  counters.collectives[Route::staged].add();
-  if (settings().log_routes) {
-    say(fmt::format("{} of {} B: staged (collectives run in the host MPI, on host copies)", name_,
-                    std::max(send_.bytes(), receive_.bytes())));
-  }
   draining_ = false;
   gate_ = {};
   if (receive_.has_output()) receive_.mark(gate_);
@@ -131,13 +124,25 @@ void Staging::fill(message::Engine::Lock& lock) {
   }
   gpu::submit_lanes();
   gate_.look_ahead();
-  lock.drive([&] { return copies_.done(); });
+  lock.drive([&] { return filled(); });
+}
+
+void Staging::start_filling() {
+  send_.download(copies_);
+  receive_.download(copies_);
+}
+
+bool Staging::filled() {
+  if (!copies_.done()) return false;
+  if (widening_) widening_->widen();
+  return true;
 }
 
 bool Staging::drain() {
   if (!draining_) {
     if (!gate_.open()) return false;
     draining_ = true;
+    if (widening_) widening_->narrow();
     receive_.upload(copies_);
     gpu::submit_lanes();
   }

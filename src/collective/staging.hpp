@@ -1,5 +1,5 @@
 #pragma once
-#include "collective/usage.hpp"
+#include "collective/widening.hpp"
 #include "gpu/host_space.hpp"
 #include "message/engine.hpp"
 
@@ -15,7 +15,6 @@ class StagedSide {
 
   // What to give the host MPI.
   const Side& side() const { return side_; }
-  std::size_t bytes() const { return bytes_; }
 
   // Binds the buffers and adds their default streams to `gate`.
   void mark(gpu::Gate& gate);
@@ -40,7 +39,6 @@ class StagedSide {
   std::vector<Part> parts_;
   gpu::HostSpace space_;
   Address base_ = 0;
-  std::size_t bytes_ = 0;
   std::vector<OwnedType> made_types_;
   std::vector<MPI_Datatype> types_;
 };
@@ -48,19 +46,23 @@ class StagedSide {
 // A call that runs in the host MPI on host copies of its GPU buffers.
 class Staging {
  public:
-  Staging(const Call& call, const Usage& usage);
+  Staging(const Call& call, const Shape& shape, const Usage& usage);
 
-  const Side& send() const { return send_.side(); }
-  const Side& receive() const { return receive_.side(); }
+  // What to give the host MPI.
+  const Call& call() const { return call_; }
 
   // Before the host MPI's call. It returns when the copies are filled.
   void fill(message::Engine::Lock& lock);
+  // The same in steps, for a caller that has waited for the default streams itself.
+  void start_filling();
+  bool filled();
   // After it: one step of writing the results back. Returns true when that is complete.
   bool drain();
 
  private:
-  const char* name_;
+  Call call_;
   StagedSide send_, receive_;
+  std::optional<Widening> widening_;
   gpu::Gate gate_;
   bool draining_ = false;
   gpu::Completion copies_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "collective/widening.hpp"
 #include "gpu/platform.hpp"
 
 namespace ferry::collective {
@@ -9,76 +10,26 @@ namespace {
 
 enum class Access { read, write, both, none };
 
-struct Group {
-  explicit Group(const Call& call) {
-    int flag = 0;
-    pass_on(PMPI_Comm_test_inter(call.comm, &flag));
-    inter = flag != 0;
-    PMPI_Comm_rank(call.comm, &rank);
-    PMPI_Comm_size(call.comm, &size);
-    peers = size;
-    if (inter) PMPI_Comm_remote_size(call.comm, &peers);
-    is_root = call.root == (inter ? MPI_ROOT : rank);
-    is_leaf = !inter || (call.root != MPI_ROOT && call.root != MPI_PROC_NULL);
-  }
-
-  bool inter = false;
-  int rank = 0, size = 0, peers = 0;
-  bool is_root = false;
-  bool is_leaf = false;  // it gives to or takes from the root, which on one group the root does too
-};
-
-struct Neighbours {
-  std::vector<int> in, out;
-};
-
-Neighbours neighbours_of(MPI_Comm comm, int rank) {
-  int topology = MPI_UNDEFINED;
-  int in = 0;
-  int out = 0;
-  int weighted = 0;
-  PMPI_Topo_test(comm, &topology);
-  if (topology == MPI_CART) PMPI_Cartdim_get(comm, &in);
-  if (topology == MPI_GRAPH) PMPI_Graph_neighbors_count(comm, rank, &in);
-  if (topology == MPI_DIST_GRAPH) PMPI_Dist_graph_neighbors_count(comm, &in, &out, &weighted);
-  Neighbours n{std::vector<int>(narrow<std::size_t>(topology == MPI_CART ? 2 * in : in)),
-               std::vector<int>(narrow<std::size_t>(out))};
-  if (topology == MPI_DIST_GRAPH) {
-    std::vector<int> weights(n.in.size() + n.out.size() + 1);
-    PMPI_Dist_graph_neighbors(comm, in, n.in.data(), weights.data(), out, n.out.data(),
-                              &weights[n.in.size()]);
-    return n;
-  }
-  for (std::size_t i = 0; topology == MPI_CART && i < n.in.size(); i += 2)
-    PMPI_Cart_shift(comm, narrow<int>(i / 2), 1, &n.in[i], &n.in[i + 1]);
-  n.out = n.in;
-  return n;
-}
-
 // Lists the pieces of one side.
 class Lister {
  public:
-  Lister(const Side& side, std::vector<Piece>& pieces, int& blocks)
-      : side_(side), pieces_(pieces), blocks_(blocks) {}
+  Lister(const Side& side, std::vector<Piece>& pieces) : side_(side), pieces_(pieces) {}
 
   void elements(MPI_Count count, Access access) { add(0, 0, count, access); }
 
   void block(int index, Access access) {
     if (side_.counts.missing() || side_.displacements.missing()) return;
-    const MPI_Count count = side_.counts[index];
-    add(index, side_.displacements.varies() ? side_.displacements[index] : index * count, count, access);
+    add(index, side_.displacement_of(index), side_.counts[index], access);
   }
 
   void blocks(int count, Access access) {
-    blocks_ = count;
     if (!side_.displacements.varies()) return elements(count * side_.counts[0], access);
     for (int index = 0; index < count; ++index) block(index, access);
   }
 
   // The block of a neighbour that is MPI_PROC_NULL is not touched.
   void blocks_of(const std::vector<int>& neighbours, Access access) {
-    blocks_ = narrow<int>(neighbours.size());
-    for (int index = 0; index < blocks_; ++index) {
+    for (int index = 0; index < std::ssize(neighbours); ++index) {
       if (neighbours[narrow<std::size_t>(index)] != MPI_PROC_NULL) block(index, access);
     }
   }
@@ -86,66 +37,72 @@ class Lister {
  private:
   void add(int index, MPI_Count displacement, MPI_Count count, Access access) {
     if (side_.in_place() || count <= 0) return;
-    datatype::Data data{side_.pointer, count, side_.type_of(index)};
-    if (!data.valid() || data.bytes() == 0) return;
-    MPI_Count low = 0;
-    MPI_Count unit = 1;
-    if (side_.types == nullptr && displacement != 0) pass_on(PMPI_Type_get_extent_x(data.type, &low, &unit));
-    data.pointer =
-        pointer_to(displaced(address_of(side_.pointer), layout::checked_product(displacement, unit)));
-    pieces_.push_back({data, index, displacement, access == Access::read || access == Access::both,
+    const datatype::Data unplaced{nullptr, count, side_.type_of(index)};
+    if (!unplaced.valid() || unplaced.bytes() == 0) return;
+    pieces_.push_back({side_.elements(unplaced.type, displacement, count), index, displacement,
+                       access == Access::read || access == Access::both,
                        access == Access::write || access == Access::both});
   }
 
   const Side& side_;
   std::vector<Piece>& pieces_;
-  int& blocks_;
 };
 
-void list_movement(const Call& call, const Group& group, Lister& send, Lister& receive) {
+void list_movement(const Call& call, const Shape& shape, Lister& send, Lister& receive) {
   const bool in_place = call.send.in_place();
   switch (call.kind) {
     case Kind::bcast:
-      if (group.is_root || group.is_leaf) receive.blocks(1, group.is_root ? Access::read : Access::write);
+      if (shape.is_root || shape.is_leaf) receive.blocks(1, shape.is_root ? Access::read : Access::write);
       return;
     case Kind::scatter:
-      if (group.is_root) send.blocks(group.peers, Access::read);
-      if (group.is_leaf) receive.blocks(1, Access::write);
+      if (shape.is_root) send.blocks(shape.peers, Access::read);
+      if (shape.is_leaf) receive.blocks(1, Access::write);
       return;
     case Kind::gather:
     case Kind::allgather:
-      if (call.kind == Kind::allgather || group.is_leaf) send.blocks(1, Access::read);
-      if (call.kind == Kind::gather && !group.is_root) return;
-      receive.blocks(group.peers, Access::write);
-      if (in_place) receive.block(group.rank, Access::read);
+      if (call.kind == Kind::allgather || shape.is_leaf) send.blocks(1, Access::read);
+      if (call.kind == Kind::gather && !shape.is_root) return;
+      receive.blocks(shape.peers, Access::write);
+      if (in_place) receive.block(shape.rank, Access::read);
       return;
     case Kind::alltoall:
-      if (!in_place) send.blocks(group.peers, Access::read);
-      return receive.blocks(group.peers, in_place ? Access::both : Access::write);
+      if (!in_place) send.blocks(shape.peers, Access::read);
+      return receive.blocks(shape.peers, in_place ? Access::both : Access::write);
     default:
-      const Neighbours neighbours = neighbours_of(call.comm, group.rank);
-      if (call.kind == Kind::neighbor_allgather && neighbours.out.size() > 1) {
+      if (call.kind == Kind::neighbor_allgather && shape.destinations.size() > 1) {
         send.blocks(1, Access::read);
       } else {
-        send.blocks_of(neighbours.out, Access::read);
+        send.blocks_of(shape.destinations, Access::read);
       }
-      return receive.blocks_of(neighbours.in, Access::write);
+      return receive.blocks_of(shape.sources, Access::write);
   }
 }
 
-void list_reduction(const Call& call, const Group& group, Lister& send, Lister& receive) {
+void list_reduction(const Call& call, const Shape& shape, Lister& send, Lister& receive) {
   const Numbers& counts = call.receive.counts;
   if (counts.missing()) return;
   MPI_Count in = counts[0];
   MPI_Count out = counts[0];
   if (call.kind == Kind::reduce_scatter) {
-    for (int rank = 1; rank < group.size; ++rank) in += counts[rank];
-    out = counts[group.rank];
+    for (int rank = 1; rank < shape.size; ++rank) in += counts[rank];
+    out = counts[shape.rank];
   }
-  if (call.kind != Kind::reduce || group.is_leaf) send.elements(in, Access::read);
-  if (call.kind == Kind::reduce && !group.is_root) return;
+  if (call.kind != Kind::reduce || shape.is_leaf) send.elements(in, Access::read);
+  if (call.kind == Kind::reduce && !shape.is_root) return;
   if (call.send.in_place() || call.kind == Kind::reduce_local) receive.elements(in, Access::read);
-  receive.elements(out, call.kind == Kind::exscan && group.rank == 0 ? Access::none : Access::write);
+  receive.elements(out, call.kind == Kind::exscan && shape.rank == 0 ? Access::none : Access::write);
+}
+
+void take_stock(const std::vector<Piece>& side, Usage& usage) {
+  std::size_t read = 0;
+  std::size_t written = 0;
+  for (const Piece& piece : side) {
+    const std::size_t bytes = piece.data.bytes();
+    (piece.written ? written : read) += bytes;
+    usage.largest_piece = std::max(usage.largest_piece, bytes);
+    usage.touches_gpu = usage.touches_gpu || piece.data.touches_gpu();
+  }
+  usage.bytes = std::max({usage.bytes, read, written});
 }
 
 bool may_be_on_gpu(const Side& side) {
@@ -154,25 +111,27 @@ bool may_be_on_gpu(const Side& side) {
   return gpu::kind_of(address_of(side.pointer)) == gpu::Kind::device;
 }
 
+bool may_need_ferry(const Call& call) {
+  return half_reduced(call) ||
+         (gpu::driver_in_use() && (may_be_on_gpu(call.send) || may_be_on_gpu(call.receive)));
+}
+
 }  // namespace
 
-bool Usage::touches_gpu() const {
-  const auto on_gpu = [](const Piece& piece) { return piece.data.touches_gpu(); };
-  return std::ranges::any_of(send, on_gpu) || std::ranges::any_of(receive, on_gpu);
-}
-
-Usage usage_of(const Call& call) {
+std::optional<Usage> ferrys_usage(const Call& call, const Shape& shape) {
+  if (!may_need_ferry(call)) return std::nullopt;
   Usage usage;
-  const Group group(call);
-  Lister send(call.send, usage.send, usage.send_blocks);
-  Lister receive(call.receive, usage.receive, usage.receive_blocks);
-  usage.alone = !group.inter && group.size == 1 && call.root == 0 && call.kind < Kind::neighbor_allgather;
-  (call.reduces() ? list_reduction : list_movement)(call, group, send, receive);
-  return usage;
-}
-
-bool may_touch_gpu(const Call& call) {
-  return gpu::driver_in_use() && (may_be_on_gpu(call.send) || may_be_on_gpu(call.receive));
+  Lister send(call.send, usage.send);
+  Lister receive(call.receive, usage.receive);
+  try {
+    (call.reduces() ? list_reduction : list_movement)(call, shape, send, receive);
+    take_stock(usage.send, usage);
+    take_stock(usage.receive, usage);
+  } catch (const Error&) {
+    usage.failure = std::current_exception();
+  }
+  return usage.touches_gpu || usage.failure || half_reduced(call) ? std::optional(std::move(usage))
+                                                                  : std::nullopt;
 }
 
 }  // namespace ferry::collective

@@ -1,31 +1,32 @@
 // Which of a call's buffers this rank reads and writes. The rest must not be touched.
 #pragma once
+#include <exception>
+#include <optional>
 #include <vector>
 
-#include "collective/call.hpp"
+#include "collective/shape.hpp"
 
 namespace ferry::collective {
 
 struct Piece {
   datatype::Data data;
   int block = 0;
-  MPI_Count displacement = 0;  // as the call counts it: in elements, or for a w call in bytes
+  MPI_Count displacement = 0;
   bool read = false;
   bool written = false;
 };
 
 struct Usage {
   std::vector<Piece> send, receive;
-  int send_blocks = 0, receive_blocks = 0;
-  bool alone = false;  // the call only moves data, within a group of one
-
-  bool touches_gpu() const;
+  bool touches_gpu = false;
+  std::size_t bytes = 0;  // of the larger side
+  std::size_t largest_piece = 0;
+  // Why a buffer cannot be used. The other ranks must hear of it before the user does.
+  std::exception_ptr failure;
 };
 
-// Empty for arguments that the host MPI will refuse.
-Usage usage_of(const Call& call);
-
-// False only if the call is sure to have no GPU buffer. It is much quicker than `usage_of`.
-bool may_touch_gpu(const Call& call);
+// Nothing if the host MPI can take this rank's arguments as they are. It lists no piece for an
+// argument that the host MPI will refuse.
+std::optional<Usage> ferrys_usage(const Call& call, const Shape& shape);
 
 }  // namespace ferry::collective

@@ -1,10 +1,10 @@
 // What the generated entry points call. None of Ferry's exceptions passes through them.
 #pragma once
 #include <algorithm>
-#include <functional>
 #include <initializer_list>
 
 #include "collective/collective.hpp"
+#include "collective/kept_call.hpp"
 #include "message/error_handlers.hpp"
 #include "message/errors.hpp"
 #include "message/pack.hpp"
@@ -78,12 +78,6 @@ int host_only(const char* call, Owner owner, std::initializer_list<datatype::Dat
     return raise_on(call, owner);
   }
   return native();
-}
-
-// A std::function holds a reference without allocating. It is valid within the full expression.
-template <class Callable>
-auto by_reference(const Callable& callable) {
-  return std::cref(callable);
 }
 
 }  // namespace ferry::mpi

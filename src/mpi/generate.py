@@ -12,6 +12,14 @@ from pathlib import Path
 PROTOTYPE = re.compile(r"\bint\s+P(MPIX?_\w+)\s*\(([^()]*)\)")
 ROW = re.compile(r"([\w ]+)\((.*?)\): (.*)")
 ERROR_HANDLER_OWNERS = ("MPI_Win", "MPI_File", "MPI_Comm")
+SIDE_FIELDS = {
+    "buf": "pointer",
+    "count": "counts",
+    "displs": "displacements",
+    "type": "type",
+    "types": "types",
+}
+CALL_FIELDS = ("op", "root", "comm", "info")
 PREAMBLE = """\
 // Generated from calls.txt.
 #include "mpi/entry_points.hpp"
@@ -80,35 +88,40 @@ class Header:
 
 
 def side(prefix: str, parameters: list[str]) -> str:
-    fields = {
-        "buf": "pointer",
-        "count": "counts",
-        "displs": "displacements",
-        "type": "type",
-        "types": "types",
-    }
     values = []
-    for role, field in fields.items():
+    for role, field in SIDE_FIELDS.items():
         for name in set(parameters) & {role, prefix + role}:
             values.append(f".{field} = " + (f"const_cast<void*>({name})" if role == "buf" else name))
     return "{" + ", ".join(values) + "}"
 
 
-def collective(function: Function, kind: str, verb: str) -> str:
+def argument_from_call(name: str, kind: str) -> str:
+    """Where a collective::Call `c` holds the argument for this parameter."""
+    if name == "request":
+        return "started"
+    if name in CALL_FIELDS:
+        return f"c.{name}"
+    role = name if name in SIDE_FIELDS else name[1:]
+    field = f"c.{'send' if name == 's' + role else 'receive'}.{SIDE_FIELDS[role]}"
+    return f"{field}.as<{kind}>()" if role in ("count", "displs") else field
+
+
+def collective(function: Function, kind: str, timing: str) -> str:
     names = function.parameters
-    others = "".join(f", .{name} = {name}" for name in ("op", "root", "comm") if name in names)
-    call = f"{{.name = call, .kind = collective::Kind::{kind}, .send = {side('s', names)}, "
-    call += f".receive = {side('r', names)}{others}}}"
-    replaced = {"buf": "r.pointer", "request": "started"}
-    if "buf" in names:
-        replaced["type"] = "r.type"
-    for prefix in "sr":
-        replaced |= {f"{prefix}buf": f"{prefix}.pointer"}
-        replaced |= {f"{prefix}{field}": f"{prefix}.{field}" for field in ("type", "types")}
-    native = "[&]([[maybe_unused]] const collective::Side& s, const collective::Side& r, "
-    native += f"[[maybe_unused]] MPI_Request* started) {{ return {function.native(**replaced)}; }}"
-    request = ", request" if "request" in names else ""
-    return function.define_handled(f"collective::{verb}({call}, by_reference({native}){request})")
+    arguments = {name: argument_from_call(name, kind) for kind, name in zip(function.types, names)}
+    fields = {
+        "name": "call",
+        "kind": f"collective::Kind::{kind}",
+        "timing": f"collective::Timing::{timing}",
+        "send": side("s", names),
+        "receive": side("r", names),
+        **{name: name for name in CALL_FIELDS if name in names},
+        "native": "[](const collective::Call& c, [[maybe_unused]] MPI_Request* started) "
+        f"{{ return {function.native(**arguments)}; }}",
+    }
+    call = ", ".join(f".{field} = {value}" for field, value in fields.items())
+    request = "request" if "request" in names else "nullptr"
+    return function.define_handled(f"collective::perform({{{call}}}, {request})")
 
 
 def refused(name: str, types: list[str]) -> str:
@@ -139,12 +152,12 @@ def definitions(section: str, line: str, header: Header) -> Iterator[str]:
             yield from (function.define_handled(work) for function in header.forms(stem, parameters))
             continue
         forms = {
-            "run": header.forms(stem, parameters),
-            "start": header.forms(f"I{stem.lower()}", [*parameters, "request"]),
-            "init": header.forms(f"{stem}_init", [*parameters, "info", "request"]),
+            "blocking": header.forms(stem, parameters),
+            "nonblocking": header.forms(f"I{stem.lower()}", [*parameters, "request"]),
+            "persistent": header.forms(f"{stem}_init", [*parameters, "info", "request"]),
         }
-        for verb, functions in forms.items():
-            yield from (collective(function, work, verb) for function in functions)
+        for timing, functions in forms.items():
+            yield from (collective(function, work, timing) for function in functions)
 
 
 def generate(table: str, header: Header) -> str:

@@ -1,14 +1,17 @@
 #include "mpi/lifetime.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <system_error>
 
+#include "datatype/arithmetic.hpp"
 #include "gpu/platform.hpp"
 #include "message/engine.hpp"
 #include "message/errors.hpp"
 #include "mpi/declarations.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
+#include "team/roster.hpp"
 
 namespace ferry::mpi {
 namespace {
@@ -48,7 +51,9 @@ int shut_down(MPI_Comm, int, void*, void*) {
       check_mpi(PMPI_Wait(&barrier, MPI_STATUS_IGNORE));
     }
     running_engine = nullptr;
-    process.job->leave();
+    team::disband_world_team();
+    datatype::free_half_types();
+    std::exchange(process.job, nullptr)->leave();
     return MPI_SUCCESS;
   } catch (...) {
     running_engine = nullptr;
@@ -68,10 +73,8 @@ void start(bool wants_helper, int level) {
   check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, shut_down, &key, nullptr));
   check_mpi(PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr));
   PMPI_Comm_free_keyval(&key);
-  if (!gpu::driver_installed()) return;
-  process.engine = new Engine(*process.job, process.helper, process.user_level == MPI_THREAD_MULTIPLE);
-  running_engine = process.engine;
-  if (process.helper != nullptr) process.helper->serve(*process.engine);
+  team::found_world_team(*process.job);
+  if (gpu::driver_installed()) start_engine();
 }
 
 template <class NativeInit>
@@ -101,6 +104,22 @@ bool can_serve() {
   int initialized = 0;
   PMPI_Initialized(&initialized);
   return initialized == 0 || running_engine != nullptr;
+}
+
+bool start_engine() {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (process.job == nullptr) return false;
+  if (process.engine != nullptr) return true;
+  process.engine = new Engine(*process.job, process.helper, process.user_level == MPI_THREAD_MULTIPLE);
+  running_engine = process.engine;
+  if (process.helper != nullptr) process.helper->serve(*process.engine);
+  return true;
+}
+
+int with_team(int code, const MPI_Comm* made, MPI_Comm parent) {
+  if (code == MPI_SUCCESS) team::found_team(*made, parent);
+  return code;
 }
 
 int query_thread(int* level) {

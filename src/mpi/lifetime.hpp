@@ -7,6 +7,12 @@ namespace ferry::mpi {
 // False if MPI is running without Ferry, or has ended.
 bool can_serve();
 
+// A process without a GPU driver does without an engine until it asks for a 16-bit float type.
+// Returns false unless MPI is running.
+bool start_engine();
+
+// Takes and returns the error code of a call that makes a communicator.
+int with_team(int code, const MPI_Comm* made, MPI_Comm parent);
 int query_thread(int* level);
 int free_communicator(MPI_Comm* comm);
 int disconnect_communicator(MPI_Comm* comm);

@@ -1,4 +1,5 @@
 // The public functions, and the questions that programs ask of a GPU-aware MPI.
+#include "datatype/arithmetic.hpp"
 #include "ferry/ferry.h"
 #include "gpu/platform.hpp"
 #include "mpi/declarations.hpp"
@@ -15,6 +16,14 @@ int gpu_buffers_work() noexcept {
   }
 }
 
+MPI_Datatype half_type(ferry::gpu::Number number) noexcept {
+  try {
+    return ferry::mpi::start_engine() ? ferry::datatype::half_type(number) : MPI_DATATYPE_NULL;
+  } catch (...) {
+    return MPI_DATATYPE_NULL;
+  }
+}
+
 }  // namespace
 
 extern "C" {
@@ -27,6 +36,10 @@ FERRY_EXPORT int MPIX_GPU_query_support(int gpu_type, int* is_supported) {
   *is_supported = gpu_type == cuda ? gpu_buffers_work() : 0;
   return MPI_SUCCESS;
 }
+
+FERRY_EXPORT MPI_Datatype ferry_float16() { return half_type(ferry::gpu::Number::float16); }
+
+FERRY_EXPORT MPI_Datatype ferry_bfloat16() { return half_type(ferry::gpu::Number::bfloat16); }
 
 FERRY_EXPORT long long ferry_counter(const char* name) {
   const auto value = name == nullptr ? std::nullopt : ferry::read_counter(name);

@@ -22,4 +22,10 @@ std::optional<Letter> take_letter(Links& links, int peer, std::uint64_t topic) {
   return letter;
 }
 
+bool has_letter(const Links& links, std::uint64_t topic) {
+  return std::ranges::any_of(links.peers, [&](const auto& peer) {
+    return std::ranges::count(peer.second.letters, topic, &Letter::topic) > 0;
+  });
+}
+
 }  // namespace ferry::route

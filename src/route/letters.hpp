@@ -10,5 +10,7 @@ void post_letter(Links& links, int peer, std::uint64_t topic, std::span<const st
 // Takes the body of a `letter` note.
 void keep_letter(Peer& peer, std::uint64_t topic, Reader& body);
 std::optional<Letter> take_letter(Links& links, int peer, std::uint64_t topic);
+// From any peer.
+bool has_letter(const Links& links, std::uint64_t topic);
 
 }  // namespace ferry::route

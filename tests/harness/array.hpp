@@ -32,6 +32,13 @@ Bytes bytes_of(const std::vector<T>& values) {
   return bytes;
 }
 
+template <class T>
+std::vector<T> values_of(const Bytes& bytes) {
+  std::vector<T> values(bytes.size() / sizeof(T));
+  if (!values.empty()) std::memcpy(values.data(), bytes.data(), values.size() * sizeof(T));
+  return values;
+}
+
 // An array in any kind of memory, `offset` bytes into its allocation.
 class Array {
  public:

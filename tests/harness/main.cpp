@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 #include <string_view>
 
 #include "harness/world.hpp"
@@ -15,6 +16,7 @@ class InStep : public testing::EmptyTestEventListener {
 int main(int argc, char** argv) {
   using namespace test;
   const auto has = [&](std::string_view flag) { return std::find(argv, argv + argc, flag) != argv + argc; };
+  if (has("--nccl")) setenv("FERRY_NCCL", "on", 0);
   int provided = 0;
   MPI_Init_thread(&argc, &argv, has("--threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   MPI_Comm_rank(world, &rank);

@@ -10,6 +10,13 @@
 #include "harness/array.hpp"
 #include "support/settings.hpp"
 
+#if MPI_VERSION >= 4
+#define FERRY_PERSISTENT(Name) MPI_##Name##_init
+#else
+#include <mpi-ext.h>
+#define FERRY_PERSISTENT(Name) MPIX_##Name##_init
+#endif
+
 namespace test {
 
 inline const MPI_Comm world = MPI_COMM_WORLD;

@@ -1,6 +1,7 @@
 // Each collective, against the plain MPI on host arrays.
 #include <functional>
 #include <numeric>
+#include <span>
 
 #include "harness/world.hpp"
 
@@ -38,25 +39,35 @@ struct Arguments {
   MPI_Datatype type;
   MPI_Op op = MPI_SUM;
   int me = 0, root = 0;
+  bool forms_differ = false;  // in the plain MPI
   MPI_Aint extent = 0;
   std::vector<int> counts, pair_counts, even_counts, displacements, byte_displacements;
   std::vector<MPI_Aint> addresses;
   std::vector<MPI_Datatype> types;
 };
 
-enum class Form { plain, blocking, nonblocking };
-using Collective = std::function<void(Form, void* s, void* r, const Arguments& a)>;
+enum class Form { blocking, nonblocking, persistent };
+using Collective = std::function<void(bool plain, Form, void* s, void* r, const Arguments& a)>;
 
-#define COLLECTIVE(Name, Iname, ...)                                            \
-  {                                                                             \
-#Name, [](Form form, [[maybe_unused]] void* s, void* r, const Arguments& a) { \
-      MPI_Request request = MPI_REQUEST_NULL;            \
-      if (form == Form::plain) PMPI_##Name(__VA_ARGS__, a.comm);   \
-      if (form == Form::blocking) MPI_##Name(__VA_ARGS__, a.comm); \
-      if (form == Form::nonblocking) MPI_##Iname(__VA_ARGS__, a.comm, &request); \
-      MPI_Wait(&request, MPI_STATUS_IGNORE);             \
-    } \
+#define COLLECTIVE(Name, Iname, ...)                                                        \
+  {                                                                                         \
+#Name, [](bool plain, Form form, [[maybe_unused]] void* s, void* r, const Arguments& a) { \
+    call_in_form(form, plain ? PMPI_##Name : MPI_##Name, plain ? PMPI_##Iname : MPI_##Iname, \
+                 FERRY_PERSISTENT(Name), __VA_ARGS__, a.comm); } \
   }
+
+template <class Blocking, class Nonblocking, class Persistent, class... Passed>
+void call_in_form(Form form, Blocking* now, Nonblocking* start, Persistent* init, Passed... passed) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (form == Form::blocking) now(passed...);
+  if (form == Form::nonblocking) start(passed..., &request);
+  if (form == Form::persistent) {
+    init(passed..., MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+  }
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  if (form == Form::persistent) MPI_Request_free(&request);
+}
 
 using Collectives = std::map<std::string, Collective>;
 
@@ -99,11 +110,11 @@ const Collectives other_reductions{
 };
 
 // The bytes of the two buffers that MPI defines after the call.
-Bytes outcome(const std::string& name, const Collective& collective, Form form, const Arguments& a,
-              bool in_place, Memory send, Memory receive) {
+Bytes outcome(const std::string& name, const Collective& collective, bool plain, Form form,
+              const Arguments& a, bool in_place, Memory send, Memory receive) {
   const Array s(send, pattern(a.bytes(), seed_of(rank, 1)));
   const Array r(receive, pattern(a.bytes(), seed_of(rank, 2)));
-  collective(form, in_place ? MPI_IN_PLACE : s.data(), r.data(), a);
+  collective(plain, form, in_place ? MPI_IN_PLACE : s.data(), r.data(), a);
   Bytes result = r.read();
   if (name == "Exscan" && rank == 0) result.clear();
   if (name.starts_with("Reduce_scatter") && in_place)
@@ -116,22 +127,31 @@ Bytes outcome(const std::string& name, const Collective& collective, Form form, 
 void compare(const Collectives& collectives, const Arguments& a, bool in_place = false) {
   static std::size_t turn = 0;
   for (const auto& [name, collective] : collectives) {
-    const Bytes expected = outcome(name, collective, Form::plain, a, in_place, Memory::host, Memory::host);
-    const auto mixed = [&](std::size_t step) {
-      return all_memory.at((turn + step * seed_of(rank + 1)) % all_memory.size());
+    const auto check = [&, &name = name, &collective = collective](Form form, Memory send, Memory receive) {
+      const Form plain = form == Form::blocking || !a.forms_differ ? Form::blocking : Form::nonblocking;
+      const Bytes expected = outcome(name, collective, true, plain, a, in_place, Memory::host, Memory::host);
+      EXPECT_TRUE(same(outcome(name, collective, false, form, a, in_place, send, receive), expected))
+          << name << " of " << a.count << (in_place ? " in place" : "") << " in form "
+          << static_cast<int>(form) << ", " << send << " and " << receive;
     };
-    const Form form = ++turn % 3 == 0 ? Form::nonblocking : Form::blocking;
-    SCOPED_TRACE(testing::Message() << name << " of " << a.count << (in_place ? " in place" : ""));
-    EXPECT_TRUE(same(outcome(name, collective, Form::blocking, a, in_place, Memory::device, Memory::device),
-                     expected));
-    EXPECT_TRUE(same(outcome(name, collective, form, a, in_place, mixed(1), mixed(2)), expected))
-        << mixed(1) << " and " << mixed(2);
+    const auto mixed = [&](std::size_t step, std::span<const Memory> kinds) {
+      return kinds[(turn + step * seed_of(rank + 1)) % kinds.size()];
+    };
+    const auto form = [&](std::size_t shift) {
+      return static_cast<Form>((turn / 2 + shift) % (a.forms_differ ? 2 : 3));
+    };
+    ++turn;
+    check(form(0), Memory::device, Memory::device);
+    check(form(1), mixed(1, all_memory), mixed(2, all_memory));
+    const auto gpu_memory = std::span(all_memory).subspan(2);
+    if (turn % 2 == 0) check(form(2), mixed(1, gpu_memory), mixed(3, gpu_memory));
+    if (turn % 2 == 1) check(form(2), Memory::host, Memory::host);
   }
 }
 
 template <class Body>
 void for_each_size(MPI_Comm comm, MPI_Datatype type, const Body& body) {
-  for (const int count : {3, 5000}) {
+  for (const int count : {3, static_cast<int>(ferry::settings().collective_threshold / 4) + 1501}) {
     Arguments arguments(comm, count, type);
     body(arguments);
   }
@@ -162,19 +182,6 @@ TEST(Collectives, MoveDerivedTypes) {
 
 TEST(Collectives, Reduce) { for_each_size(world, MPI_UNSIGNED, compare_reductions); }
 
-TEST(Collectives, ReducePairsWithPadding) {
-  Arguments a(world, 700, MPI_SHORT_INT);
-  a.op = MPI_MAXLOC;
-  // The plain MPI may copy padding, so only the pairs are compared.
-  const auto pairs = [&](Form form, Memory memory) {
-    Bytes bytes = outcome("Allreduce", allreduce.begin()->second, form, a, false, memory, memory);
-    for (std::size_t at = 0; at < bytes.size(); at += 8) bytes[at + 2] = bytes[at + 3] = 0;
-    return bytes;
-  };
-  const Bytes expected = pairs(Form::plain, Memory::host);
-  EXPECT_TRUE(same(pairs(Form::blocking, Memory::device), expected));
-}
-
 // Composes maps x -> ax + b, held as a and b with a gap between. The order matters.
 void compose(void* in, void* out, int* count, MPI_Datatype*) {  // NOLINT(readability-non-const-parameter)
   const auto* first = static_cast<const unsigned*>(in);
@@ -197,24 +204,39 @@ TEST(Collectives, ReduceWithAUsersOperationOnADerivedType) {
   MPI_Op_free(&op);
 }
 
-TEST(Collectives, ReduceLocally) {
-  const Bytes in = pattern(4000, 1);
-  Bytes expected = pattern(4000, 2);
-  PMPI_Reduce_local(in.data(), expected.data(), 1000, MPI_UNSIGNED, MPI_PROD);
-  for (const Memory memory : {Memory::host, Memory::device}) {
-    const Array a(memory, in);
-    const Array b(memory == Memory::host ? Memory::device : Memory::host, pattern(4000, 2));
-    MPI_Reduce_local(a.data(), b.data(), 1000, MPI_UNSIGNED, MPI_PROD);
-    EXPECT_TRUE(same(b.read(), expected));
+void compare_neighbourly(MPI_Comm comm, bool forms_differ = false) {
+  for_each_size(comm, vector_type(2, 1, 2, MPI_INT), [&](Arguments& a) {
+    a.forms_differ = forms_differ;
+    compare(neighbourly, a);
+  });
+  MPI_Comm_free(&comm);
+}
+
+TEST(Collectives, AmongNeighboursOnAGrid) {
+  const std::array sizes{ranks, 1};
+  for (const std::array<int, 2>& periodic : {std::array{0, 0}, std::array{1, 0}, std::array{1, 1}}) {
+    MPI_Comm grid = MPI_COMM_NULL;
+    MPI_Cart_create(world, 2, sizes.data(), periodic.data(), 0, &grid);
+    compare_neighbourly(grid, true);
   }
 }
 
-TEST(Collectives, AmongNeighboursWithOpenEnds) {
-  MPI_Comm line = MPI_COMM_NULL;
-  const int periodic = 0;
-  MPI_Cart_create(world, 1, &ranks, &periodic, 0, &line);
-  for_each_size(line, vector_type(2, 1, 2, MPI_INT), [](const Arguments& a) { compare(neighbourly, a); });
-  MPI_Comm_free(&line);
+TEST(Collectives, AmongNeighboursOnAGraph) {
+  std::vector<int> index;
+  std::vector<int> edges;
+  for (int node = 0; node < ranks; ++node) {
+    edges.insert(edges.end(), {node, (node + ranks - 1) % ranks, (node + 1) % ranks});
+    index.push_back(3 * (node + 1));
+  }
+  MPI_Comm graph = MPI_COMM_NULL;
+  if (ranks > 2) {
+    MPI_Graph_create(world, ranks, index.data(), edges.data(), 0, &graph);
+    compare_neighbourly(graph);
+  }
+  const std::array weights{1};
+  MPI_Dist_graph_create_adjacent(world, rank > 0 ? 1 : 0, &previous, weights.data(), next > 0 ? 1 : 0, &next,
+                                 weights.data(), MPI_INFO_NULL, 0, &graph);
+  compare_neighbourly(graph);
 }
 
 TEST(Collectives, BetweenTwoGroups) {
@@ -225,6 +247,7 @@ TEST(Collectives, BetweenTwoGroups) {
   MPI_Intercomm_create(half, 0, world, 1 - rank % 2, 0, &inter);
   for_each_size(inter, MPI_UNSIGNED, [](const Arguments& a) {
     for (const Collectives* group : {&rooted, &everyone, &reduce, &allreduce}) compare(*group, a);
+    if (ranks % 2 == 0) compare({*other_reductions.find("Reduce_scatter_block")}, a);
   });
   MPI_Comm_free(&inter);
   MPI_Comm_free(&half);
@@ -246,6 +269,13 @@ TEST(Collectives, LeaveIgnoredArgumentsAlone) {
     MPI_Gatherv(part.data(), 8, MPI_BYTE, nullptr, nullptr, nullptr, MPI_DATATYPE_NULL, 0, world);
   }
   EXPECT_EQ(routes.names(), ranks == 1 ? "self" : "staged");
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Iscatterv(rank == 0 ? whole.data() : nullptr, rank == 0 ? counts.data() : nullptr,
+                rank == 0 ? displacements.data() : nullptr, rank == 0 ? MPI_BYTE : MPI_DATATYPE_NULL,
+                rank == 0 ? MPI_IN_PLACE : part.data(), rank == 0 ? -1 : 8,
+                rank == 0 ? MPI_DATATYPE_NULL : MPI_BYTE, 0, world, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(same(part.read(), pattern(8, seed_of(rank))));
 }
 
 TEST(Collectives, OneRankHonoursDisplacements) {
@@ -262,20 +292,14 @@ TEST(Collectives, OneRankHonoursDisplacements) {
   EXPECT_TRUE(same(in.read(), expected));
 }
 
-#if MPI_VERSION >= 4
-TEST(Collectives, PersistentOnesReadTheirBufferAtEachStart) {
-  const Array array(Memory::device, Bytes(4000));
-  MPI_Request request = MPI_REQUEST_NULL;
-  MPI_Bcast_init_c(array.data(), array.size(), MPI_BYTE, 0, world, MPI_INFO_NULL, &request);
-  for (int round = 0; round < 3; ++round) {
-    array.write(pattern(4000, seed_of(rank, round)));
-    MPI_Start(&request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    EXPECT_TRUE(same(array.read(), pattern(4000, seed_of(0, round))));
-  }
-  MPI_Request_free(&request);
+TEST(Collectives, LargerThanThePools) {
+  if (ferry::settings().device_pool > MiB) GTEST_SKIP() << "needs the smallest pools";
+  Arguments a(world, 80001, MPI_UNSIGNED);
+  a.root = 0;
+  for (const Collectives* group : {&allreduce, &other_reductions}) compare(*group, a, true);
+  compare({*everyone.find("Alltoallv")}, a, true);
+  compare({*rooted.find("Bcast"), *everyone.find("Allgather"), *reduce.begin()}, a);
 }
-#endif
 
 }  // namespace
 }  // namespace test

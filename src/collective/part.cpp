@@ -1,0 +1,30 @@
+#include "collective/part.hpp"
+
+#include <fmt/format.h>
+
+#include "support/log.hpp"
+#include "support/settings.hpp"
+
+namespace ferry::collective {
+
+Part::Part(const Call& of, const Shape& place, const std::optional<Usage>& buffers, team::Team* team)
+    : call(of), shape(place), usage(buffers), effort(team) {
+  if (!usage) return;
+  effort.fail(usage->failure);
+  for (const Piece& piece : usage->send) effort.admit(piece.data);
+  for (const Piece& piece : usage->receive) effort.admit(piece.data);
+}
+
+void Part::conclude() const {
+  if (effort.failed()) std::rethrow_exception(effort.failure());
+  if (usage) report(call, *usage, effort.route_taken, effort.why);
+}
+
+void report(const Call& call, const Usage& usage, Route route, const char* why) {
+  if (!usage.touches_gpu) return;
+  counters.collectives[route].add();
+  if (settings().log_routes)
+    say(fmt::format("{} of {} B: {} ({})", call.name, usage.bytes, name_of(route), why));
+}
+
+}  // namespace ferry::collective

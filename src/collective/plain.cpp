@@ -1,0 +1,90 @@
+#include "collective/plain.hpp"
+
+#include "collective/part.hpp"
+#include "collective/staging.hpp"
+#include "message/point_to_point.hpp"
+
+namespace ferry::collective {
+namespace {
+
+using message::Engine;
+using message::engine;
+using message::State;
+
+// The host MPI's request on staged buffers, and then the upload of its results.
+class StagedOperation final : public message::Operation {
+ public:
+  StagedOperation(std::shared_ptr<Staging> staging, MPI_Request native)
+      : staging_(std::move(staging)), native_(native) {}
+
+ private:
+  State step() override {
+    if (native_done_ == 0) pass_on(PMPI_Test(&native_, &native_done_, MPI_STATUS_IGNORE));
+    if (native_done_ == 0) return State::with_mpi;
+    return staging_->drain() ? State::complete : State::with_ferry;
+  }
+
+  std::shared_ptr<Staging> staging_;
+  MPI_Request native_;
+  int native_done_ = 0;
+};
+
+struct PersistentRequest {
+  PersistentRequest() = default;
+  PersistentRequest(const PersistentRequest&) = delete;
+  PersistentRequest& operator=(const PersistentRequest&) = delete;
+  ~PersistentRequest() {
+    if (handle != MPI_REQUEST_NULL) PMPI_Request_free(&handle);
+  }
+  MPI_Request handle = MPI_REQUEST_NULL;
+};
+
+int run_staged(Engine::Lock& lock, Staging& staging) {
+  staging.fill(lock);
+  pass_on(lock.without([&] {
+    engine().hand_over();
+    return staging.call().pass_to_host();
+  }));
+  lock.drive([&] { return staging.drain(); });
+  return MPI_SUCCESS;
+}
+
+int start_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, MPI_Request* request) {
+  return message::issue(staging->call().comm, request, [&] {
+    staging->fill(lock);
+    MPI_Request started = MPI_REQUEST_NULL;
+    pass_on(staging->call().pass_to_host(&started));
+    return std::make_unique<StagedOperation>(staging, started);
+  });
+}
+
+int init_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, MPI_Request* request) {
+  const auto inner = std::make_shared<PersistentRequest>();
+  pass_on(lock.without([&] { return staging->call().pass_to_host(&inner->handle); }));
+  return message::issue_persistent(staging->call().comm, request, [staging, inner](Engine::Lock& held) {
+    staging->fill(held);
+    pass_on(PMPI_Start(&inner->handle));
+    return std::make_unique<StagedOperation>(staging, inner->handle);
+  });
+}
+
+}  // namespace
+
+int perform_plainly(const Call& call, const Shape& shape, const std::optional<Usage>& usage,
+                    MPI_Request* request, const char* why) {
+  if (!usage) {
+    if (call.timing == Timing::blocking && call.kind != Kind::reduce_local) engine().hand_over();
+    return call.pass_to_host(request);
+  }
+  if (usage->failure) std::rethrow_exception(usage->failure);
+  report(call, *usage, Route::staged, why);
+  Engine::Lock lock(engine());
+  if (call.timing == Timing::blocking) {
+    Staging staging(call, shape, *usage);
+    return run_staged(lock, staging);
+  }
+  return (call.timing == Timing::nonblocking ? start_staged : init_staged)(
+      lock, std::make_shared<Staging>(call, shape, *usage), request);
+}
+
+}  // namespace ferry::collective

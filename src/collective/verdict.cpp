@@ -1,0 +1,66 @@
+#include "collective/verdict.hpp"
+
+namespace ferry::collective {
+namespace {
+
+constexpr std::uint64_t needs_ferry = 1, is_large = 2;
+// This many small blocks make a large call.
+constexpr std::size_t many_blocks = 128;
+
+std::size_t threshold() { return narrow<std::size_t>(team::Effort::terms().collective_threshold); }
+
+bool is_habitual(const Call& call, const team::Team& team) {
+  return call.among_neighbours() && !team.on_one_node() && call.timing != Timing::persistent;
+}
+
+std::uint64_t opinion(const Call& call, const Shape& shape, const std::optional<Usage>& usage,
+                      const team::Team& team) {
+  if (!usage) return 0;
+  const bool large = call.timing == Timing::nonblocking || usage->failure || is_habitual(call, team) ||
+                     common_bytes(call, shape) || usage->largest_piece >= threshold() ||
+                     usage->bytes / many_blocks >= threshold();
+  return large ? needs_ferry | is_large : needs_ferry;
+}
+
+// A vote across all nodes would cost a halo exchange its locality. Either way is right for any
+// memory, so once the verdict has settled it is checked only now and then.
+std::optional<Verdict> presumed_verdict(const Call& call, team::Team& team) {
+  constexpr unsigned settled = 8, calls_per_check = 64;
+  team::Team::Habit& habit = team.neighbour_habit;
+  if (!is_habitual(call, team) || ++habit.streak <= settled || habit.streak % calls_per_check == 0)
+    return std::nullopt;
+  return habit.on_gpu ? Verdict::by_team : Verdict::on_host;
+}
+
+Verdict verdict_of(std::uint64_t tally, const Call& call, team::Team& team) {
+  team::Team::Habit& habit = team.neighbour_habit;
+  if (is_habitual(call, team) && habit.on_gpu != (tally != 0)) habit = {tally != 0, 0};
+  if (tally == 0) return Verdict::on_host;
+  return (tally & is_large) != 0 ? Verdict::by_team : Verdict::small;
+}
+
+}  // namespace
+
+bool needs_vote(const Call& call, const Shape& shape) {
+  const auto bytes = common_bytes(call, shape);
+  if (!bytes || (*bytes > 0 && *bytes >= threshold())) return true;
+  const bool is_one_block = call.kind != Kind::bcast && !call.reduces() && !call.receive.counts.varies();
+  return is_one_block && *bytes * narrow<std::size_t>(shape.size) / many_blocks > threshold();
+}
+
+Verdict decide_now(const Call& call, const Shape& shape, const std::optional<Usage>& usage,
+                   team::Team& team) {
+  team.queue().wait();
+  if (const auto presumed = presumed_verdict(call, team)) return *presumed;
+  return verdict_of(team.vote_now(opinion(call, shape, usage, team)), call, team);
+}
+
+team::Task<Verdict> decide(Part& part) {
+  team::Team& team = part.effort.team();
+  if (const auto presumed = presumed_verdict(part.call, team)) co_return *presumed;
+  const std::uint64_t tally =
+      co_await part.effort.vote(team::Scope::team, opinion(part.call, part.shape, part.usage, team));
+  co_return verdict_of(tally, part.call, team);
+}
+
+}  // namespace ferry::collective

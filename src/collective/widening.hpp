@@ -1,0 +1,35 @@
+// The host MPI reduces 16-bit floats as floats.
+#pragma once
+#include <span>
+
+#include "collective/usage.hpp"
+#include "gpu/kernels/reduce_job.hpp"
+
+namespace ferry::collective {
+
+// Which of the two a call reduces with one of their four operations, if it does.
+std::optional<gpu::Number> half_reduced(const Call& call);
+
+void widen_halves(gpu::Number number, Address halves, std::span<float> floats);
+void narrow_to_halves(gpu::Number number, std::span<const float> floats, Address halves);
+
+// Float copies of a whole call's host buffers.
+class Widening {
+ public:
+  // Points `call` at the copies.
+  Widening(Call& call, const Usage& usage);
+  void widen();
+  void narrow();
+
+ private:
+  struct Copy {
+    Copy(Side& side, const std::vector<Piece>& pieces);
+    Address halves;
+    std::size_t read = 0, written = 0;
+    std::vector<float> floats;
+  };
+  gpu::Number number_;
+  Copy send_, receive_;
+};
+
+}  // namespace ferry::collective

@@ -1,0 +1,105 @@
+#include <dlfcn.h>
+
+#include <cstdlib>
+
+#include "harness/world.hpp"
+
+namespace test {
+namespace {
+
+std::vector<int> ramp(int count, int slope, int start) {
+  std::vector<int> values(static_cast<std::size_t>(count));
+  for (int& value : values) value = std::exchange(start, start + slope);
+  return values;
+}
+Bytes own_ramp(int count) { return bytes_of(ramp(count, 1, -rank)); }
+Bytes summed_ramps(int count, int from = 0) {
+  return bytes_of(ramp(count, ranks, from * ranks - ranks * (ranks - 1) / 2));
+}
+
+// Returns the route.
+std::string sum_ramps(MPI_Comm comm, int count) {
+  const RoutesTaken routes("collectives");
+  const Array array(Memory::device, own_ramp(count));
+  EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, array.data(), count, MPI_INT, MPI_SUM, comm), MPI_SUCCESS);
+  EXPECT_TRUE(same(array.read(), summed_ramps(count)));
+  return routes.names();
+}
+
+class Nccl : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (ferry::settings().nccl != ferry::Choice::on || dlopen("libnccl.so.2", RTLD_LAZY) == nullptr)
+      GTEST_SKIP() << "needs NCCL";
+    // NCCL refuses two ranks on one GPU, unless they seem to be on different hosts.
+    setenv("NCCL_HOSTID", ("host" + std::to_string(rank)).c_str(), 1);
+    setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+    setenv("NCCL_IB_DISABLE", "1", 1);
+  }
+  static constexpr int count = 50001;
+  const RoutesTaken routes{"collectives"};
+};
+
+TEST_F(Nccl, Reduces) {
+  sum_ramps(world, count);
+  const Array in(Memory::pool, own_ramp(count * ranks));
+  const Array out(Memory::device, own_ramp(count));
+  MPI_Reduce(in.data(), rank == 1 ? out.data() : nullptr, count, MPI_INT, MPI_MIN, 1, world);
+  EXPECT_TRUE(same(out.read(), rank == 1 ? bytes_of(ramp(count, 1, 1 - ranks)) : own_ramp(count)));
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Ireduce_scatter_block(in.data(), out.data(), count, MPI_INT, MPI_SUM, world, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(same(out.read(), summed_ramps(count, rank * count)));
+  const Array reals(Memory::device, bytes_of(std::vector<double>(count, rank + 0.5)));
+  MPI_Allreduce(MPI_IN_PLACE, reals.data(), count, MPI_DOUBLE, MPI_MAX, world);
+  EXPECT_TRUE(same(reals.read(), bytes_of(std::vector<double>(count, ranks - 0.5))));
+  EXPECT_EQ(routes.names(), "nccl");
+}
+
+TEST_F(Nccl, MovesData) {
+  const Array part(Memory::device, pattern(count, seed_of(rank)), 1);
+  const Array whole(Memory::device, Bytes(count * static_cast<std::size_t>(ranks)));
+  MPI_Allgather(part.data(), count, MPI_BYTE, whole.data(), count, MPI_BYTE, world);
+  Bytes expected;
+  for (int each = 0; each < ranks; ++each)
+    std::ranges::copy(pattern(count, seed_of(each)), std::back_inserter(expected));
+  EXPECT_TRUE(same(whole.read(), expected));
+  MPI_Bcast(part.data(), count, MPI_BYTE, 1, world);
+  EXPECT_TRUE(same(part.read(), pattern(count, seed_of(1))));
+  EXPECT_EQ(routes.names(), "nccl");
+}
+
+TEST_F(Nccl, StandsBackIfOneRankCannotUseIt) {
+  const Array array(rank == 0 ? Memory::host : Memory::device, own_ramp(count));
+  MPI_Allreduce(MPI_IN_PLACE, array.data(), count, MPI_INT, MPI_SUM, world);
+  EXPECT_TRUE(same(array.read(), summed_ramps(count)));
+  EXPECT_EQ(routes.names(), rank == 0 ? "" : "staged");
+}
+
+using FakeNccl = Nccl;
+
+TEST_F(FakeNccl, ThatCannotStartIsDoneWithout) {
+  const Lenient own;
+  setenv("FAKE_NCCL_FAIL", "ncclCommInitRank", 1);
+  EXPECT_EQ(sum_ramps(own.comm, count), "ipc");
+  unsetenv("FAKE_NCCL_FAIL");
+  EXPECT_EQ(sum_ramps(own.comm, count), "ipc");
+}
+
+TEST_F(FakeNccl, ThatFailsOnOneRankIsAnErrorOnAll) {
+  const Lenient own;
+  EXPECT_EQ(sum_ramps(own.comm, count), "nccl");
+  const Array array(Memory::device, own_ramp(count));
+  setenv("FAKE_NCCL_FAIL", "ncclCommGetAsyncError", 1);
+  EXPECT_EQ(class_of(MPI_Bcast(array.data(), count, MPI_INT, 0, own.comm)), MPI_ERR_OTHER);
+  unsetenv("FAKE_NCCL_FAIL");
+  EXPECT_EQ(sum_ramps(own.comm, count), "ipc");
+}
+
+TEST(AutoNccl, ServesLargeCallsOfRanksWithTheirOwnGpus) {
+  EXPECT_EQ(sum_ramps(world, 50001), "ipc");
+  EXPECT_EQ(sum_ramps(world, MiB), ranks <= gpus_in_use ? "nccl" : "ipc");
+}
+
+}  // namespace
+}  // namespace test
