@@ -77,7 +77,7 @@ endforeach()
 list(GET FERRY_ABIS 0 abi)
 ferry_mpi_test(${abi} driver FILTER Driver.* RANKS 2 ALONE SANITIZE)
 foreach(call cuIpcGetMemHandle cuIpcOpenMemHandle cuMemAlloc cuMemHostRegister cuModuleLoadData cuStreamWriteValue64)
-  ferry_mpi_test(${abi} without-${call} FILTER Fallback.* RANKS 2 SETTINGS ${small} FERRY_SIM_FAIL=${call} SANITIZE)
+  ferry_mpi_test(${abi} without-${call} FILTER Fallback.*:Collectives.MoveD*:Collectives.Reduce RANKS 2 SETTINGS ${small} FERRY_SIM_FAIL=${call} SANITIZE)
 endforeach()
 
 ferry_mpi_test(${abi} nccl FILTER Nccl.* RANKS 2 FLAGS --nccl)

@@ -18,16 +18,16 @@ void add_for_all(Part& part, std::vector<team::Block>& blocks, const DataFor& da
   }
 }
 
-bool crosses_over(const Part& part) {
+int sent_on_grid_as(const Part& part, int block) {
+  using Form = team::GridOrder::Form;
   const Side& side = part.call.receive;
-  const team::Form uneven = side.types != nullptr ? team::Form::w : team::Form::v;
-  return part.effort.team().crosses_over(side.counts.varies() ? uneven : team::Form::even,
-                                         part.call.timing == Timing::blocking);
+  const Form uneven = side.types != nullptr ? Form::w : Form::v;
+  return part.effort.team().grid_order().sent_as(block, side.counts.varies() ? uneven : Form::even,
+                                                 part.call.timing == Timing::blocking);
 }
 
-// Several blocks for one neighbour arrive in the order that they have, unless they cross over.
+// On a graph, several blocks for one neighbour arrive in the order that they have.
 void add_for_neighbours(Part& part, team::Moves& moves) {
-  const bool crossed = crosses_over(part);
   for (const bool incoming : {false, true}) {
     const std::vector<int>& neighbours = incoming ? part.shape.sources : part.shape.destinations;
     const Side& side = incoming ? part.call.receive : part.call.send;
@@ -35,7 +35,8 @@ void add_for_neighbours(Part& part, team::Moves& moves) {
     std::map<int, int> earlier;
     for (int index = 0; index < std::ssize(neighbours); ++index) {
       const int peer = neighbours[narrow<std::size_t>(index)];
-      const int label = crossed ? index ^ (incoming ? 1 : 0) : earlier[peer]++;
+      int label = earlier[peer]++;
+      if (part.shape.topology == MPI_CART) label = incoming ? sent_on_grid_as(part, index) : index;
       if (peer != MPI_PROC_NULL)
         add_block(part, incoming ? moves.in : moves.out, side.block(one_for_all ? 0 : index), peer, label);
     }

@@ -47,8 +47,10 @@ class HeldHandles {
   static inline std::mutex mutex;
 };
 
-using HeldTypes = HeldHandles<MPI_Datatype, PMPI_Type_free>;
-using HeldOps = HeldHandles<MPI_Op, PMPI_Op_free>;
+int free_type_now(MPI_Datatype* type) { return PMPI_Type_free(type); }
+int free_op_now(MPI_Op* op) { return PMPI_Op_free(op); }
+using HeldTypes = HeldHandles<MPI_Datatype, free_type_now>;
+using HeldOps = HeldHandles<MPI_Op, free_op_now>;
 
 }  // namespace
 

@@ -59,6 +59,7 @@ int start_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, MP
 }
 
 int init_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, MPI_Request* request) {
+  staging->fill(lock);  // MPICH 4.0 reads some blocks now, and not at each start
   const auto inner = std::make_shared<PersistentRequest>();
   pass_on(lock.without([&] { return staging->call().pass_to_host(&inner->handle); }));
   return message::issue_persistent(staging->call().comm, request, [staging, inner](Engine::Lock& held) {

@@ -30,11 +30,11 @@ std::optional<Team*> recorded_team(MPI_Comm comm) {
   return found != 0 ? std::optional(static_cast<Team*>(team)) : std::nullopt;
 }
 
-bool is_in_job(MPI_Comm comm, int (*group_of)(MPI_Comm, MPI_Group*)) {
+bool is_in_job(MPI_Comm comm, bool remote) {
   MPI_Group group = MPI_GROUP_NULL;
   MPI_Group job = MPI_GROUP_NULL;
   int size = 0;
-  pass_on(group_of(comm, &group));
+  pass_on(remote ? PMPI_Comm_remote_group(comm, &group) : PMPI_Comm_group(comm, &group));
   PMPI_Comm_group(MPI_COMM_WORLD, &job);
   PMPI_Group_size(group, &size);
   std::vector<int> ranks(narrow<std::size_t>(size));
@@ -56,7 +56,7 @@ bool deserves_team(MPI_Comm comm, MPI_Comm parent) {
   PMPI_Topo_test(comm, &topology);
   if (inter == 0 && size == 1) return topology != MPI_UNDEFINED;
   if (parent != MPI_COMM_NULL && recorded_team(parent).value_or(nullptr) != nullptr) return true;
-  return is_in_job(comm, PMPI_Comm_group) && (inter == 0 || is_in_job(comm, PMPI_Comm_remote_group));
+  return is_in_job(comm, false) && (inter == 0 || is_in_job(comm, true));
 }
 
 std::unique_ptr<Team> team_for(MPI_Comm comm) {

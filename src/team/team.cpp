@@ -49,7 +49,7 @@ Team::Team(const route::Job& job, OwnedComm twin) : job_(job), twin_(std::move(t
     check_mpi(PMPI_Comm_split(everyone(), seat_ == 0 ? 0 : MPI_UNDEFINED, 0, &made));
     leaders_ = OwnedComm(made);
   }
-  crossing_forms_ = forms_that_cross(twin_.get());
+  grid_order_ = GridOrder(twin_.get());
   ++living_teams;
 }
 

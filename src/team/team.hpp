@@ -40,9 +40,7 @@ class Team {
   bool on_one_node() const { return std::cmp_equal(mates_.size(), size_); }
   // Whether there are several nodes, and some have several members.
   bool has_levels() const { return has_levels_; }
-  bool crosses_over(Form form, bool blocking) const {
-    return (crossing_forms_ & bit_of(form, blocking)) != 0;
-  }
+  const GridOrder& grid_order() const { return grid_order_; }
 
   Ballot& ballot() { return ballot_; }
   Queue& queue() { return *queue_; }
@@ -72,7 +70,7 @@ class Team {
   std::vector<int> mates_;
   std::size_t seat_ = 0;
   bool has_levels_ = false, one_too_many_ = false;
-  unsigned crossing_forms_ = 0;
+  GridOrder grid_order_;
   Ballot ballot_;
   std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
 };

@@ -6,6 +6,8 @@
 namespace ferry::team {
 namespace {
 
+using Form = GridOrder::Form;
+
 // Never null, which MPIs refuse even for no entries.
 std::vector<int> room_for(int count) { return std::vector<int>(narrow<std::size_t>(count) + 1); }
 
@@ -52,20 +54,21 @@ std::vector<int> try_form(MPI_Comm comm, int blocks, Form form, bool blocking) {
   const std::vector<MPI_Datatype> types(out.size(), MPI_INT);
   std::vector<MPI_Aint> offsets(out.begin(), out.end());
   for (MPI_Aint& offset : offsets) offset *= MPI_Aint{sizeof(int)};
-  const auto exchange = [&](auto now, auto later, auto... arguments) {
-    MPI_Request request = MPI_REQUEST_NULL;
-    check_mpi(blocking ? now(arguments..., comm) : later(arguments..., comm, &request));
-    check_mpi(PMPI_Wait(&request, MPI_STATUS_IGNORE));
-  };
+  MPI_Request request = MPI_REQUEST_NULL;
+#define FERRY_EXCHANGE(name, ...)                              \
+  check_mpi(blocking ? PMPI_Neighbor_##name(__VA_ARGS__, comm) \
+                     : PMPI_Ineighbor_##name(__VA_ARGS__, comm, &request))
   if (form == Form::even) {
-    exchange(PMPI_Neighbor_alltoall, PMPI_Ineighbor_alltoall, out.data(), 1, MPI_INT, in.data(), 1, MPI_INT);
+    FERRY_EXCHANGE(alltoall, out.data(), 1, MPI_INT, in.data(), 1, MPI_INT);
   } else if (form == Form::v) {
-    exchange(PMPI_Neighbor_alltoallv, PMPI_Ineighbor_alltoallv, out.data(), ones.data(), out.data(), MPI_INT,
-             in.data(), ones.data(), out.data(), MPI_INT);
+    FERRY_EXCHANGE(alltoallv, out.data(), ones.data(), out.data(), MPI_INT, in.data(), ones.data(),
+                   out.data(), MPI_INT);
   } else {
-    exchange(PMPI_Neighbor_alltoallw, PMPI_Ineighbor_alltoallw, out.data(), ones.data(), offsets.data(),
-             types.data(), in.data(), ones.data(), offsets.data(), types.data());
+    FERRY_EXCHANGE(alltoallw, out.data(), ones.data(), offsets.data(), types.data(), in.data(), ones.data(),
+                   offsets.data(), types.data());
   }
+#undef FERRY_EXCHANGE
+  check_mpi(PMPI_Wait(&request, MPI_STATUS_IGNORE));
   return in;
 }
 
@@ -100,20 +103,22 @@ OwnedComm twin_of(MPI_Comm comm) {
   return OwnedComm(twin);
 }
 
-unsigned forms_that_cross(MPI_Comm twin) {
-  if (topology_of(twin) != MPI_CART) return 0;
+GridOrder::GridOrder(MPI_Comm twin) {
+  if (topology_of(twin) != MPI_CART) return;
   const Grid grid(twin);
-  std::size_t axis = 0;
-  while (std::cmp_less(axis, grid.dimensions) && (grid.periodic[axis] == 0 || grid.sizes[axis] > 2)) ++axis;
-  if (std::cmp_equal(axis, grid.dimensions)) return 0;
-  unsigned crossing = 0;
+  bool is_narrow = false;
+  for (std::size_t axis = 0; std::cmp_less(axis, grid.dimensions); ++axis)
+    is_narrow |= grid.periodic[axis] != 0 && grid.sizes[axis] <= 2;
+  if (!is_narrow) return;
   for (const Form form : {Form::even, Form::v, Form::w}) {
-    for (const bool blocking : {false, true}) {
-      if (try_form(twin, 2 * grid.dimensions, form, blocking)[2 * axis] % 2 == 1)
-        crossing |= bit_of(form, blocking);
-    }
+    for (const bool blocking : {false, true})
+      found_.at(place_of(form, blocking)) = try_form(twin, 2 * grid.dimensions, form, blocking);
   }
-  return crossing;
+}
+
+int GridOrder::sent_as(int block, Form form, bool blocking) const {
+  const std::vector<int>& found = found_.at(place_of(form, blocking));
+  return found.empty() ? block ^ 1 : found.at(narrow<std::size_t>(block));
 }
 
 }  // namespace ferry::team

@@ -1,5 +1,8 @@
 // Private copies of the user's communicators.
 #pragma once
+#include <array>
+#include <vector>
+
 #include "datatype/host_mpi.hpp"
 
 namespace ferry::team {
@@ -25,15 +28,23 @@ class OwnedComm {
 // of the user's attributes.
 OwnedComm twin_of(MPI_Comm comm);
 
-// The forms of MPI_Neighbor_alltoall.
-enum class Form : unsigned { even, v, w };
-constexpr unsigned bit_of(Form form, bool blocking) {
-  return 1U << (2 * static_cast<unsigned>(form) + (blocking ? 1 : 0));
-}
+// Which of its sender's blocks each block of an MPI_Neighbor_alltoall on a grid receives. What is
+// sent to the left should arrive from the right. But on a periodic grid less than three ranks wide,
+// several neighbours are one rank, and MPIs differ, even between the forms of the call.
+class GridOrder {
+ public:
+  enum class Form { even, v, w };
 
-// On a periodic grid less than three ranks wide, both neighbours are one rank. What is sent to the
-// left should then arrive from the right, but MPIs differ, even between forms. This tries each, and
-// returns the bits of those that cross over. Collective.
-unsigned forms_that_cross(MPI_Comm twin);
+  GridOrder() = default;
+  // Collective. On such a grid it tries each form.
+  explicit GridOrder(MPI_Comm twin);
+  int sent_as(int block, Form form, bool blocking) const;
+
+ private:
+  static std::size_t place_of(Form form, bool blocking) {
+    return 2 * static_cast<std::size_t>(form) + (blocking ? 1 : 0);
+  }
+  std::array<std::vector<int>, 6> found_;
+};
 
 }  // namespace ferry::team

@@ -98,9 +98,8 @@ class Command(unittest.TestCase):
     def test_the_library_exports_only_public_names(self):
         symbols = self.succeeds("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).stdout.split()
         self.assertIn("MPI_Send", symbols)
-        self.assertEqual(
-            [name for name in symbols if not name.startswith(("MPI_", "MPIX_"))], ["ferry_counter"]
-        )
+        others = [name for name in symbols if not name.startswith(("MPI_", "MPIX_"))]
+        self.assertEqual(others, ["ferry_bfloat16", "ferry_counter", "ferry_float16"])
 
     def test_the_examples_check_out(self):
         demo = self.succeeds(*TWO_RANKS, *RUN, BUILD / f"examples/demo-{ABI}")

@@ -233,10 +233,13 @@ TEST(Collectives, AmongNeighboursOnAGraph) {
     MPI_Graph_create(world, ranks, index.data(), edges.data(), 0, &graph);
     compare_neighbourly(graph);
   }
-  const std::array weights{1};
-  MPI_Dist_graph_create_adjacent(world, rank > 0 ? 1 : 0, &previous, weights.data(), next > 0 ? 1 : 0, &next,
-                                 weights.data(), MPI_INFO_NULL, 0, &graph);
-  compare_neighbourly(graph);
+  const int weight = 1;
+  MPI_Dist_graph_create_adjacent(world, rank > 0 ? 1 : 0, &previous, &weight, next > 0 ? 1 : 0, &next,
+                                 &weight, MPI_INFO_NULL, 0, &graph);
+  Collectives sound = neighbourly;
+  sound.erase("Neighbor_alltoallw");  // MPICH 4.0 loses blocks where more come in than go out
+  for_each_size(graph, MPI_INT, [&](const Arguments& a) { compare(sound, a); });
+  MPI_Comm_free(&graph);
 }
 
 TEST(Collectives, BetweenTwoGroups) {

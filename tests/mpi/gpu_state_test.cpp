@@ -230,6 +230,25 @@ TEST(Threads, EachSendsProbesAndReceivesAtOnce) {
 }
 
 // Run with FERRY_SIM_FAIL.
+TEST(Threads, EachRunsCollectivesOnItsOwnCommunicator) {
+  const auto work = [](MPI_Comm comm, int value) {
+    must(cudaSetDevice(gpu_of(rank)));
+    for (int round = 0; round < 20; ++round) {
+      const Array array(round % 4 == 3 ? Memory::host : Memory::device,
+                        bytes_of(std::vector(3000, value + round)));
+      MPI_Request request = MPI_REQUEST_NULL;
+      MPI_Iallreduce(MPI_IN_PLACE, array.data(), 3000, MPI_INT, MPI_SUM, comm, &request);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+      MPI_Scan(MPI_IN_PLACE, array.data(), 3000, MPI_INT, MPI_SUM, comm);
+      EXPECT_TRUE(same(array.read(), bytes_of(std::vector(3000, (value + round) * ranks * (rank + 1)))));
+    }
+  };
+  const std::array<Lenient, 3> copies;
+  std::vector<std::jthread> threads;
+  for (const Lenient& copy : copies)
+    threads.emplace_back(work, copy.comm, static_cast<int>(100 * threads.size()));
+}
+
 TEST(Fallback, EveryMessageStillArrives) {
   const RoutesTaken routes("received");
   for (int round = 0; round < 2; ++round) check_every_route(round);

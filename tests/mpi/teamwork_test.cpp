@@ -167,7 +167,7 @@ TEST_F(Teamwork, MessagesMoveWhileARankWaitsInOne) {
 TEST_F(Teamwork, ABadBufferOnOneRankIsAnErrorOnAll) {
   const Lenient lenient;
   const Array array(Memory::device, ints(1));
-  const Type past_the_end = vector_type(2, count / 2, 64 * MiB, MPI_INT);
+  const Type past_the_end = vector_type(2, count / 2, count * 3 / 4, MPI_INT);
   EXPECT_NE(rank == 1 ? MPI_Bcast(array.data(), 1, past_the_end, 1, lenient.comm)
                       : MPI_Bcast(array.data(), count, MPI_INT, 1, lenient.comm),
             MPI_SUCCESS);

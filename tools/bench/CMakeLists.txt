@@ -5,3 +5,6 @@ ferry_compile_cuda(object pack.cu ${include_flags} -DOMPI_SKIP_MPICXX -DMPICH_SK
 add_executable(pack-bench "${object}")
 set_target_properties(pack-bench PROPERTIES LINKER_LANGUAGE CXX)
 target_link_libraries(pack-bench PRIVATE ferry_mpi_${abi} ferry_cudart)
+
+add_executable(collectives-bench collectives.cpp)
+target_link_libraries(collectives-bench PRIVATE ferry_mpi_${abi} ferry_cudart)
