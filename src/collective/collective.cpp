@@ -101,9 +101,11 @@ class Dispatch {
       check_operation(call_);
       return in_steps(nullptr, copy_alone);
     }
-    if (!needs_vote(call_, shape_)) return plainly(too_small);
+    const auto bytes = common_bytes(call_, shape_);
+    if (!needs_vote(call_, shape_, bytes, nullptr)) return plainly(too_small);
     team::Team* const team = team::team_of(call_.comm, call_.timing != Timing::nonblocking);
     if (team == nullptr) return plainly(no_team);
+    if (!needs_vote(call_, shape_, bytes, team)) return plainly(too_small);
     if (call_.timing == Timing::nonblocking) return in_steps(team, after_a_vote);
     const Verdict verdict = decide_now(call_, shape_, usage_, *team);
     if (verdict != Verdict::by_team) return plainly(verdict == Verdict::small ? too_small : usually_on_host);

@@ -105,21 +105,38 @@ void take_stock(const std::vector<Piece>& side, Usage& usage) {
   usage.bytes = std::max({usage.bytes, read, written});
 }
 
-bool may_be_on_gpu(const Side& side) {
-  if (side.in_place()) return false;
-  if (side.displacements.varies() || !datatype::is_known_predefined(side.type)) return true;
-  return gpu::kind_of(address_of(side.pointer)) == gpu::Kind::device;
+// False only if that is sure. It is much quicker than listing the pieces.
+bool may_be_on_gpu(const Side& side, int blocks) {
+  if (blocks == 0) return false;
+  if (side.types != nullptr || !datatype::is_known_predefined(side.type)) return true;
+  if (!side.displacements.varies()) return gpu::kind_of(address_of(side.pointer)) == gpu::Kind::device;
+  if (side.displacements.missing() || side.counts.missing()) return true;
+  MPI_Count first = INT64_MAX;
+  MPI_Count last = INT64_MIN;
+  for (int block = 0; block < blocks; ++block) {
+    if (side.counts[block] <= 0) continue;
+    first = std::min(first, side.displacements[block]);
+    last = std::max(last, side.displacements[block]);
+  }
+  if (first > last) return false;
+  const auto unit = static_cast<Address>(datatype::analysis_of(side.type).extent);
+  const Address low = address_of(side.pointer) + static_cast<Address>(first) * unit;
+  const Address high = address_of(side.pointer) + static_cast<Address>(last) * unit;
+  return high - low >= gpu::address_block_bytes || gpu::kind_of(low) == gpu::Kind::device ||
+         gpu::kind_of(high) == gpu::Kind::device;
 }
 
-bool may_need_ferry(const Call& call) {
-  return half_reduced(call) ||
-         (gpu::driver_in_use() && (may_be_on_gpu(call.send) || may_be_on_gpu(call.receive)));
+bool may_need_ferry(const Call& call, const Shape& shape) {
+  // The block of a neighbour that is MPI_PROC_NULL may lie anywhere.
+  if (half_reduced(call) || std::ranges::count(shape.sources, MPI_PROC_NULL) > 0) return true;
+  return gpu::driver_in_use() &&
+         (may_be_on_gpu(call.send, shape.send_blocks) || may_be_on_gpu(call.receive, shape.receive_blocks));
 }
 
 }  // namespace
 
 std::optional<Usage> ferrys_usage(const Call& call, const Shape& shape) {
-  if (!may_need_ferry(call)) return std::nullopt;
+  if (!may_need_ferry(call, shape)) return std::nullopt;
   Usage usage;
   Lister send(call.send, usage.send);
   Lister receive(call.receive, usage.receive);

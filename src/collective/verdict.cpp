@@ -7,7 +7,11 @@ constexpr std::uint64_t needs_ferry = 1, is_large = 2;
 // This many small blocks make a large call.
 constexpr std::size_t many_blocks = 128;
 
-std::size_t threshold() { return narrow<std::size_t>(team::Effort::terms().collective_threshold); }
+// A vote across nodes costs more.
+std::size_t threshold(const team::Team* team) {
+  return narrow<std::size_t>(team::Effort::terms().collective_threshold) *
+         (team == nullptr || team->on_one_node() ? 1 : 4);
+}
 
 bool is_habitual(const Call& call, const team::Team& team) {
   return call.among_neighbours() && !team.on_one_node() && call.timing != Timing::persistent;
@@ -17,8 +21,8 @@ std::uint64_t opinion(const Call& call, const Shape& shape, const std::optional<
                       const team::Team& team) {
   if (!usage) return 0;
   const bool large = call.timing == Timing::nonblocking || usage->failure || is_habitual(call, team) ||
-                     common_bytes(call, shape) || usage->largest_piece >= threshold() ||
-                     usage->bytes / many_blocks >= threshold();
+                     common_bytes(call, shape) || usage->largest_piece >= threshold(&team) ||
+                     usage->bytes / many_blocks >= threshold(&team);
   return large ? needs_ferry | is_large : needs_ferry;
 }
 
@@ -41,11 +45,11 @@ Verdict verdict_of(std::uint64_t tally, const Call& call, team::Team& team) {
 
 }  // namespace
 
-bool needs_vote(const Call& call, const Shape& shape) {
-  const auto bytes = common_bytes(call, shape);
-  if (!bytes || (*bytes > 0 && *bytes >= threshold())) return true;
+bool needs_vote(const Call& call, const Shape& shape, std::optional<std::size_t> bytes,
+                const team::Team* team) {
+  if (!bytes || *bytes >= threshold(team)) return true;
   const bool is_one_block = call.kind != Kind::bcast && !call.reduces() && !call.receive.counts.varies();
-  return is_one_block && *bytes * narrow<std::size_t>(shape.size) / many_blocks > threshold();
+  return is_one_block && *bytes * narrow<std::size_t>(shape.size) / many_blocks >= threshold(team);
 }
 
 Verdict decide_now(const Call& call, const Shape& shape, const std::optional<Usage>& usage,

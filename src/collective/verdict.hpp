@@ -4,8 +4,10 @@
 
 namespace ferry::collective {
 
-// False for a call that every rank knows to be small.
-bool needs_vote(const Call& call, const Shape& shape);
+// False for a call that every rank knows to be small. `bytes` are its `common_bytes`. Without a
+// team, false means that no team would vote.
+bool needs_vote(const Call& call, const Shape& shape, std::optional<std::size_t> bytes,
+                const team::Team* team);
 
 enum class Verdict { on_host, small, by_team };
 

@@ -19,7 +19,7 @@ struct Settings {
   std::size_t ipc_threshold = 32 * KiB;
   std::size_t ipc_threshold_same_gpu = 2 * MiB;
   std::size_t pinned_threshold = 256 * KiB;
-  std::size_t collective_threshold = 32 * KiB;
+  std::size_t collective_threshold = 8 * KiB;
   Choice nccl = Choice::automatic;
   std::size_t chunk_size = 2 * MiB;
   std::size_t pinned_pool = 256 * MiB;

@@ -1,5 +1,7 @@
 #include "team/team.hpp"
 
+#include <sched.h>
+
 #include <algorithm>
 
 #include "support/log.hpp"
@@ -15,6 +17,12 @@ std::atomic<std::uint32_t> teams_founded{0};
 struct Charter {
   std::int64_t id, most_mates, without_ballot, one_too_many;
 };
+
+void pause_briefly() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
 
 }  // namespace
 
@@ -111,17 +119,26 @@ std::uint64_t Team::vote_now(std::uint64_t word) {
     check_mpi(PMPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_UINT64_T, MPI_BOR, everyone()));
     return word;
   }
-  constexpr int looks_before_helping = 2000;
-  ballot_.cast(word);
-  for (int looks = 0; looks < looks_before_helping; ++looks) {
-    if (ballot_.counted()) return ballot_.tally();
-  }
   // A mate may be late because it waits for a message of this rank's.
-  message::Engine::Lock(message::engine()).drive([&] {
+  const auto counted = [&] {
+    constexpr int looks_per_probe = 32;
+    for (int looks = 0; looks < looks_per_probe; ++looks) {
+      if (ballot_.counted()) return true;
+      pause_briefly();
+    }
     int found = 0;
     PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, everyone(), &found, MPI_STATUS_IGNORE);
-    return ballot_.counted();
-  });
+    return false;
+  };
+  constexpr int probes_before_yield = 32;
+  ballot_.cast(word);
+  for (int probes = 0; !counted(); ++probes) {
+    if (!message::engine().quiet()) {
+      const message::Engine::Lock lock(message::engine());
+      message::engine().advance();
+    }
+    if (probes > probes_before_yield) sched_yield();
+  }
   return ballot_.tally();
 }
 

@@ -45,7 +45,7 @@ std::size_t extent_of(MPI_Datatype type) {
 }
 
 int large_count(MPI_Datatype type) {
-  return static_cast<int>(ferry::settings().collective_threshold / extent_of(type) * 2) + 37;
+  return static_cast<int>(ferry::settings().collective_threshold / extent_of(type) * 6) + 37;
 }
 
 Bytes operand(MPI_Datatype type, Fill fill, int of_rank) {
@@ -233,7 +233,7 @@ void check_halves(const HalfFormat& format, Memory memory, int count) {
 TEST(Arithmetic, HalvesAccumulateInFloat) {
   for (const HalfFormat& format : {HalfFormat{FERRY_FLOAT16, 10, 15}, HalfFormat{FERRY_BFLOAT16, 7, 127}}) {
     for (const Memory memory : {Memory::host, Memory::device, rank == 0 ? Memory::pinned : Memory::managed}) {
-      for (const int count : {5, 4 * large_count(format.type)}) check_halves(format, memory, count);
+      for (const int count : {5, large_count(format.type)}) check_halves(format, memory, count);
     }
   }
 }

@@ -245,6 +245,7 @@ TEST(Threads, EachRunsCollectivesOnItsOwnCommunicator) {
   };
   const std::array<Lenient, 3> copies;
   std::vector<std::jthread> threads;
+  threads.reserve(copies.size());
   for (const Lenient& copy : copies)
     threads.emplace_back(work, copy.comm, static_cast<int>(100 * threads.size()));
 }
