@@ -10,9 +10,9 @@ extern "C" {
 
 /* The value of one of this process's counters, or -1 for a name that is not one:
  *
- *   sent.ROUTE, received.ROUTE   messages that took self, ipc, shared, staged or eager
+ *   sent.ROUTE, received.ROUTE   messages that took self, ipc, shared, pipeline, native, staged or eager
  *   collectives.ROUTE            collective calls with a GPU buffer on this rank that took self, ipc,
- *                                nccl, pairwise, levels or staged
+ *                                nccl, pairwise, levels, native or staged
  *   pinned_bytes, device_bytes   memory that Ferry's pools have taken
  *   kernel_launches              launches of Ferry's own kernels
  *

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "collective/blocks.hpp"
+#include "route/native.hpp"
 #include "team/conveyor.hpp"
 #include "team/scratch.hpp"
 
@@ -16,8 +17,11 @@ class HostBroadcast final : public team::Cargo {
  public:
   HostBroadcast(const layout::Buffer& buffer, gpu::Context* context)
       : buffer_(buffer), chunk_bytes_(team::chunk_bytes_for(buffer.bytes())) {
+    const bool native = team::Effort::terms().native != 0 && buffer.all_on_gpu();
+    if (native) route::use_context_for_host_mpi(context);
     for (team::Scratch& slot : slots_)
-      slot = team::Scratch::on_host(std::clamp<std::size_t>(buffer.bytes(), 1, chunk_bytes_), context);
+      slot = (native ? team::Scratch::near : team::Scratch::on_host)(
+          std::clamp<std::size_t>(buffer.bytes(), 1, chunk_bytes_), context);
   }
 
   std::size_t chunks() const { return divide_up(buffer_.bytes(), chunk_bytes_); }
@@ -116,7 +120,8 @@ Task<> broadcast_across_nodes(Part& part) {
     effort.took(Route::levels, "to one rank of each node, and from there to the rest");
   } else {
     co_await broadcast->run(effort, told, team.twin(), part.call.root, part.shape.is_root);
-    effort.took(Route::staged, "the ranks are on several nodes");
+    effort.took(team::Effort::terms().native != 0 ? Route::native : Route::staged,
+                "the ranks are on several nodes");
   }
   co_await effort.vote(Scope::team);
 }

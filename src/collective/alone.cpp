@@ -29,8 +29,7 @@ void check_operation(const Call& call) {
 }
 
 bool kernel_reduces_locally(const Call& call, const std::optional<Usage>& usage) {
-  if (!usage || usage->failure || !usage->touches_gpu || !datatype::arithmetic_of(call.receive.type, call.op))
-    return false;
+  if (!usage || !usage->touches_gpu || !datatype::arithmetic_of(call.receive.type, call.op)) return false;
   const message::Engine::Lock lock(message::engine());
   const datatype::Analysis& type = datatype::analysis_of(call.receive.type);
   const layout::Buffer in = call.send.block(0).locate();
@@ -61,8 +60,8 @@ team::Task<> reduce_locally(Part& part) {
 
 int reduce_locally_on_host(const Call& call, const Shape& shape, const std::optional<Usage>& usage) {
   constexpr const char* why = "no kernel can reduce these buffers";
-  if (!usage || usage->failure || usage->bytes <= settings().chunk_size)
-    return perform_plainly(call, shape, usage, nullptr, why);
+  if (!usage || usage->bytes <= settings().chunk_size)
+    return perform_plainly(call, shape, usage, {}, nullptr, why);
   const MPI_Count count = call.receive.counts[0];
   const auto step = narrow<MPI_Count>(std::max<std::size_t>(
       1, settings().chunk_size / datatype::analysis_of(call.receive.type).layout.bytes()));
@@ -73,7 +72,7 @@ int reduce_locally_on_host(const Call& call, const Shape& shape, const std::opti
       side->counts = std::min(step, count - done);
       side->pointer = side->elements(side->type, done, 1).writable();
     }
-    code = perform_plainly(chunk, shape, ferrys_usage(chunk, shape), nullptr, why);
+    code = perform_plainly(chunk, shape, ferrys_usage(chunk, shape), {}, nullptr, why);
   }
   return code;
 }

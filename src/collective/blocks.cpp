@@ -1,7 +1,5 @@
 #include "collective/blocks.hpp"
 
-#include <map>
-
 namespace ferry::collective {
 namespace {
 
@@ -18,25 +16,16 @@ void add_for_all(Part& part, std::vector<team::Block>& blocks, const DataFor& da
   }
 }
 
-int sent_on_grid_as(const Part& part, int block) {
-  using Form = team::GridOrder::Form;
-  const Side& side = part.call.receive;
-  const Form uneven = side.types != nullptr ? Form::w : Form::v;
-  return part.effort.team().grid_order().sent_as(block, side.counts.varies() ? uneven : Form::even,
-                                                 part.call.timing == Timing::blocking);
-}
-
-// On a graph, several blocks for one neighbour arrive in the order that they have.
 void add_for_neighbours(Part& part, team::Moves& moves) {
   for (const bool incoming : {false, true}) {
-    const std::vector<int>& neighbours = incoming ? part.shape.sources : part.shape.destinations;
+    const std::vector<int>& neighbours =
+        incoming ? part.shape.neighbours.sources : part.shape.neighbours.destinations;
     const Side& side = incoming ? part.call.receive : part.call.send;
     const bool one_for_all = !incoming && part.call.kind == Kind::neighbor_allgather;
-    std::map<int, int> earlier;
     for (int index = 0; index < std::ssize(neighbours); ++index) {
       const int peer = neighbours[narrow<std::size_t>(index)];
-      int label = earlier[peer]++;
-      if (part.shape.topology == MPI_CART) label = incoming ? sent_on_grid_as(part, index) : index;
+      const int label = part.effort.team().neighbour_order().label(
+          index, incoming, part.call.receive.counts.varies(), part.call.timing == Timing::blocking);
       if (peer != MPI_PROC_NULL)
         add_block(part, incoming ? moves.in : moves.out, side.block(one_for_all ? 0 : index), peer, label);
     }

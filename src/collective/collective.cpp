@@ -31,16 +31,16 @@ Task<> by_host_mpi(Part& part) {
   std::optional<Staging> staging;
   if (part.usage) {
     co_await effort.gate_open();
-    if (effort.failed()) co_return;
-    staging.emplace(part.call, part.shape, *part.usage).start_filling();
+    staging.emplace(part.call, part.shape, *part.usage, part.occasion).start_filling(effort.failure());
     co_await team::Until([&] { return staging->filled(); });
   }
   Call call = staging ? staging->call() : part.call;
-  call.comm = effort.team().twin();
+  call.comm = effort.team().twin_for_users_calls();
   MPI_Request request = MPI_REQUEST_NULL;
   effort.check(call.pass_to_host(&request));
   co_await effort.end_of(request);
   co_await team::Until([&] { return !staging || effort.failed() || staging->drain(); });
+  if (!staging) team::heed_alarms(part.occasion);
 }
 
 Task<> after_a_vote(Part& part) {
@@ -49,19 +49,21 @@ Task<> after_a_vote(Part& part) {
   co_await rest;
 }
 
-void enqueue(Part& part, team::Team* team, Steps steps) {
+void enqueue(Part& part, Steps steps) {
+  team::Team* const team = part.occasion.team;
   (team != nullptr ? team->queue() : *std::make_shared<team::Queue>()).push(part.effort, steps(part));
 }
 
 // All that a request needs to start, once or again and again.
 struct Order {
-  Order(const Call& call, const Shape& place, std::optional<Usage> buffers, team::Team* by, Steps how)
-      : kept(call, place), shape(place), usage(std::move(buffers)), team(by), steps(how) {}
+  Order(const Call& call, const Shape& place, std::optional<Usage> buffers, const team::Occasion& when,
+        Steps how)
+      : kept(call, place), shape(place), usage(std::move(buffers)), occasion(when), steps(how) {}
 
   KeptCall kept;
   Shape shape;
   std::optional<Usage> usage;
-  team::Team* team;
+  team::Occasion occasion;
   Steps steps;
   std::unique_ptr<team::Team> own_team;
 };
@@ -69,11 +71,19 @@ struct Order {
 class QueuedOperation final : public message::Operation {
  public:
   explicit QueuedOperation(std::shared_ptr<const Order> order)
-      : order_(std::move(order)), part_(order_->kept.call(), order_->shape, order_->usage, order_->team) {
-    enqueue(part_, order_->team, order_->steps);
+      : order_(std::move(order)), part_(order_->kept.call(), order_->shape, order_->usage, order_->occasion) {
+    enqueue(part_, order_->steps);
+    if (!engine().has_helper() && order_->occasion.team != nullptr) give_a_head_start();
   }
 
  private:
+  // In the callbacks of MPI_Finalize the helper has stopped, and the next call may block in the host MPI.
+  void give_a_head_start() const {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+    Engine::Lock(engine()).drive(
+        [&] { return part_.effort.over || std::chrono::steady_clock::now() > deadline; });
+  }
+
   message::State step() override {
     if (!part_.effort.over) return message::State::with_ferry;
     part_.conclude();
@@ -94,39 +104,44 @@ class Dispatch {
     if (!well_formed(call_, shape_) || (call_.timing != Timing::blocking && request_ == nullptr))
       return plainly("an argument is wrong");
     if (call_.kind == Kind::reduce_local)
-      return kernel_reduces_locally(call_, usage_) ? in_steps(nullptr, reduce_locally)
+      return kernel_reduces_locally(call_, usage_) ? in_steps(reduce_locally)
                                                    : reduce_locally_on_host(call_, shape_, usage_);
     if (!shape_.inter && shape_.size == 1 && !call_.among_neighbours()) {
       if (!usage_ || !usage_->touches_gpu) return plainly("");
       check_operation(call_);
-      return in_steps(nullptr, copy_alone);
+      return in_steps(copy_alone);
     }
     const auto bytes = common_bytes(call_, shape_);
-    if (!needs_vote(call_, shape_, bytes, nullptr)) return plainly(too_small);
-    team::Team* const team = team::team_of(call_.comm, call_.timing != Timing::nonblocking);
-    if (team == nullptr) return plainly(no_team);
-    if (!needs_vote(call_, shape_, bytes, team)) return plainly(too_small);
-    if (call_.timing == Timing::nonblocking) return in_steps(team, after_a_vote);
+    const bool may_vote = needs_vote(call_, shape_, bytes, nullptr);
+    team::Team* const team = team::team_of(call_.comm, may_vote && call_.timing != Timing::nonblocking);
+    if (team == nullptr) return plainly(may_vote ? no_team : too_small);
+    occasion_ = {team, team->count_call()};
+    if (!may_vote || !needs_vote(call_, shape_, bytes, team)) return plainly(too_small);
+    if (call_.timing == Timing::nonblocking) return in_steps(after_a_vote);
     const Verdict verdict = decide_now(call_, shape_, usage_, *team);
     if (verdict != Verdict::by_team) return plainly(verdict == Verdict::small ? too_small : usually_on_host);
-    if (call_.timing == Timing::blocking) return in_steps(team, by_team);
+    if (call_.timing == Timing::blocking) return in_steps(by_team);
     own_team_ = team::team_like(*team);
-    return own_team_ ? in_steps(own_team_.get(), by_team) : plainly(no_team);
+    if (!own_team_) return plainly(no_team);
+    occasion_.team = own_team_.get();
+    return in_steps(by_team);
   }
 
  private:
-  int plainly(const char* why) const { return perform_plainly(call_, shape_, usage_, request_, why); }
+  int plainly(const char* why) const {
+    return perform_plainly(call_, shape_, usage_, occasion_, request_, why);
+  }
 
-  int in_steps(team::Team* team, Steps steps) {
+  int in_steps(Steps steps) {
     Engine::Lock lock(engine());
     if (call_.timing == Timing::blocking) {
-      Part part(call_, shape_, usage_, team);
-      enqueue(part, team, steps);
+      Part part(call_, shape_, usage_, occasion_);
+      enqueue(part, steps);
       lock.drive([&] { return part.effort.over; });
       part.conclude();
       return MPI_SUCCESS;
     }
-    const auto order = std::make_shared<Order>(call_, shape_, std::move(usage_), team, steps);
+    const auto order = std::make_shared<Order>(call_, shape_, std::move(usage_), occasion_, steps);
     order->own_team = std::move(own_team_);
     if (call_.timing == Timing::nonblocking)
       return message::issue(call_.comm, request_, [&] { return std::make_unique<QueuedOperation>(order); });
@@ -138,6 +153,7 @@ class Dispatch {
   MPI_Request* request_;
   Shape shape_;
   std::optional<Usage> usage_;
+  team::Occasion occasion_;
   std::unique_ptr<team::Team> own_team_;  // persistent collectives may start in any order
 };
 

@@ -67,16 +67,15 @@ KeptCall::~KeptCall() {
 }
 
 void KeptCall::keep(Side& side, int blocks, Arrays& arrays) {
+  // The host MPI checks a type even where there is no block of it.
+  if (side.types == nullptr && !datatype::is_known_predefined(side.type)) held_types_.push_back(side.type);
   if (blocks == 0) return;
   side.counts.move_into(arrays.counts, blocks);
   side.displacements.move_into(arrays.displacements, blocks);
-  if (side.types != nullptr) {
-    arrays.types.assign(side.types, side.types + blocks);
-    side.types = arrays.types.data();
-  }
-  for (int block = 0; block < (side.types != nullptr ? blocks : 1); ++block) {
-    if (!datatype::is_known_predefined(side.type_of(block))) held_types_.push_back(side.type_of(block));
-  }
+  if (side.types == nullptr) return;
+  arrays.types.assign(side.types, side.types + blocks);
+  side.types = arrays.types.data();
+  held_types_.insert(held_types_.end(), side.types, side.types + blocks);
 }
 
 int free_type(MPI_Datatype* type) { return HeldTypes::free(type, MPI_DATATYPE_NULL); }

@@ -7,10 +7,10 @@
 
 namespace ferry::collective {
 
-Part::Part(const Call& of, const Shape& place, const std::optional<Usage>& buffers, team::Team* team)
-    : call(of), shape(place), usage(buffers), effort(team) {
+Part::Part(const Call& of, const Shape& place, const std::optional<Usage>& buffers,
+           const team::Occasion& when)
+    : call(of), shape(place), usage(buffers), occasion(when), effort(when.team) {
   if (!usage) return;
-  effort.fail(usage->failure);
   for (const Piece& piece : usage->send) effort.admit(piece.data);
   for (const Piece& piece : usage->receive) effort.admit(piece.data);
 }

@@ -72,20 +72,22 @@ int init_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, MPI
 }  // namespace
 
 int perform_plainly(const Call& call, const Shape& shape, const std::optional<Usage>& usage,
-                    MPI_Request* request, const char* why) {
+                    const team::Occasion& occasion, MPI_Request* request, const char* why) {
   if (!usage) {
-    if (call.timing == Timing::blocking && call.kind != Kind::reduce_local) engine().hand_over();
-    return call.pass_to_host(request);
+    if (call.timing != Timing::blocking || call.kind == Kind::reduce_local) return call.pass_to_host(request);
+    engine().hand_over();
+    pass_on(call.pass_to_host());
+    team::heed_alarms(occasion);
+    return MPI_SUCCESS;
   }
-  if (usage->failure) std::rethrow_exception(usage->failure);
   report(call, *usage, Route::staged, why);
   Engine::Lock lock(engine());
   if (call.timing == Timing::blocking) {
-    Staging staging(call, shape, *usage);
+    Staging staging(call, shape, *usage, occasion);
     return run_staged(lock, staging);
   }
   return (call.timing == Timing::nonblocking ? start_staged : init_staged)(
-      lock, std::make_shared<Staging>(call, shape, *usage), request);
+      lock, std::make_shared<Staging>(call, shape, *usage, occasion), request);
 }
 
 }  // namespace ferry::collective

@@ -2,11 +2,12 @@
 // That is right whatever the other ranks' memory is, so it needs no agreement.
 #pragma once
 #include "collective/usage.hpp"
+#include "team/alarm.hpp"
 
 namespace ferry::collective {
 
 // In any timing. `why` is for the log.
 int perform_plainly(const Call& call, const Shape& shape, const std::optional<Usage>& usage,
-                    MPI_Request* request, const char* why);
+                    const team::Occasion& occasion, MPI_Request* request, const char* why);
 
 }  // namespace ferry::collective

@@ -3,34 +3,6 @@
 namespace ferry::collective {
 namespace {
 
-void find_neighbours(MPI_Comm comm, Shape& shape) {
-  int in = 0;
-  int out = 0;
-  PMPI_Topo_test(comm, &shape.topology);
-  if (shape.topology == MPI_DIST_GRAPH) {
-    int weighted = 0;
-    PMPI_Dist_graph_neighbors_count(comm, &in, &out, &weighted);
-    std::vector<int> all(narrow<std::size_t>(2 * (in + out) + 1));
-    int* const weights = all.data() + in + out;
-    PMPI_Dist_graph_neighbors(comm, in, all.data(), weights, out, all.data() + in, weights + in);
-    shape.sources.assign(all.data(), all.data() + in);
-    shape.destinations.assign(all.data() + in, weights);
-    return;
-  }
-  std::vector<int>& both = shape.sources;
-  if (shape.topology == MPI_CART) {
-    PMPI_Cartdim_get(comm, &in);
-    both.resize(2 * narrow<std::size_t>(in));
-    for (std::size_t i = 0; i < both.size(); i += 2)
-      PMPI_Cart_shift(comm, narrow<int>(i / 2), 1, &both[i], &both[i + 1]);
-  } else if (shape.topology == MPI_GRAPH) {
-    PMPI_Graph_neighbors_count(comm, shape.rank, &in);
-    both.resize(narrow<std::size_t>(in));
-    if (in > 0) PMPI_Graph_neighbors(comm, shape.rank, in, both.data());
-  }
-  shape.destinations = both;
-}
-
 std::pair<int, int> blocks_looked_at(const Call& call, const Shape& shape) {
   const int at_root = shape.is_root ? shape.peers : 0;
   const int at_leaf = shape.is_leaf ? 1 : 0;
@@ -41,9 +13,10 @@ std::pair<int, int> blocks_looked_at(const Call& call, const Shape& shape) {
     case Kind::scatter: return {at_root, at_leaf};
     case Kind::allgather: return {1, shape.peers};
     case Kind::alltoall: return {shape.peers, shape.peers};
-    case Kind::neighbor_allgather: return {1, narrow<int>(shape.sources.size())};
+    case Kind::neighbor_allgather: return {1, narrow<int>(shape.neighbours.sources.size())};
     case Kind::neighbor_alltoall:
-      return {narrow<int>(shape.destinations.size()), narrow<int>(shape.sources.size())};
+      return {narrow<int>(shape.neighbours.destinations.size()),
+              narrow<int>(shape.neighbours.sources.size())};
     case Kind::reduce: return {at_leaf, shape.is_root ? 1 : 0};
     case Kind::reduce_scatter: return {shape.size, shape.size};
     default: return {1, 1};
@@ -87,7 +60,7 @@ Shape::Shape(const Call& call) {
   if (inter) PMPI_Comm_remote_size(call.comm, &peers);
   is_root = call.root == (inter ? MPI_ROOT : rank);
   is_leaf = !inter || (call.root != MPI_ROOT && call.root != MPI_PROC_NULL);
-  if (call.among_neighbours()) find_neighbours(call.comm, *this);
+  if (call.among_neighbours()) neighbours = team::Neighbours(call.comm);
   std::tie(send_blocks, receive_blocks) = blocks_looked_at(call, *this);
   if (call.send.in_place()) send_blocks = 0;
   if (call.receive.in_place()) receive_blocks = 0;
@@ -95,12 +68,13 @@ Shape::Shape(const Call& call) {
 
 bool well_formed(const Call& call, const Shape& shape) {
   if (is_rooted(call) && shape.is_leaf && (call.root < 0 || call.root >= shape.peers)) return false;
-  if (call.among_neighbours() && shape.topology == MPI_UNDEFINED) return false;
+  if (call.among_neighbours() && shape.neighbours.topology == MPI_UNDEFINED) return false;
   if ((call.kind == Kind::scan || call.kind == Kind::exscan) && shape.inter) return false;
   const bool computes = call.reduces() && shape.send_blocks + shape.receive_blocks > 0;
   if (computes && (call.op == MPI_OP_NULL || call.op == MPI_Op{})) return false;
-  return uses_in_place_rightly(call, shape) && is_valid(call.send, shape.send_blocks, shape.destinations) &&
-         is_valid(call.receive, shape.receive_blocks, shape.sources);
+  return uses_in_place_rightly(call, shape) &&
+         is_valid(call.send, shape.send_blocks, shape.neighbours.destinations) &&
+         is_valid(call.receive, shape.receive_blocks, shape.neighbours.sources);
 }
 
 std::optional<std::size_t> common_bytes(const Call& call, const Shape& shape) {

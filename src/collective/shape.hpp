@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "collective/call.hpp"
+#include "team/neighbours.hpp"
 
 namespace ferry::collective {
 
@@ -14,9 +15,8 @@ struct Shape {
   int rank = 0, size = 0;
   int peers = 0;  // the remote group's size, on an intercommunicator
   bool is_root = false;
-  bool is_leaf = false;          // it gives to or takes from the root, which on one group the root does too
-  int topology = MPI_UNDEFINED;  // this and the next two only for a neighbourhood call
-  std::vector<int> sources, destinations;
+  bool is_leaf = false;         // it gives to or takes from the root, which on one group the root does too
+  team::Neighbours neighbours;  // only for a neighbourhood call
   // How many of each side's counts and types MPI looks at on this rank. It ignores the rest.
   int send_blocks = 0, receive_blocks = 0;
 };

@@ -13,9 +13,14 @@ StagedSide::StagedSide(const Side& side, const std::vector<Piece>& pieces, int b
     : side_(side) {
   if (std::ranges::none_of(pieces, [](const Piece& piece) { return piece.data.touches_gpu(); })) return;
   for (const Piece& piece : pieces) {
-    layout::Buffer user = piece.data.locate();
-    user.bind();
-    parts_.push_back({user, user.layout(), piece.read, piece.written});
+    parts_.push_back(
+        {{}, datatype::analysis_of(piece.data.type).times(piece.data.count), piece.read, piece.written});
+    try {
+      parts_.back().user = piece.data.locate();
+      parts_.back().user.bind();
+    } catch (const Error&) {
+      failure_ = std::current_exception();
+    }
   }
   if (keep_layout) {
     // The host MPI may copy the padding around the first and last elements.
@@ -35,8 +40,8 @@ void StagedSide::pack_uniformly(const std::vector<Piece>& pieces) {
   const datatype::Analysis& type = datatype::analysis_of(side_.type);
   if (!type.dense()) side_.type = made_types_.emplace_back(type_of_bytes(type.layout.bytes())).get();
   for (std::size_t i = 0; i < pieces.size(); ++i) {
-    parts_[i].staged =
-        Layout(parts_[i].user.bytes()).shifted(checked_product(pieces[i].displacement, type.layout.bytes()));
+    parts_[i].staged = Layout(parts_[i].staged.bytes())
+                           .shifted(checked_product(pieces[i].displacement, type.layout.bytes()));
   }
 }
 
@@ -51,7 +56,7 @@ void StagedSide::pack_by_block(const std::vector<Piece>& pieces, int blocks) {
     MPI_Datatype moved = MPI_DATATYPE_NULL;
     check_mpi(PMPI_Type_create_hindexed_block(1, 1, &offset, element.get(), &moved));
     types_.at(narrow<std::size_t>(pieces[i].block)) = made_types_.emplace_back(moved).get();
-    parts_[i].staged = Layout(parts_[i].user.bytes()).shifted(place);
+    parts_[i].staged = Layout(parts_[i].staged.bytes()).shifted(place);
     place = parts_[i].staged.high();
   }
 }
@@ -102,8 +107,9 @@ void StagedSide::upload(gpu::Completion& completion) {
 
 bool StagedSide::has_output() const { return std::ranges::any_of(parts_, &Part::written); }
 
-Staging::Staging(const Call& call, const Shape& shape, const Usage& usage)
+Staging::Staging(const Call& call, const Shape& shape, const Usage& usage, const team::Occasion& occasion)
     : call_(call),
+      occasion_(occasion),
       send_(call.send, usage.send, shape.send_blocks, call.reduces()),
       receive_(call.receive, usage.receive, shape.receive_blocks, call.reduces()) {
   call_.send = send_.side();
@@ -111,35 +117,63 @@ Staging::Staging(const Call& call, const Shape& shape, const Usage& usage)
   if (half_reduced(call)) widening_.emplace(call_, usage);
 }
 
-void Staging::fill(message::Engine::Lock& lock) {
+template <class Work>
+void Staging::attempt(const Work& work) {
+  try {
+    work();
+  } catch (const Error&) {
+    if (!failure_) failure_ = std::current_exception();
+  }
+}
+
+void Staging::begin() {
   draining_ = false;
   gate_ = {};
-  if (receive_.has_output()) receive_.mark(gate_);
-  for (StagedSide* side : {&send_, &receive_}) {
-    if (side->download_in_order(copies_)) continue;
-    gpu::Gate gate;
-    side->mark(gate);
-    lock.drive([&] { return gate.open(); });
-    side->download(copies_);
-  }
+  alarm_.reset();
+  failure_ = send_.failure() ? send_.failure() : receive_.failure();
+}
+
+void Staging::fill(message::Engine::Lock& lock) {
+  begin();
+  attempt([&] {
+    if (failure_) return;
+    if (receive_.has_output()) receive_.mark(gate_);
+    for (StagedSide* side : {&send_, &receive_}) {
+      if (side->download_in_order(copies_)) continue;
+      gpu::Gate gate;
+      side->mark(gate);
+      lock.drive([&] { return gate.open(); });
+      side->download(copies_);
+    }
+  });
   gpu::submit_lanes();
   gate_.look_ahead();
   lock.drive([&] { return filled(); });
 }
 
-void Staging::start_filling() {
-  send_.download(copies_);
-  receive_.download(copies_);
+void Staging::start_filling(const std::exception_ptr& failure) {
+  begin();
+  if (failure) failure_ = failure;
+  attempt([&] {
+    if (failure_) return;
+    send_.download(copies_);
+    receive_.download(copies_);
+  });
 }
 
 bool Staging::filled() {
-  if (!copies_.done()) return false;
+  bool copied = true;
+  attempt([&] { copied = copies_.done(); });
+  if (!copied) return false;
+  if (failure_) return (alarm_ ? *alarm_ : alarm_.emplace(occasion_)).delivered();
   if (widening_) widening_->widen();
   return true;
 }
 
 bool Staging::drain() {
   if (!draining_) {
+    attempt([&] { team::heed_alarms(occasion_); });
+    if (failure_) std::rethrow_exception(failure_);
     if (!gate_.open()) return false;
     draining_ = true;
     if (widening_) widening_->narrow();

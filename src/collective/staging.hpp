@@ -1,7 +1,7 @@
 #pragma once
 #include "collective/widening.hpp"
 #include "gpu/host_space.hpp"
-#include "message/engine.hpp"
+#include "team/alarm.hpp"
 
 namespace ferry::collective {
 
@@ -12,6 +12,8 @@ class StagedSide {
  public:
   // A reduction's copy keeps the user's layout, which the operation expects. Others are packed.
   StagedSide(const Side& side, const std::vector<Piece>& pieces, int blocks, bool keep_layout);
+  // Why a buffer cannot be reached, if one cannot. The host MPI's copy of it is there all the same.
+  const std::exception_ptr& failure() const { return failure_; }
 
   // What to give the host MPI.
   const Side& side() const { return side_; }
@@ -36,6 +38,7 @@ class StagedSide {
   layout::Buffer staged(const Part& part);
 
   Side side_;
+  std::exception_ptr failure_;
   std::vector<Part> parts_;
   gpu::HostSpace space_;
   Address base_ = 0;
@@ -43,28 +46,37 @@ class StagedSide {
   std::vector<MPI_Datatype> types_;
 };
 
-// A call that runs in the host MPI on host copies of its GPU buffers.
+// A call that runs in the host MPI on host copies of its GPU buffers. After an accident it raises
+// an alarm, and runs all the same.
 class Staging {
  public:
-  Staging(const Call& call, const Shape& shape, const Usage& usage);
+  Staging(const Call& call, const Shape& shape, const Usage& usage, const team::Occasion& occasion);
 
   // What to give the host MPI.
   const Call& call() const { return call_; }
 
   // Before the host MPI's call. It returns when the copies are filled.
   void fill(message::Engine::Lock& lock);
-  // The same in steps, for a caller that has waited for the default streams itself.
-  void start_filling();
+  // The same in steps, for a caller that has waited for the default streams itself, or failed to.
+  void start_filling(const std::exception_ptr& failure);
   bool filled();
-  // After it: one step of writing the results back. Returns true when that is complete.
+  // After it: one step of writing the results back. Returns true when that is complete, and throws
+  // any failure, be it this rank's or another's.
   bool drain();
 
  private:
+  void begin();
+  template <class Work>
+  void attempt(const Work& work);
+
   Call call_;
+  team::Occasion occasion_;
   StagedSide send_, receive_;
   std::optional<Widening> widening_;
   gpu::Gate gate_;
   bool draining_ = false;
+  std::exception_ptr failure_;
+  std::optional<team::Alarm> alarm_;
   gpu::Completion copies_;
 };
 

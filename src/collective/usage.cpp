@@ -69,12 +69,12 @@ void list_movement(const Call& call, const Shape& shape, Lister& send, Lister& r
       if (!in_place) send.blocks(shape.peers, Access::read);
       return receive.blocks(shape.peers, in_place ? Access::both : Access::write);
     default:
-      if (call.kind == Kind::neighbor_allgather && shape.destinations.size() > 1) {
+      if (call.kind == Kind::neighbor_allgather && shape.neighbours.destinations.size() > 1) {
         send.blocks(1, Access::read);
       } else {
-        send.blocks_of(shape.destinations, Access::read);
+        send.blocks_of(shape.neighbours.destinations, Access::read);
       }
-      return receive.blocks_of(shape.sources, Access::write);
+      return receive.blocks_of(shape.neighbours.sources, Access::write);
   }
 }
 
@@ -106,7 +106,7 @@ void take_stock(const std::vector<Piece>& side, Usage& usage) {
 }
 
 // False only if that is sure. It is much quicker than listing the pieces.
-bool may_be_on_gpu(const Side& side, int blocks) {
+bool may_be_on_gpu(const Side& side, int blocks) try {
   if (blocks == 0) return false;
   if (side.types != nullptr || !datatype::is_known_predefined(side.type)) return true;
   if (!side.displacements.varies()) return gpu::kind_of(address_of(side.pointer)) == gpu::Kind::device;
@@ -124,11 +124,13 @@ bool may_be_on_gpu(const Side& side, int blocks) {
   const Address high = address_of(side.pointer) + static_cast<Address>(last) * unit;
   return high - low >= gpu::address_block_bytes || gpu::kind_of(low) == gpu::Kind::device ||
          gpu::kind_of(high) == gpu::Kind::device;
+} catch (const Error&) {
+  return true;
 }
 
 bool may_need_ferry(const Call& call, const Shape& shape) {
   // The block of a neighbour that is MPI_PROC_NULL may lie anywhere.
-  if (half_reduced(call) || std::ranges::count(shape.sources, MPI_PROC_NULL) > 0) return true;
+  if (half_reduced(call) || std::ranges::count(shape.neighbours.sources, MPI_PROC_NULL) > 0) return true;
   return gpu::driver_in_use() &&
          (may_be_on_gpu(call.send, shape.send_blocks) || may_be_on_gpu(call.receive, shape.receive_blocks));
 }
@@ -140,15 +142,11 @@ std::optional<Usage> ferrys_usage(const Call& call, const Shape& shape) {
   Usage usage;
   Lister send(call.send, usage.send);
   Lister receive(call.receive, usage.receive);
-  try {
-    (call.reduces() ? list_reduction : list_movement)(call, shape, send, receive);
-    take_stock(usage.send, usage);
-    take_stock(usage.receive, usage);
-  } catch (const Error&) {
-    usage.failure = std::current_exception();
-  }
-  return usage.touches_gpu || usage.failure || half_reduced(call) ? std::optional(std::move(usage))
-                                                                  : std::nullopt;
+  (call.reduces() ? list_reduction : list_movement)(call, shape, send, receive);
+  take_stock(usage.send, usage);
+  take_stock(usage.receive, usage);
+
+  return usage.touches_gpu || half_reduced(call) ? std::optional(std::move(usage)) : std::nullopt;
 }
 
 }  // namespace ferry::collective

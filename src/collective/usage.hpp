@@ -1,6 +1,5 @@
 // Which of a call's buffers this rank reads and writes. The rest must not be touched.
 #pragma once
-#include <exception>
 #include <optional>
 #include <vector>
 
@@ -21,8 +20,6 @@ struct Usage {
   bool touches_gpu = false;
   std::size_t bytes = 0;  // of the larger side
   std::size_t largest_piece = 0;
-  // Why a buffer cannot be used. The other ranks must hear of it before the user does.
-  std::exception_ptr failure;
 };
 
 // Nothing if the host MPI can take this rank's arguments as they are. It lists no piece for an

@@ -20,7 +20,7 @@ bool is_habitual(const Call& call, const team::Team& team) {
 std::uint64_t opinion(const Call& call, const Shape& shape, const std::optional<Usage>& usage,
                       const team::Team& team) {
   if (!usage) return 0;
-  const bool large = call.timing == Timing::nonblocking || usage->failure || is_habitual(call, team) ||
+  const bool large = call.timing == Timing::nonblocking || is_habitual(call, team) ||
                      common_bytes(call, shape) || usage->largest_piece >= threshold(&team) ||
                      usage->bytes / many_blocks >= threshold(&team);
   return large ? needs_ferry | is_large : needs_ferry;

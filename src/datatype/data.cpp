@@ -109,13 +109,16 @@ layout::Buffer Data::locate() const {
   return layout::Buffer::locate(address_of(pointer), analysis_of(type).times(count));
 }
 
-gpu::Kind Data::kind() const {
+gpu::Kind Data::kind() const try {
   if (count == 0 || !valid() || !gpu::driver_in_use()) return gpu::Kind::pageable;
   if (is_known_predefined(type)) return gpu::kind_of_buffer(address_of(pointer));
   if (!is_predefined(type) && plainly_pageable(*this)) return gpu::Kind::pageable;
   const layout::Buffer buffer = locate();
   if (buffer.touches_gpu()) return gpu::Kind::device;
   return buffer.pinned() ? gpu::Kind::pinned : gpu::Kind::pageable;
+} catch (const Error& error) {
+  if (!error.is_accident()) throw;
+  return gpu::Kind::device;
 }
 
 }  // namespace ferry::datatype

@@ -21,7 +21,8 @@ struct Data {
   std::size_t bytes() const;
   // The buffer stays valid when the type is freed.
   layout::Buffer locate() const;
-  // `device` if any byte is on a GPU. Quicker than `locate`, and analyses few host-only types.
+  // `device` if any byte is on a GPU, or if `locate` would meet an accident. It is quicker than
+  // that, and analyses few host-only types.
   gpu::Kind kind() const;
   bool touches_gpu() const { return kind() == gpu::Kind::device; }
 };

@@ -5,6 +5,7 @@
 #include "gpu/context.hpp"
 #include "gpu/driver.hpp"
 #include "support/counters.hpp"
+#include "support/log.hpp"
 #include "support/settings.hpp"
 
 namespace ferry::gpu {
@@ -22,7 +23,12 @@ bool DevicePool::grow(std::size_t bytes) {
   if (total_bytes_ + bytes > settings().device_pool) return false;
   const Current current(context_);
   CUdeviceptr start = 0;
-  if (driver().cuMemAlloc(&start, bytes) != CUDA_SUCCESS) return false;
+  if (const CUresult result = driver().cuMemAlloc(&start, bytes); result != CUDA_SUCCESS) {
+    say_once("device memory",
+             describe(result, "taking GPU memory") +
+                 "; some messages will take a slower route. Leave FERRY_DEVICE_POOL free on each GPU");
+    return false;
+  }
   total_bytes_ += bytes;
   counters.device_bytes.add(bytes);
   slabs_.push_back(locate(start));

@@ -12,7 +12,7 @@ std::optional<route::Ticket> as_ticket(const route::Job& job, const TicketSized&
   if (!job.takes_tickets() || std::memcmp(bytes.data(), job.secret().data(), sizeof(route::Secret)) != 0)
     return std::nullopt;
   const auto ticket = std::bit_cast<route::Ticket>(bytes);
-  if (!std::ranges::binary_search(job.neighbours(), ticket.sender)) return std::nullopt;
+  if (!job.exchanges_tickets_with(ticket.sender)) return std::nullopt;
   return ticket;
 }
 
@@ -26,7 +26,7 @@ std::list<Arrival>::iterator Arrivals::find(const Envelope& from) {
 
 bool Arrivals::may_be_ticket(MPI_Comm comm, const MPI_Status& status) const {
   return received_bytes(status) == route::ticket_bytes &&
-         Communicator::of(comm).neighbour(job_, status.MPI_SOURCE);
+         job_.exchanges_tickets_with(Communicator::of(comm).job_rank(status.MPI_SOURCE));
 }
 
 std::optional<Arrival> Arrivals::take_from_mpi(const Envelope& from) {

@@ -50,26 +50,19 @@ Communicator& Communicator::of(MPI_Comm handle) {
   return *created.release();
 }
 
-std::optional<int> Communicator::neighbour(const route::Job& job, int rank) {
-  if (!neighbours_) {
-    const std::vector<int>& in_job = job.neighbours();
-    std::vector<int> here(in_job.size());
+int Communicator::job_rank(int rank) {
+  if (handle_ == MPI_COMM_WORLD) return rank;
+  const auto [known, is_new] = job_ranks_.try_emplace(rank, MPI_UNDEFINED);
+  if (is_new) {
     MPI_Group everyone = MPI_GROUP_NULL;
     MPI_Group group = MPI_GROUP_NULL;
-    PMPI_Comm_group(job.control(), &everyone);
+    PMPI_Comm_group(MPI_COMM_WORLD, &everyone);
     pass_on(inter_ ? PMPI_Comm_remote_group(handle_, &group) : PMPI_Comm_group(handle_, &group));
-    if (!here.empty())
-      pass_on(
-          PMPI_Group_translate_ranks(everyone, narrow<int>(here.size()), in_job.data(), group, here.data()));
+    PMPI_Group_translate_ranks(group, 1, &rank, everyone, &known->second);
     PMPI_Group_free(&group);
     PMPI_Group_free(&everyone);
-    neighbours_.emplace();
-    for (std::size_t i = 0; i < here.size(); ++i) {
-      if (here[i] != MPI_UNDEFINED) neighbours_->emplace(here[i], in_job[i]);
-    }
   }
-  const auto found = neighbours_->find(rank);
-  return found == neighbours_->end() ? std::nullopt : std::optional(found->second);
+  return known->second;
 }
 
 Hold::~Hold() {

@@ -1,7 +1,6 @@
 #pragma once
-#include <map>
 #include <memory>
-#include <optional>
+#include <unordered_map>
 
 #include "route/job.hpp"
 
@@ -19,8 +18,8 @@ class Communicator {
   MPI_Comm handle() const { return handle_; }
   // How many ranks a message can go to: the remote group's, for an intercommunicator.
   int peers() const { return peers_; }
-  // The rank in the job of a peer that exchanges tickets with this process.
-  std::optional<int> neighbour(const route::Job& job, int rank);
+  // A peer's rank in the job, or MPI_UNDEFINED if it is from another.
+  int job_rank(int rank);
 
   // Returns true if requests still use the communicator. The last of them then frees it.
   bool postpone_free() { return freed_ = holders_ > 0; }
@@ -30,7 +29,7 @@ class Communicator {
   MPI_Comm handle_;
   bool inter_ = false;
   int peers_ = 0;
-  std::optional<std::map<int, int>> neighbours_;
+  std::unordered_map<int, int> job_ranks_;  // of the peers used so far
   int holders_ = 0;
   bool freed_ = false;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "gpu/lane.hpp"
+#include "route/native.hpp"
 #include "support/log.hpp"
 
 namespace ferry::message {
@@ -62,6 +63,7 @@ bool Engine::round(std::size_t receives_to_scan, bool always_listen) noexcept {
   rounds_.store(activity() + 1, std::memory_order_relaxed);
   starts_since_round_ = 0;
   bytes_since_round_ = 0;
+  const route::ContextForHostMpi context;
   bool moved = outbox_.advance();
   try {
     if (watchlist_.scan(receives_to_scan)) moved = true;

@@ -2,9 +2,11 @@
 
 #include <atomic>
 #include <bit>
+#include <chrono>
 #include <cstring>
 
 #include "layout/host_copy.hpp"
+#include "route/native.hpp"
 
 namespace ferry::message {
 namespace {
@@ -54,7 +56,10 @@ Data SmallLanding::target() {
   return own_target(bytes.data(), capacity, raw);
 }
 
-Landing::Landing(const Data& data, const layout::Buffer& buffer) : buffer_(buffer), target_(data) {
+Landing::Landing(const Data& data, const layout::Buffer& buffer, gpu::Gate* gate)
+    : buffer_(buffer), target_(data) {
+  if (gate != nullptr && buffer.all_on_gpu() && settle_on_gpu(*gate)) return;
+  const std::size_t bytes = buffer.bytes() > 0 ? buffer.bytes() : data.bytes();
   const bool on_gpu = buffer.touches_gpu();
   if (!on_gpu && buffer.bytes() >= route::ticket_bytes) {
     first_byte_ = buffer.contiguous_on_host();
@@ -66,14 +71,34 @@ Landing::Landing(const Data& data, const layout::Buffer& buffer) : buffer_(buffe
     }
     if (in_place_) return;
   }
-  if (!on_gpu && buffer.bytes() <= SmallLanding::capacity) {
+  if (!on_gpu && bytes <= SmallLanding::capacity) {
     target_ = small_.target();
   } else {
-    const std::size_t capacity = rounded_capacity(std::max(buffer.bytes(), SmallLanding::capacity));
+    const std::size_t capacity = rounded_capacity(std::max(bytes, SmallLanding::capacity));
     space_ = gpu::HostSpace(capacity + 2, on_gpu);
     target_ = own_target(pointer_to(space_.start()), capacity, raw_);
   }
   first_byte_ = address_of(target_.pointer);
+}
+
+// The receive must be posted now, to keep its place in the order. It can go straight into the
+// user's buffer only if the default stream has finished with that.
+bool Landing::settle_on_gpu(gpu::Gate& gate) try {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(20);
+  first_byte_ = route::start_for_host_mpi(buffer_);
+  while (first_byte_ != 0 && !gate.open()) {
+    if (std::chrono::steady_clock::now() > deadline) first_byte_ = 0;
+  }
+  if (first_byte_ == 0) on_device_ = buffer_.context()->pool().take(buffer_.bytes());
+  if (first_byte_ == 0 && !on_device_) return false;
+  raw_.emplace(buffer_.bytes());
+  in_place_ = first_byte_ != 0;
+  if (!in_place_) first_byte_ = on_device_.start();
+  target_ = {pointer_to(first_byte_), raw_->count(), raw_->type()};
+  route::use_context_for_host_mpi(buffer_.context());
+  return on_gpu_ = true;
+} catch (const Error&) {
+  return false;  // the upload will meet the same failure, once the message has been taken
 }
 
 void Landing::read(void* out, std::size_t bytes) const {
@@ -94,11 +119,12 @@ void Landing::write(const void* in, std::size_t bytes) {
 
 bool Landing::shows(const route::Secret& secret) const {
   std::uint64_t head = 0;
-  read(&head, sizeof head);
+  if (!on_gpu_) read(&head, sizeof head);
   return head == secret[0];
 }
 
 std::optional<route::Ticket> Landing::take_ticket(const route::Job& job) {
+  if (on_gpu_) return std::nullopt;
   TicketSized bytes;
   read(bytes.data(), bytes.size());
   const auto ticket = as_ticket(job, bytes);
@@ -110,6 +136,7 @@ std::optional<route::Ticket> Landing::take_ticket(const route::Job& job) {
 void Landing::fill(const TicketSized& bytes) { write(bytes.data(), bytes.size()); }
 
 layout::Buffer Landing::payload(std::size_t bytes) {
+  if (on_gpu_) return {first_byte_, bytes, buffer_.context()->pool().memory_of(on_device_)};
   return {first_byte_, bytes, space_.use(buffer_.context())};
 }
 

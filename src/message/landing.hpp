@@ -18,16 +18,19 @@ struct SmallLanding {
 };
 
 // Where the host MPI puts a message: the user's buffer, if that is host memory in which a ticket
-// would survive, or else memory of Ferry's own.
+// would survive, or else memory of Ferry's own. A GPU-aware host MPI can put it on the GPU.
 class Landing {
  public:
-  Landing(const datatype::Data& data, const layout::Buffer& buffer);
+  // An empty `buffer` for `data` that is not means that the message is to be thrown away. `gate` is
+  // null unless the message will come on the route `native`.
+  Landing(const datatype::Data& data, const layout::Buffer& buffer, gpu::Gate* gate);
   Landing(const Landing&) = delete;
   Landing& operator=(const Landing&) = delete;
 
   // What to post.
   const datatype::Data& target() const { return target_; }
   bool in_place() const { return in_place_; }
+  bool on_gpu() const { return on_gpu_; }
 
   // The host MPI may be writing meanwhile, so this is only a hint.
   bool shows(const route::Secret& secret) const;
@@ -41,15 +44,18 @@ class Landing {
   void give_back() { space_ = gpu::HostSpace(); }
 
  private:
+  bool settle_on_gpu(gpu::Gate& gate);
   void read(void* out, std::size_t bytes) const;
   void write(const void* in, std::size_t bytes);
 
   const layout::Buffer& buffer_;
   datatype::Data target_;
   bool in_place_ = false;
+  bool on_gpu_ = false;
   Address first_byte_ = 0;  // 0 if the landing is not contiguous
   std::optional<RawBytes> raw_;
   gpu::HostSpace space_;
+  Lease on_device_;
   SmallLanding small_;
 };
 

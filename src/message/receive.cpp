@@ -4,6 +4,7 @@
 
 #include "layout/copy.hpp"
 #include "message/errors.hpp"
+#include "route/native.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
 
@@ -46,18 +47,38 @@ void check_data(const datatype::Data& data) {
   }
 }
 
-Receive::Receive(const datatype::Data& data, MPI_Comm comm, bool blocking)
+Receive::Receive(const datatype::Data& data, MPI_Comm comm, bool blocking, bool native)
     : comm_(comm),
       blocking_(blocking),
-      buffer_(data.locate()),
-      gate_(buffer_.gate()),
-      landing_(data, buffer_) {}
+      buffer_(admit(data)),
+      landing_(data, buffer_, native ? &gate_ : nullptr) {}
+
+layout::Buffer Receive::admit(const datatype::Data& data) {
+  try {
+    layout::Buffer buffer = data.locate();
+    gate_ = buffer.gate();
+    return buffer;
+  } catch (const Error& error) {
+    if (!error.is_accident()) throw;
+    fail(std::current_exception());
+    return {};
+  }
+}
+
+void Receive::report(Route route, const char* why) const {
+  counters.received[route].add();
+  if (settings().log_routes) {
+    say(fmt::format("receive {} B from rank {}, tag {}, to GPU: {} ({})", taken_, status_.MPI_SOURCE,
+                    status_.MPI_TAG, name_of(route), why));
+  }
+}
 
 void Receive::start(const Envelope& from) noexcept {
   if (from.rank == MPI_PROC_NULL) {
     status_.MPI_SOURCE = MPI_PROC_NULL;
     return;
   }
+  const route::ContextForHostMpi context;
   if (auto arrival = engine().arrivals().take(from)) return start(std::move(*arrival));
   const datatype::Data& target = landing_.target();
   watch(FERRY_LARGE(PMPI_Irecv)(target.writable(), static_cast<NativeCount>(target.count), target.type,
@@ -97,7 +118,7 @@ void Receive::unwatch() {
 }
 
 bool Receive::expects_ticket() const {
-  return buffer_.bytes() > settings().eager_limit && buffer_.touches_gpu();
+  return buffer_.bytes() > settings().eager_limit && buffer_.touches_gpu() && !landing_.on_gpu();
 }
 
 void Receive::cancel() {
@@ -115,10 +136,12 @@ bool Receive::look_for_ticket() noexcept {
 }
 
 bool Receive::test_native() {
+  const route::ContextForHostMpi context;
   std::optional<WorldMuted> muted;
   if (WorldMuted::needed && blocking_ && comm_ != MPI_COMM_WORLD && !engine().user_threads()) muted.emplace();
   int done = 0;
   const int code = PMPI_Test(&native_, &done, &status_);
+  intact_ = code == MPI_SUCCESS;
   if (code == MPI_SUCCESS && done == 0) return false;
   if (code != MPI_SUCCESS)
     fail(muted ? std::make_exception_ptr(Unraised{code}) : std::make_exception_ptr(Raised{code}));
@@ -134,7 +157,12 @@ bool Receive::test_native() {
 void Receive::land() {
   std::size_t sent = received_bytes(status_);
   const auto ticket =
-      sent == route::ticket_bytes && !failure() ? landing_.take_ticket(engine().job()) : std::nullopt;
+      sent == route::ticket_bytes && intact_ ? landing_.take_ticket(engine().job()) : std::nullopt;
+  if (ticket && ticket->failed != 0) {
+    set_received_bytes(status_, 0);
+    return fail(std::make_exception_ptr(
+        Error(Fault::peer, fmt::format("the message failed at its other end, rank {}", ticket->sender))));
+  }
   if (ticket) sent = ticket->bytes;
   taken_ = std::min(sent, buffer_.bytes());
   if (taken_ < sent)
@@ -146,6 +174,8 @@ void Receive::land() {
     stage_ = Stage::transferring;
   } else {
     stage_ = landing_.in_place() || taken_ == 0 ? Stage::over : Stage::landed;
+    if (landing_.on_gpu() && taken_ > 0)
+      report(Route::native, "the sender is on another node, and the host MPI is GPU-aware");
   }
 }
 
@@ -160,12 +190,8 @@ State Receive::unload() {
   if (!buffer_.touches_gpu()) return State::complete;
   if (blocking_) gpu::submit_lanes();
   stage_ = Stage::uploading;
-  const Route route = taken_ <= settings().eager_limit ? Route::eager : Route::staged;
-  counters.received[route].add();
-  if (settings().log_routes) {
-    say(fmt::format("receive {} B from rank {}, tag {}, to GPU: {} (it came as ordinary data)", taken_,
-                    status_.MPI_SOURCE, status_.MPI_TAG, name_of(route)));
-  }
+  if (!landing_.on_gpu())
+    report(taken_ <= settings().eager_limit ? Route::eager : Route::staged, "it came as ordinary data");
   return State::with_ferry;
 }
 
@@ -190,7 +216,10 @@ std::unique_ptr<Receive> prepare_receive(const datatype::Data& data, const Envel
   check_envelope(engine().job(), from, true);
   if (from.rank == MPI_PROC_NULL) return std::make_unique<Receive>(datatype::Data{}, from.comm, blocking);
   check_data(data);
-  return std::make_unique<Receive>(data, from.comm, blocking);
+  const route::Job& job = engine().job();
+  const bool native = job.terms().native != 0 && from.rank != MPI_ANY_SOURCE &&
+                      job.reaches_natively(Communicator::of(from.comm).job_rank(from.rank));
+  return std::make_unique<Receive>(data, from.comm, blocking, native);
 }
 
 std::unique_ptr<Receive> start_receive(const datatype::Data& data, const Envelope& from) {

@@ -7,9 +7,10 @@ namespace ferry::message {
 // Any receive, since even one into host memory may be sent a ticket.
 class Receive final : public Operation, public Watched {
  public:
-  // Does everything that can fail before a message is taken. Follow it with one `start`.
-  // `blocking` says that the caller will wait for it at once.
-  Receive(const datatype::Data& data, MPI_Comm comm, bool blocking);
+  // Follow it with one `start`. After an accident it still takes its message, and then fails.
+  // `blocking` says that the caller will wait for it at once, and `native` that the source is known
+  // to be one that this rank reaches natively.
+  Receive(const datatype::Data& data, MPI_Comm comm, bool blocking, bool native = false);
   ~Receive() override { unwatch(); }
 
   // A failure in these is reported on completion.
@@ -26,6 +27,8 @@ class Receive final : public Operation, public Watched {
  private:
   enum class Stage { posted, landed, uploading, transferring, over };
   State step() override;
+  layout::Buffer admit(const datatype::Data& data);
+  void report(Route route, const char* why) const;
   void watch(int code);
   void unwatch();
   bool test_native();
@@ -34,12 +37,13 @@ class Receive final : public Operation, public Watched {
 
   MPI_Comm comm_;
   bool blocking_;
-  layout::Buffer buffer_;
   gpu::Gate gate_;
+  layout::Buffer buffer_;
   Landing landing_;
   Stage stage_ = Stage::over;
   MPI_Request native_ = MPI_REQUEST_NULL;
   bool refused_ = false;
+  bool intact_ = true;  // the host MPI has not cut the message short
   bool watched_ = false;
   bool gate_asked_ = false;
   std::size_t taken_ = 0;

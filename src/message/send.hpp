@@ -24,4 +24,8 @@ std::unique_ptr<Operation> start_send(Engine::Lock& lock, Mode mode, const datat
 std::unique_ptr<Operation> start_own_send(Engine::Lock& lock, Mode mode, const datatype::Data& data,
                                           const Envelope& to, bool blocking);
 
+// For a payload that an accident has put out of reach. The receiver is told.
+std::unique_ptr<Operation> start_failed_send(Engine::Lock& lock, const std::exception_ptr& failure,
+                                             std::size_t bytes, const Envelope& to);
+
 }  // namespace ferry::message

@@ -42,12 +42,14 @@ class Both final : public Operation {
        bool blocking)
       : receive_(prepare_receive(in, from, blocking)) {
     const bool overlap = out == nullptr && to.rank != MPI_PROC_NULL && from.rank != MPI_PROC_NULL;
-    if (overlap) snapshot_.emplace(lock, in);
-    send_ = start_send(lock, Mode::standard,
-                       snapshot_        ? snapshot_->data()
-                       : out != nullptr ? *out
-                                        : in,
-                       to, blocking);
+    try {
+      if (overlap) snapshot_.emplace(lock, in);
+    } catch (const Error& error) {
+      if (!error.is_accident()) throw;
+      send_ = start_failed_send(lock, std::current_exception(), in.bytes(), to);
+    }
+    const Data outgoing = snapshot_ ? snapshot_->data() : *(out != nullptr ? out : &in);
+    if (!send_) send_ = start_send(lock, Mode::standard, outgoing, to, blocking);
     receive_->start(from);
   }
 

@@ -8,6 +8,7 @@
 #include "gpu/platform.hpp"
 #include "message/engine.hpp"
 #include "message/errors.hpp"
+#include "message/point_to_point.hpp"
 #include "mpi/declarations.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
@@ -98,6 +99,26 @@ Communicator* known(const MPI_Comm* comm) {
   return Communicator::if_known(*comm);
 }
 
+class Duplication final : public message::Operation {
+ public:
+  Duplication(MPI_Request request, MPI_Comm made) : request_(request), made_(made) {
+    team::duplication_began();
+  }
+
+ private:
+  message::State step() override {
+    int done = 0;
+    const int code = PMPI_Test(&request_, &done, MPI_STATUS_IGNORE);
+    if (code == MPI_SUCCESS && done == 0) return message::State::with_mpi;
+    team::duplication_ended(code == MPI_SUCCESS ? made_ : MPI_COMM_NULL);
+    pass_on(code);
+    return message::State::complete;
+  }
+
+  MPI_Request request_;
+  MPI_Comm made_;
+};
+
 }  // namespace
 
 bool can_serve() {
@@ -120,6 +141,12 @@ bool start_engine() {
 int with_team(int code, const MPI_Comm* made, MPI_Comm parent) {
   if (code == MPI_SUCCESS) team::found_team(*made, parent);
   return code;
+}
+
+int watch_duplication(int code, const MPI_Comm* made, MPI_Comm parent, MPI_Request* request) {
+  if (code != MPI_SUCCESS) return code;
+  const Engine::Lock lock(engine());
+  return message::issue(parent, request, [&] { return std::make_unique<Duplication>(*request, *made); });
 }
 
 int query_thread(int* level) {

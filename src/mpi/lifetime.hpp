@@ -13,6 +13,7 @@ bool start_engine();
 
 // Takes and returns the error code of a call that makes a communicator.
 int with_team(int code, const MPI_Comm* made, MPI_Comm parent);
+int watch_duplication(int code, const MPI_Comm* made, MPI_Comm parent, MPI_Request* request);
 int query_thread(int* level);
 int free_communicator(MPI_Comm* comm);
 int disconnect_communicator(MPI_Comm* comm);

@@ -16,7 +16,7 @@ enum class Verb : std::uint8_t {
   accept,    // receiver: how many bytes, and by which method
   refuse,    // sender: that method does not work here
   exposed,   // here is my buffer; copy it
-  chunk,     // sender: the next part is ready
+  chunk,     // sender: the next part is ready, or in a pipeline, the first is coming
   released,  // receiver: I have finished with the oldest chunk
   done,      // the transfer is over
   // About the pair of ranks.
@@ -43,7 +43,8 @@ class Channel {
   using Listener = std::function<void(int peer, const Note&, Reader& body)>;
   static constexpr int note_tag = 0;
   static constexpr int stand_in_tag = 1;
-  static constexpr int first_payload_tag = 2;
+  static constexpr int alarm_tag = 2;
+  static constexpr int first_payload_tag = 3;
 
   explicit Channel(MPI_Comm control);
   void close();

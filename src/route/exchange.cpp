@@ -8,6 +8,7 @@
 #include "route/direct.hpp"
 #include "route/exposure.hpp"
 #include "route/letters.hpp"
+#include "route/pipeline.hpp"
 #include "route/relay.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
@@ -21,8 +22,7 @@ struct Acceptance {
   std::uint64_t transfer;
   std::uint64_t bytes;
   Method method;
-  std::uint8_t plain;
-  std::array<std::uint8_t, 6> unused{};
+  std::array<std::uint8_t, 7> unused{};
 };
 
 const char* memory_name(const End& end) {
@@ -44,12 +44,20 @@ Exchange::Handle Exchange::enroll(bool sending, int peer, layout::Buffer buffer,
   return transfer;
 }
 
-Exchange::Handle Exchange::offer(int peer, layout::Buffer buffer, gpu::Gate gate) {
+Exchange::Handle Exchange::offer(int peer, layout::Buffer buffer, gpu::Gate gate, bool synchronous) {
   const End source = end_of(buffer);
   const SharedFile::Key pool = source.gpu != 0 ? gpu::PinnedPool::instance().key() : SharedFile::Key{};
   Handle transfer = enroll(true, peer, std::move(buffer), std::move(gate));
   transfer->ticket = {links_.job.secret(), transfer->id, transfer->buffer.bytes(), source, pool,
                       links_.job.rank()};
+  // Between nodes there is only one route, so the first chunks need not wait for the answer.
+  if (!synchronous && !links_.job.is_neighbour(peer) && transfer->buffer.bytes() > 0 &&
+      may_start_early(links_)) {
+    transfer->ticket.under_way = 1;
+    transfer->bytes = transfer->buffer.bytes();
+    transfer->method = method_between_nodes(links_.job);
+    transfer->leg = leg_for(*transfer);
+  }
   return transfer;
 }
 
@@ -137,30 +145,32 @@ Next Exchange::step(Transfer& transfer) {
 }
 
 Next Exchange::accept(Transfer& transfer) {
-  if (transfer.bytes == 0 || transfer.failure) {
+  End target;
+  transfer.unless_failed([&] { return (target = end_of(transfer.buffer)).on_gpu != 0; });
+  const bool under_way = transfer.ticket.under_way != 0;
+  if (!under_way && (transfer.bytes == 0 || transfer.failure)) {
     Note nothing_taken = transfer.note(Verb::done);
     nothing_taken.failed = 0;
     links_.channel.send(transfer.peer, nothing_taken);
     return Next::finished;
   }
-  const End target = end_of(transfer.buffer);
-  const Situation situation{transfer.ticket,
-                            target,
-                            transfer.bytes,
-                            links_.job.rank(),
-                            links_.peers[transfer.peer],
-                            transfer.attempt > 0,
-                            std::ranges::binary_search(links_.job.neighbours(), transfer.peer)};
   std::string reasons;
-  transfer.method = plan(situation, settings().log_routes ? &reasons : nullptr);
+  if (links_.job.is_neighbour(transfer.peer)) {
+    const Situation situation{
+        transfer.ticket,     target, transfer.bytes, links_.job.rank(), links_.peers[transfer.peer],
+        transfer.attempt > 0};
+    transfer.method = plan(situation, settings().log_routes ? &reasons : nullptr);
+  } else {
+    transfer.method = method_between_nodes(links_.job);
+    if (settings().log_routes) reasons = "the sender is on another node";
+  }
   if (settings().log_routes) {
     say(fmt::format("receive {} B from rank {}, tag {}, {} to {}: {} ({})", transfer.bytes, transfer.peer,
                     transfer.tag, memory_name(transfer.ticket.source), memory_name(target),
                     name_of(route_of(transfer.method)), reasons));
   }
-  if (transfer.method != Method::local) {
-    const Acceptance acceptance{transfer.id, transfer.bytes, transfer.method,
-                                transfer.buffer.contiguous_on_host() != 0};
+  if (transfer.method != Method::local && !under_way) {
+    const Acceptance acceptance{transfer.id, transfer.bytes, transfer.method};
     links_.channel.send(transfer.peer, transfer.note(Verb::accept),
                         [&](Writer& out) { out.put(acceptance); });
   }
@@ -175,7 +185,9 @@ std::unique_ptr<Leg> Exchange::leg_for(Transfer& transfer) {
       return transfer.sending ? copy_mapped(links_, transfer) : expose(links_, transfer);
     case Method::receiver_copies:
       return transfer.sending ? expose(links_, transfer) : copy_mapped(links_, transfer);
-    default: return relay(links_, transfer);
+    case Method::through_device:
+    case Method::through_shared: return relay(links_, transfer);
+    default: return pipeline(links_, transfer);
   }
 }
 
@@ -213,14 +225,13 @@ void Exchange::hear_about(Transfer& transfer, const Note& note, Reader& body) {
     const auto acceptance = body.get<Acceptance>();
     transfer.peer_id = acceptance.transfer;
     if (acceptance.bytes > transfer.buffer.bytes() || acceptance.method == Method::local ||
-        acceptance.method > Method::through_mpi) {
+        acceptance.method > Method::native) {
       throw Error(Fault::peer, "a peer broke the protocol");
     }
     transfer.leg.reset();
     transfer.attempt = note.attempt;
     transfer.bytes = acceptance.bytes;
     transfer.method = acceptance.method;
-    transfer.both_plain = acceptance.plain != 0 && transfer.buffer.contiguous_on_host() != 0;
     transfer.leg = leg_for(transfer);
   } else if (note.attempt == transfer.attempt && transfer.leg) {
     if (note.verb == Verb::refuse) return retreat(transfer, body.get<std::uint8_t>() != 0);

@@ -6,6 +6,7 @@
 
 #include "gpu/board.hpp"
 #include "gpu/device_pool.hpp"
+#include "route/native.hpp"
 #include "support/settings.hpp"
 #include "support/shared_file.hpp"
 
@@ -59,19 +60,35 @@ MPI_Comm copy_of_world() {
 
 Job::Job(bool takes_tickets) : takes_tickets_(takes_tickets), control_(copy_of_world()) {
   PMPI_Comm_rank(control_, &rank_);
+  PMPI_Comm_size(control_, &size_);
   int* largest_tag = nullptr;
   int found = 0;
   PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&largest_tag), &found);
   if (found != 0) largest_tag_ = *largest_tag;
   if (rank_ == 0) secret_ = make_secret();
   check_mpi(PMPI_Bcast(secret_.data(), sizeof secret_, MPI_BYTE, 0, control_));
-  terms_ = {takes_tickets ? 1 : 0, narrow<std::int64_t>(settings().collective_threshold),
+  terms_ = {takes_tickets ? 1 : 0,
+            narrow<std::int64_t>(settings().collective_threshold),
             narrow<std::int64_t>(settings().chunk_size),
             narrow<std::int64_t>(gpu::DevicePool::slab_bytes() / 2),
-            static_cast<std::int64_t>(settings().nccl)};
+            static_cast<std::int64_t>(settings().nccl),
+            takes_tickets && host_mpi_takes_gpu_memory() ? 1 : 0};
   check_mpi(PMPI_Allreduce(MPI_IN_PLACE, &terms_, sizeof terms_ / sizeof(std::int64_t), MPI_INT64_T, MPI_MIN,
                            control_));
   meet_neighbours();
+  if (terms_.all_take_tickets == 0) list_ticket_takers();
+}
+
+void Job::list_ticket_takers() {
+  ticket_takers_.resize(divide_up(narrow<std::size_t>(size_), 8));
+  if (takes_tickets_) ticket_takers_[narrow<std::size_t>(rank_ / 8)] = narrow<std::uint8_t>(1 << rank_ % 8);
+  check_mpi(PMPI_Allreduce(MPI_IN_PLACE, ticket_takers_.data(), narrow<int>(ticket_takers_.size()), MPI_BYTE,
+                           MPI_BOR, control_));
+}
+
+bool Job::exchanges_tickets_with(int rank) const {
+  if (!takes_tickets_ || rank < 0 || rank >= size_ || reaches_natively(rank)) return false;
+  return ticket_takers_.empty() || (ticket_takers_[narrow<std::size_t>(rank / 8)] >> rank % 8 & 1) != 0;
 }
 
 void Job::meet_neighbours() {

@@ -1,4 +1,5 @@
 #pragma once
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -8,9 +9,9 @@ namespace ferry::route {
 
 using Secret = std::array<std::uint64_t, 2>;
 
-// What shapes a collective must be the same on every rank. Each is the job's smallest.
+// What must be the same on every rank. Each is the job's smallest.
 struct Terms {
-  std::int64_t all_take_tickets, collective_threshold, chunk_bytes, round_bytes, nccl;
+  std::int64_t all_take_tickets, collective_threshold, chunk_bytes, round_bytes, nccl, native;
 };
 
 // A copy of MPI_COMM_WORLD that returns its errors. Make it only inside MPI_Init.
@@ -34,17 +35,24 @@ class Job {
   bool takes_tickets() const { return takes_tickets_; }
   // The ranks on this node, this one too, that this rank exchanges tickets with. Sorted.
   const std::vector<int>& neighbours() const { return neighbours_; }
+  bool is_neighbour(int rank) const { return std::ranges::binary_search(neighbours_, rank); }
+  // For any number. Whether this rank and that one send each other tickets in place of messages.
+  bool exchanges_tickets_with(int rank) const;
+  // Whether GPU memory for that rank goes to the host MPI.
+  bool reaches_natively(int rank) const { return terms_.native != 0 && rank >= 0 && !is_neighbour(rank); }
 
  private:
   void meet_neighbours();
+  void list_ticket_takers();
 
   bool takes_tickets_;
-  int rank_ = 0;
+  int rank_ = 0, size_ = 0;
   int largest_tag_ = 32767;
   MPI_Comm control_ = MPI_COMM_NULL;
   Secret secret_{};
   Terms terms_{};
   std::vector<int> neighbours_;
+  std::vector<std::uint8_t> ticket_takers_;  // a bit for each rank; empty if all do
 };
 
 }  // namespace ferry::route

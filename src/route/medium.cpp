@@ -84,60 +84,13 @@ class DeviceMemory final : public Medium {
   }
 };
 
-// Chunks are sent and received in the order of their notes, so transfers could share a tag. They
-// do not, so that what a failed one leaves unreceived is not taken for another's.
-class HostMpi final : public Medium {
- public:
-  std::size_t chunk_bytes(const Transfer& transfer) const override {
-    return transfer.both_plain ? GiB : host_chunk_bytes(transfer.bytes);
-  }
-
-  bool reserve(Transfer& transfer, Chunk& chunk, bool) const override {
-    if (transfer.buffer.contiguous_on_host() != 0) return true;
-    chunk.space = gpu::HostSpace(chunk.bytes, transfer.buffer.touches_gpu());
-    chunk.place = {chunk.space.start(), chunk.bytes, chunk.space.use(transfer.buffer.context())};
-    return true;
-  }
-
-  void announce(Links& links, Transfer& transfer, Chunk& chunk) const override {
-    check_mpi(PMPI_Isend(address(transfer, chunk), narrow<int>(chunk.bytes), MPI_BYTE, transfer.peer,
-                         tag(links, transfer), links.job.control(), &chunk.carrying));
-    send_chunk(links, transfer, chunk);
-  }
-
-  void open(Links& links, Transfer& transfer, Chunk& chunk, Reader&) const override {
-    reserve(transfer, chunk, false);
-    check_mpi(PMPI_Irecv(address(transfer, chunk), narrow<int>(chunk.bytes), MPI_BYTE, transfer.peer,
-                         tag(links, transfer), links.job.control(), &chunk.carrying));
-  }
-
- private:
-  static int tag(const Links& links, const Transfer& transfer) {
-    const auto tags = narrow<std::uint64_t>(links.job.largest_tag() - Channel::first_payload_tag);
-    return Channel::first_payload_tag +
-           narrow<int>((transfer.sending ? transfer.id : transfer.peer_id) % tags);
-  }
-  static void* address(const Transfer& transfer, const Chunk& chunk) {
-    return pointer_to(chunk.place.bytes() != 0 ? chunk.space.start()
-                                               : transfer.buffer.contiguous_on_host() + chunk.position);
-  }
-};
-
 }  // namespace
-
-bool Chunk::carried() {
-  int done = 1;
-  if (carrying != MPI_REQUEST_NULL) check_mpi(PMPI_Test(&carrying, &done, MPI_STATUS_IGNORE));
-  return done != 0;
-}
 
 const Medium& medium_of(Method method) {
   static const SharedMemory shared;
   static const DeviceMemory device;
-  static const HostMpi mpi;
   if (method == Method::through_shared) return shared;
-  if (method == Method::through_device) return device;
-  return mpi;
+  return device;
 }
 
 }  // namespace ferry::route

@@ -1,6 +1,5 @@
 // The places where a relayed chunk can rest between its two copies.
 #pragma once
-#include "gpu/host_space.hpp"
 #include "route/transfer.hpp"
 
 namespace ferry::route {
@@ -8,19 +7,14 @@ namespace ferry::route {
 struct Chunk {
   std::size_t position = 0;
   std::size_t bytes = 0;
-  layout::Buffer place;  // empty if the host MPI uses the user's buffer itself
+  layout::Buffer place;
 
   // What keeps `place` valid, depending on the medium.
   Lease lease;
-  gpu::HostSpace space;
   gpu::Imports::Handle import;
 
-  MPI_Request carrying = MPI_REQUEST_NULL;
   bool copy_started = false;
   gpu::Completion copy;
-
-  // Whether the host MPI has finished with it.
-  bool carried();
 };
 
 // Stateless. The first three calls are the sender's, and `open` is the receiver's.

@@ -45,6 +45,7 @@ struct Links {
   gpu::Imports imports;
   std::unordered_map<int, Peer> peers;
   std::size_t bytes_being_staged = 0;
+  std::size_t bytes_in_pipelines = 0, early_starts = 0;
 
   // Where a note's body is put together, if other notes must go before it.
   std::vector<std::byte> draft;

@@ -82,15 +82,17 @@ Route route_of(Method method) {
     case Method::local: return Route::self;
     case Method::through_shared: return Route::shared;
     case Method::through_mpi: return Route::staged;
+    case Method::pipeline: return Route::pipeline;
+    case Method::native: return Route::native;
     default: return Route::ipc;
   }
 }
 
+Method method_between_nodes(const Job& job) {
+  return job.terms().native != 0 ? Method::native : Method::pipeline;
+}
+
 Method plan(const Situation& situation, std::string* reasons) {
-  if (!situation.same_node) {
-    if (reasons != nullptr) *reasons = "the sender is on another node";
-    return Method::through_mpi;
-  }
   for (const Candidate& candidate : candidates) {
     const Verdict verdict = candidate.judge(situation);
     if (verdict.method) {

@@ -15,9 +15,12 @@ enum class Method : std::uint8_t {
   through_device,   // in chunks, through the sender's device pool
   through_shared,   // in chunks, through the sender's pinned pool
   through_mpi,      // in chunks, sent by the host MPI
+  pipeline,         // the same, between nodes
+  native,           // the same, from and to GPU memory
 };
 
 Route route_of(Method method);
+Method method_between_nodes(const Job& job);
 
 struct Situation {
   const Ticket& ticket;
@@ -26,10 +29,9 @@ struct Situation {
   int receiver;
   Peer& peer;
   bool ipc_failed;  // for this message
-  bool same_node;
 };
 
-// Takes the first route that can serve. If `reasons` is given, it is told why.
+// Takes the first route on a node that can serve. If `reasons` is given, it is told why.
 Method plan(const Situation& situation, std::string* reasons);
 
 }  // namespace ferry::route

@@ -13,23 +13,14 @@ constexpr std::size_t most_chunks = 6;
 // Enough to keep the link busy. Queueing more would only delay announcing what is ready.
 constexpr std::size_t most_bytes_being_staged = MiB;
 
-auto* const abandoned = new std::list<Chunk>;
-
 class Relay : public Leg {
  public:
   Relay(Links& links, Transfer& transfer)
       : links_(links), transfer_(transfer), medium_(medium_of(transfer.method)) {}
 
-  // A transfer cut short leaves the host MPI with chunks that it may still read or write.
-  ~Relay() override {
-    if (std::ranges::any_of(chunks_, [](const Chunk& chunk) { return chunk.carrying != MPI_REQUEST_NULL; })) {
-      abandoned->splice(abandoned->end(), chunks_);
-    }
-  }
-
  protected:
   void start_copy(Chunk& chunk) {
-    if (std::exchange(chunk.copy_started, true) || chunk.place.bytes() == 0) return;
+    if (std::exchange(chunk.copy_started, true)) return;
     const layout::Place user{transfer_.buffer, chunk.position};
     const layout::Place stop{chunk.place};
     transfer_.unless_failed([&] {
@@ -58,7 +49,7 @@ class Sender final : public Relay {
 
   Next step() override {
     if (!transfer_.gate_open()) return Next::poll;
-    for (; released_ > 0 && chunks_.front().carried(); --released_, --announced_) chunks_.pop_front();
+    for (; released_ > 0; --released_, --announced_) chunks_.pop_front();
     // The note leaves at the end of the round, and should not wait for the next copy to be queued.
     if (announce_filled() && position_ < transfer_.bytes) return Next::poll;
     const bool wants_more = position_ < transfer_.bytes && chunks_.size() < most_chunks;
@@ -66,7 +57,6 @@ class Sender final : public Relay {
     if (announced_ < chunks_.size()) return Next::poll;
     // Through device memory the receiver may still refuse, and the buffer be needed again.
     if (position_ == transfer_.bytes && transfer_.method == Method::through_shared) transfer_.mark_complete();
-    if (released_ > 0) return Next::poll;
     if (chunks_.empty()) return wants_more ? Next::room : Next::finished;
     return Next::note;
   }
@@ -120,11 +110,8 @@ class Receiver final : public Relay {
   }
 
   Next step() override {
-    for (Chunk& chunk : chunks_) {
-      if (!chunk.carried()) break;
-      start_copy(chunk);
-    }
-    while (!chunks_.empty() && chunks_.front().copy_started && transfer_.over(chunks_.front().copy)) {
+    for (Chunk& chunk : chunks_) start_copy(chunk);
+    while (!chunks_.empty() && transfer_.over(chunks_.front().copy)) {
       chunks_.pop_front();
       links_.channel.send(transfer_.peer, transfer_.note(Verb::released));
     }

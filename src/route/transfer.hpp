@@ -44,7 +44,6 @@ struct Transfer {
   std::size_t bytes = 0;
   Method method = Method::through_mpi;
   std::uint8_t attempt = 0;
-  bool both_plain = false;  // both ends are contiguous host memory
 
   bool complete = false;  // Ferry has finished with the user's buffer
   bool finished = false;  // and with the peer

@@ -8,9 +8,20 @@
 namespace ferry {
 
 // The ways that a payload can travel. The last three are for collectives only.
-enum class Route : std::uint8_t { self, ipc, shared, staged, eager, nccl, pairwise, levels };
-constexpr std::array<std::string_view, 8> route_names{"self",  "ipc",  "shared",   "staged",
-                                                      "eager", "nccl", "pairwise", "levels"};
+enum class Route : std::uint8_t {
+  self,
+  ipc,
+  shared,
+  staged,
+  eager,
+  pipeline,
+  native,
+  nccl,
+  pairwise,
+  levels
+};
+constexpr std::array<std::string_view, 10> route_names{"self",     "ipc",    "shared", "staged",   "eager",
+                                                       "pipeline", "native", "nccl",   "pairwise", "levels"};
 constexpr std::string_view name_of(Route route) { return route_names.at(static_cast<std::size_t>(route)); }
 
 class Counter {

@@ -11,6 +11,10 @@ class Error : public std::runtime_error {
  public:
   Error(Fault fault, const std::string& cause) : std::runtime_error(cause), fault_(fault) {}
   Fault fault() const { return fault_; }
+  // Unlike a bad argument, it must not stop a call from playing its part for the other ranks.
+  bool is_accident() const {
+    return fault_ == Fault::buffer || fault_ == Fault::resource || fault_ == Fault::device;
+  }
 
  private:
   Fault fault_;

@@ -67,11 +67,13 @@ bool read_routes(Settings& settings, std::string_view text) {
   return true;
 }
 
-bool read_nccl(Settings& settings, std::string_view text) {
-  const auto on = parse_switch(text);
-  if (!on && normalized(text) != "auto") return false;
-  settings.nccl = !on ? Choice::automatic : *on ? Choice::on : Choice::off;
-  return true;
+Setting choice(const char* name, Choice Settings::*field) {
+  return {name, "auto, on or off", [=](Settings& settings, std::string_view text) {
+            const auto on = parse_switch(text);
+            if (!on && normalized(text) != "auto") return false;
+            settings.*field = !on ? Choice::automatic : *on ? Choice::on : Choice::off;
+            return true;
+          }};
 }
 
 bool read_sim_fail(Settings& settings, std::string_view text) {
@@ -96,7 +98,8 @@ std::vector<Setting> table() {
       size("FERRY_IPC_THRESHOLD_SAME_GPU", &Settings::ipc_threshold_same_gpu, 0, huge),
       size("FERRY_PINNED_THRESHOLD", &Settings::pinned_threshold, 128, huge),
       size("FERRY_COLLECTIVE_THRESHOLD", &Settings::collective_threshold, 1, huge),
-      {"FERRY_NCCL", "auto, on or off", read_nccl},
+      choice("FERRY_NCCL", &Settings::nccl),
+      choice("FERRY_NATIVE", &Settings::native),
       size("FERRY_CHUNK_SIZE", &Settings::chunk_size, 4 * KiB, 8 * MiB),
       size("FERRY_PINNED_POOL", &Settings::pinned_pool, MiB, huge),
       size("FERRY_DEVICE_POOL", &Settings::device_pool, MiB, huge),

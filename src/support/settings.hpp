@@ -21,6 +21,7 @@ struct Settings {
   std::size_t pinned_threshold = 256 * KiB;
   std::size_t collective_threshold = 8 * KiB;
   Choice nccl = Choice::automatic;
+  Choice native = Choice::automatic;
   std::size_t chunk_size = 2 * MiB;
   std::size_t pinned_pool = 256 * MiB;
   std::size_t device_pool = 256 * MiB;

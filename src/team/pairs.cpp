@@ -62,6 +62,8 @@ route::Exchange::Handle claim_block(Effort& effort, const Block& block) {
       route::take_letter(exchange.links(), effort.team().job_rank(block.peer), effort.team().id());
   if (!letter) return nullptr;
   const auto slip = Reader(letter->body).get<Slip>();
+  if (slip.ticket.sender != effort.team().job_rank(block.peer))
+    throw Error(Fault::peer, "a peer broke the protocol");
   if (slip.failed != 0) effort.fail_for_peer();
   if (slip.ticket.bytes > block.buffer.bytes())
     effort.fail(Fault::truncated, "a block is longer than its buffer");

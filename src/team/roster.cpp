@@ -1,33 +1,55 @@
 #include "team/roster.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <numeric>
+
+#include "team/alarm.hpp"
 
 namespace ferry::team {
 namespace {
 
 Team* world_team = nullptr;
+std::atomic<int> duplications_pending{0};
 
-// The attribute is null for a communicator that will never have a team.
-int team_key() {
+// Ferry's own table, since MPICH's attributes cannot be read from the callback that deletes one.
+// A null team stands for one that is yet to be founded.
+class Roster {
+ public:
+  std::optional<Team*> find(MPI_Comm comm) {
+    const std::lock_guard lock(mutex_);
+    const auto found = teams_.find(comm);
+    return found == teams_.end() ? std::nullopt : std::optional(found->second.get());
+  }
+  void enter(MPI_Comm comm, std::unique_ptr<Team> team) {
+    const std::lock_guard lock(mutex_);
+    teams_[comm] = std::move(team);
+  }
+  std::unique_ptr<Team> remove(MPI_Comm comm) {
+    const std::lock_guard lock(mutex_);
+    auto node = teams_.extract(comm);
+    return node.empty() ? nullptr : std::move(node.mapped());
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unordered_map<MPI_Comm, std::unique_ptr<Team>> teams_;
+};
+
+auto* const roster = new Roster;
+
+void enrol(MPI_Comm comm, std::unique_ptr<Team> team) {
   static const int key = [] {
-    const auto disband = [](MPI_Comm, int, void* team, void*) {
-      delete static_cast<Team*>(team);
+    const auto disband = [](MPI_Comm freed, int, void*, void*) {
+      roster->remove(freed);
       return MPI_SUCCESS;
     };
     int created = MPI_KEYVAL_INVALID;
     check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, disband, &created, nullptr));
     return created;
   }();
-  return key;
-}
-
-std::optional<Team*> recorded_team(MPI_Comm comm) {
-  if (comm == MPI_COMM_WORLD || world_team == nullptr) return world_team;
-  void* team = nullptr;
-  int found = 0;
-  pass_on(PMPI_Comm_get_attr(comm, team_key(), &team, &found));
-  return found != 0 ? std::optional(static_cast<Team*>(team)) : std::nullopt;
+  pass_on(PMPI_Comm_set_attr(comm, key, nullptr));
+  roster->enter(comm, std::move(team));
 }
 
 bool is_in_job(MPI_Comm comm, bool remote) {
@@ -55,7 +77,7 @@ bool deserves_team(MPI_Comm comm, MPI_Comm parent) {
   PMPI_Comm_size(comm, &size);
   PMPI_Topo_test(comm, &topology);
   if (inter == 0 && size == 1) return topology != MPI_UNDEFINED;
-  if (parent != MPI_COMM_NULL && recorded_team(parent).value_or(nullptr) != nullptr) return true;
+  if (parent != MPI_COMM_NULL && team_of(parent, false) != nullptr) return true;
   return is_in_job(comm, false) && (inter == 0 || is_in_job(comm, true));
 }
 
@@ -65,26 +87,60 @@ std::unique_ptr<Team> team_for(MPI_Comm comm) {
   return team->one_too_many() ? nullptr : std::move(team);
 }
 
+// In Open MPI, making a communicator waits for any MPI_Comm_idup that this process has begun, and
+// another rank may begin its part of that only later. Collective.
+bool none_is_duplicating(MPI_Comm comm) {
+  int any = duplications_pending > 0 ? 1 : 0;
+  int inter = 0;
+  PMPI_Comm_test_inter(comm, &inter);
+  message::engine().hand_over();
+  for (int step = 0; step <= inter; ++step) {
+    int theirs = 0;
+    pass_on(PMPI_Allreduce(&any, &theirs, 1, MPI_INT, MPI_MAX, comm));
+    any |= theirs;
+  }
+  return any == 0;
+}
+
 }  // namespace
 
 void found_world_team(const route::Job& job) {
-  if (job.terms().all_take_tickets != 0) world_team = new Team(job, OwnedComm(route::copy_of_world()));
+  if (job.terms().all_take_tickets == 0) return;
+  listen_for_alarms(job);
+  world_team = new Team(job, OwnedComm(route::copy_of_world()));
 }
 
-void disband_world_team() { delete std::exchange(world_team, nullptr); }
+void disband_world_team() {
+  stop_listening_for_alarms();
+  delete std::exchange(world_team, nullptr);
+}
 
 void found_team(MPI_Comm comm, MPI_Comm parent) {
-  if (comm == MPI_COMM_NULL || world_team == nullptr) return;
-  std::unique_ptr<Team> team = deserves_team(comm, parent) ? team_for(comm) : nullptr;
-  pass_on(PMPI_Comm_set_attr(comm, team_key(), team.release()));
+  if (comm == MPI_COMM_NULL || world_team == nullptr || !deserves_team(comm, parent)) return;
+  if (auto team = team_for(comm)) enrol(comm, std::move(team));
 }
 
-Team* team_of(MPI_Comm comm, bool blocking) {
-  if (const auto team = recorded_team(comm); team || !blocking) return team.value_or(nullptr);
-  found_team(comm, MPI_COMM_NULL);
-  return recorded_team(comm).value_or(nullptr);
+void duplication_began() { ++duplications_pending; }
+
+void duplication_ended(MPI_Comm made) {
+  --duplications_pending;
+  if (made != MPI_COMM_NULL && world_team != nullptr && deserves_team(made, MPI_COMM_NULL))
+    enrol(made, nullptr);
 }
 
-std::unique_ptr<Team> team_like(Team& team) { return team_for(team.twin()); }
+Team* team_of(MPI_Comm comm, bool may_block) {
+  if (comm == MPI_COMM_WORLD || world_team == nullptr) return world_team;
+  const auto known = roster->find(comm);
+  if (!known || *known != nullptr || !may_block || !none_is_duplicating(comm)) return known.value_or(nullptr);
+  auto team = team_for(comm);
+  Team* const founded = team.get();
+  roster->remove(comm);
+  if (team) roster->enter(comm, std::move(team));
+  return founded;
+}
+
+std::unique_ptr<Team> team_like(Team& team) {
+  return none_is_duplicating(team.twin()) ? team_for(team.twin()) : nullptr;
+}
 
 }  // namespace ferry::team

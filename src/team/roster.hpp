@@ -13,10 +13,14 @@ void disband_world_team();
 // A non-blocking collective could not found a team later.
 void found_team(MPI_Comm comm, MPI_Comm parent);
 
-// Null if it has none. For a blocking call, a communicator that was made unseen gets one now.
-Team* team_of(MPI_Comm comm, bool blocking);
+// Around MPI_Comm_idup, under the lock or not. `made` is null if it failed.
+void duplication_began();
+void duplication_ended(MPI_Comm made);
 
-// Another with the same members, for collectives that start in any order. Null if there is no room.
+// Null if it has none. If the call `may_block`, a communicator from MPI_Comm_idup gets one now.
+Team* team_of(MPI_Comm comm, bool may_block);
+
+// Another with the same members, for collectives that start in any order. Null if none can be had.
 // The queue of `team` must be empty.
 std::unique_ptr<Team> team_like(Team& team);
 

@@ -15,7 +15,7 @@ std::atomic<std::uint32_t> teams_founded{0};
 
 // Each is the largest among the members.
 struct Charter {
-  std::int64_t id, most_mates, without_ballot, one_too_many;
+  std::int64_t id, most_mates, without_ballot, one_too_many, repeats_neighbour;
 };
 
 void pause_briefly() {
@@ -34,6 +34,7 @@ Team::Team(const route::Job& job, OwnedComm twin) : job_(job), twin_(std::move(t
   MPI_Comm made = MPI_COMM_NULL;
   if (inter != 0) check_mpi(PMPI_Intercomm_merge(twin_.get(), 0, &made));
   merged_ = OwnedComm(made);
+  if (inter != 0) second_twin_ = twin_of(twin_.get());
   PMPI_Comm_size(everyone(), &size_);
   PMPI_Comm_rank(everyone(), &me_);
   if (inter != 0 && me_ == rank) PMPI_Comm_size(twin_.get(), &first_peer_);
@@ -41,8 +42,9 @@ Team::Team(const route::Job& job, OwnedComm twin) : job_(job), twin_(std::move(t
 
   std::optional<SharedFile> file;  // open until every mate has mapped it
   const bool shared = share_ballot(file);
+  const Neighbours neighbours = inter != 0 ? Neighbours() : Neighbours(twin_.get());
   Charter charter{me_ == 0 ? std::int64_t{job.rank()} << 32U | ++teams_founded : 0, std::ssize(mates_),
-                  shared ? 0 : 1, living_teams >= most_teams ? 1 : 0};
+                  shared ? 0 : 1, living_teams >= most_teams ? 1 : 0, neighbours.repeat() ? 1 : 0};
   check_mpi(PMPI_Allreduce(MPI_IN_PLACE, &charter, sizeof charter / sizeof(std::int64_t), MPI_INT64_T,
                            MPI_MAX, everyone()));
   id_ = narrow<std::uint64_t>(charter.id);
@@ -57,7 +59,7 @@ Team::Team(const route::Job& job, OwnedComm twin) : job_(job), twin_(std::move(t
     check_mpi(PMPI_Comm_split(everyone(), seat_ == 0 ? 0 : MPI_UNDEFINED, 0, &made));
     leaders_ = OwnedComm(made);
   }
-  grid_order_ = GridOrder(twin_.get());
+  if (charter.repeats_neighbour != 0) neighbour_order_ = NeighbourOrder(twin_.get(), neighbours);
   ++living_teams;
 }
 

@@ -4,6 +4,7 @@
 
 #include "gpu/nccl.hpp"
 #include "team/ballot.hpp"
+#include "team/neighbours.hpp"
 #include "team/queue.hpp"
 #include "team/twin.hpp"
 
@@ -22,6 +23,11 @@ class Team {
   bool one_too_many() const { return one_too_many_; }
 
   MPI_Comm twin() const { return twin_.get(); }
+  // A bystander's count of 0 can put Open MPI's ranks out of step, so on an intercommunicator the
+  // user's calls have a twin of their own.
+  MPI_Comm twin_for_users_calls() const {
+    return second_twin_.get() != MPI_COMM_NULL ? second_twin_.get() : twin();
+  }
   // The twin, or both groups of an intercommunicator.
   MPI_Comm everyone() const { return merged_.get() != MPI_COMM_NULL ? merged_.get() : twin(); }
   // The first mate of each node. Null on other ranks, and unless `has_levels`.
@@ -40,8 +46,10 @@ class Team {
   bool on_one_node() const { return std::cmp_equal(mates_.size(), size_); }
   // Whether there are several nodes, and some have several members.
   bool has_levels() const { return has_levels_; }
-  const GridOrder& grid_order() const { return grid_order_; }
+  const NeighbourOrder& neighbour_order() const { return neighbour_order_; }
 
+  // Numbers the calls on the communicator.
+  std::uint64_t count_call() { return ++calls_; }
   Ballot& ballot() { return ballot_; }
   Queue& queue() { return *queue_; }
   // ORs the members' words, for a blocking call. Call it without the lock, once the queue is empty.
@@ -62,15 +70,15 @@ class Team {
   bool share_ballot(std::optional<SharedFile>& file);
 
   const route::Job& job_;
-  OwnedComm twin_, merged_, leaders_;
+  OwnedComm twin_, second_twin_, merged_, leaders_;
   MPI_Group members_ = MPI_GROUP_NULL, whole_job_ = MPI_GROUP_NULL;
-  std::uint64_t id_ = 0;
+  std::uint64_t id_ = 0, calls_ = 0;
   int size_ = 0, me_ = 0, first_peer_ = 0;
   std::unordered_map<int, int> job_ranks_;
   std::vector<int> mates_;
   std::size_t seat_ = 0;
   bool has_levels_ = false, one_too_many_ = false;
-  GridOrder grid_order_;
+  NeighbourOrder neighbour_order_;
   Ballot ballot_;
   std::shared_ptr<Queue> queue_ = std::make_shared<Queue>();
 };

@@ -1,12 +1,9 @@
 #include "team/twin.hpp"
 
-#include <numeric>
 #include <vector>
 
 namespace ferry::team {
 namespace {
-
-using Form = GridOrder::Form;
 
 // Never null, which MPIs refuse even for no entries.
 std::vector<int> room_for(int count) { return std::vector<int>(narrow<std::size_t>(count) + 1); }
@@ -45,33 +42,6 @@ int copy_distributed_graph(MPI_Comm comm, MPI_Comm* twin) {
                                          weights.data() + in, MPI_INFO_NULL, 0, twin);
 }
 
-// Each rank sends its block's number, and this returns what arrives.
-std::vector<int> try_form(MPI_Comm comm, int blocks, Form form, bool blocking) {
-  std::vector<int> out = room_for(blocks);
-  std::vector<int> in = out;
-  std::iota(out.begin(), out.end(), 0);
-  const std::vector<int> ones(out.size(), 1);
-  const std::vector<MPI_Datatype> types(out.size(), MPI_INT);
-  std::vector<MPI_Aint> offsets(out.begin(), out.end());
-  for (MPI_Aint& offset : offsets) offset *= MPI_Aint{sizeof(int)};
-  MPI_Request request = MPI_REQUEST_NULL;
-#define FERRY_EXCHANGE(name, ...)                              \
-  check_mpi(blocking ? PMPI_Neighbor_##name(__VA_ARGS__, comm) \
-                     : PMPI_Ineighbor_##name(__VA_ARGS__, comm, &request))
-  if (form == Form::even) {
-    FERRY_EXCHANGE(alltoall, out.data(), 1, MPI_INT, in.data(), 1, MPI_INT);
-  } else if (form == Form::v) {
-    FERRY_EXCHANGE(alltoallv, out.data(), ones.data(), out.data(), MPI_INT, in.data(), ones.data(),
-                   out.data(), MPI_INT);
-  } else {
-    FERRY_EXCHANGE(alltoallw, out.data(), ones.data(), offsets.data(), types.data(), in.data(), ones.data(),
-                   offsets.data(), types.data());
-  }
-#undef FERRY_EXCHANGE
-  check_mpi(PMPI_Wait(&request, MPI_STATUS_IGNORE));
-  return in;
-}
-
 int topology_of(MPI_Comm comm) {
   int topology = MPI_UNDEFINED;
   PMPI_Topo_test(comm, &topology);
@@ -101,24 +71,6 @@ OwnedComm twin_of(MPI_Comm comm) {
                                        : PMPI_Comm_split(comm, 0, 0, &twin));
   }
   return OwnedComm(twin);
-}
-
-GridOrder::GridOrder(MPI_Comm twin) {
-  if (topology_of(twin) != MPI_CART) return;
-  const Grid grid(twin);
-  bool is_narrow = false;
-  for (std::size_t axis = 0; std::cmp_less(axis, grid.dimensions); ++axis)
-    is_narrow |= grid.periodic[axis] != 0 && grid.sizes[axis] <= 2;
-  if (!is_narrow) return;
-  for (const Form form : {Form::even, Form::v, Form::w}) {
-    for (const bool blocking : {false, true})
-      found_.at(place_of(form, blocking)) = try_form(twin, 2 * grid.dimensions, form, blocking);
-  }
-}
-
-int GridOrder::sent_as(int block, Form form, bool blocking) const {
-  const std::vector<int>& found = found_.at(place_of(form, blocking));
-  return found.empty() ? block ^ 1 : found.at(narrow<std::size_t>(block));
 }
 
 }  // namespace ferry::team

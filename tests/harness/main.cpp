@@ -17,6 +17,7 @@ int main(int argc, char** argv) {
   using namespace test;
   const auto has = [&](std::string_view flag) { return std::find(argv, argv + argc, flag) != argv + argc; };
   if (has("--nccl")) setenv("FERRY_NCCL", "on", 0);
+  over_aware_mpi = has("--aware-mpi");
   int provided = 0;
   MPI_Init_thread(&argc, &argv, has("--threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   MPI_Comm_rank(world, &rank);

@@ -28,9 +28,14 @@ inline unsigned seed_of(int some_rank, int round = 0) {
   return static_cast<unsigned>(some_rank + 16 * round);
 }
 
+// With --aware-mpi, the host MPI takes GPU memory, or on the simulator seems to.
+inline bool over_aware_mpi = false;
+
 bool same_node(int a, int b);
 // Whether a GPU message between them that is too large for `eager` travels behind a ticket.
-inline bool uses_tickets(int a, int b) { return same_node(a, b) && ferry::settings().helper_thread; }
+inline bool uses_tickets(int a, int b) {
+  return (same_node(a, b) || !over_aware_mpi) && ferry::settings().helper_thread;
+}
 
 // An eager size, one for `shared` on any topology, and one for `ipc`, in bytes.
 std::array<std::size_t, 3> one_size_per_route();

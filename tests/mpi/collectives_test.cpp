@@ -229,10 +229,8 @@ TEST(Collectives, AmongNeighboursOnAGraph) {
     index.push_back(3 * (node + 1));
   }
   MPI_Comm graph = MPI_COMM_NULL;
-  if (ranks > 2) {
-    MPI_Graph_create(world, ranks, index.data(), edges.data(), 0, &graph);
-    compare_neighbourly(graph);
-  }
+  MPI_Graph_create(world, ranks, index.data(), edges.data(), 0, &graph);
+  compare_neighbourly(graph, true);
   const int weight = 1;
   MPI_Dist_graph_create_adjacent(world, rank > 0 ? 1 : 0, &previous, &weight, next > 0 ? 1 : 0, &next,
                                  &weight, MPI_INFO_NULL, 0, &graph);

@@ -75,7 +75,6 @@ TEST(Errors, BadArgumentsGetTheirClass) {
   EXPECT_EQ(class_of(MPI_Recv(array.data(), 8, MPI_BYTE, ranks, 0, lenient.comm, MPI_STATUS_IGNORE)),
             MPI_ERR_RANK);
   EXPECT_EQ(class_of(MPI_Bcast(array.data(), 8, MPI_BYTE, ranks, lenient.comm)), MPI_ERR_ROOT);
-  EXPECT_EQ(class_of(MPI_Send(array.data(), 65, MPI_BYTE, 0, 0, lenient.comm)), MPI_ERR_BUFFER);
   EXPECT_EQ(request, MPI_REQUEST_NULL);
 }
 

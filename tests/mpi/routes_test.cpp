@@ -28,12 +28,14 @@ bool ipc_serves(Memory from, Memory to, std::size_t bytes, bool one_gpu, bool ta
 // What docs/routes.md promises, as the receiver counts it.
 std::string expected_route(Memory from, Memory to, std::size_t bytes, bool taking_turns) {
   const ferry::Settings& s = ferry::settings();
+  if (over_aware_mpi && !same_node(previous, rank)) return bytes > 0 && on_gpu(to) ? "native" : "";
   const bool large =
       on_gpu(from) ? bytes > s.eager_limit : from == Memory::pinned && bytes >= s.pinned_threshold;
   if (!large || !uses_tickets(previous, rank)) {
     if (bytes == 0 || !on_gpu(to)) return "";
     return bytes <= s.eager_limit ? "eager" : "staged";
   }
+  if (!same_node(previous, rank)) return "pipeline";
   if (previous == rank) return s.allow_self ? "self" : "staged";
   if (ipc_serves(from, to, bytes, gpu_of(previous) == gpu_of(rank), taking_turns)) return "ipc";
   return s.allow_shared && (on_gpu(from) || on_gpu(to)) ? "shared" : "staged";

@@ -175,7 +175,7 @@ TEST_F(Teamwork, ABadBufferOnOneRankIsAnErrorOnAll) {
   EXPECT_TRUE(same(array.read(), ints(ranks)));
 }
 
-TEST_F(Teamwork, ACommunicatorMadeUnseenGetsItsTeamAtTheFirstBlockingCall) {
+TEST_F(Teamwork, ACommunicatorFromIdupGetsItsTeamAtTheFirstBlockingCall) {
   MPI_Comm copy = MPI_COMM_NULL;
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Comm_idup(world, &copy, &request);
@@ -188,6 +188,39 @@ TEST_F(Teamwork, ACommunicatorMadeUnseenGetsItsTeamAtTheFirstBlockingCall) {
   EXPECT_TRUE(same(array.read(), ints(ranks * ranks)));
   EXPECT_EQ(routes.names(), by_levels);
   MPI_Comm_free(&copy);
+}
+
+TEST_F(Teamwork, FoundingATeamDoesNotWaitForAPendingIdup) {
+  std::array<MPI_Comm, 2> copies{};
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Comm_idup(world, &copies[0], &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  const Array array(Memory::device, ints(1));
+  if (rank == 0) MPI_Comm_idup(world, &copies[1], &request);
+  sum_in_place(array, copies[0]);
+  if (rank != 0) MPI_Comm_idup(world, &copies[1], &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(same(array.read(), ints(ranks)));
+  for (MPI_Comm& copy : copies) MPI_Comm_free(&copy);
+}
+
+TEST_F(Teamwork, AnAttributesCallbackMayRunOneOnTheCommunicatorBeingFreed) {
+  const Array array(Memory::device, ints(1));
+  const auto on_delete = [](MPI_Comm comm, int, void* value, void*) {
+    const auto& summed = *static_cast<const Array*>(value);
+    return MPI_Allreduce(MPI_IN_PLACE, summed.data(), summed.size() / 4, MPI_INT, MPI_SUM, comm);
+  };
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm_create_keyval(MPI_COMM_DUP_FN, on_delete, &key, nullptr);
+  {
+    const Lenient original;
+    MPI_Comm_set_attr(original.comm, key, const_cast<Array*>(&array));
+    MPI_Comm copy = MPI_COMM_NULL;
+    MPI_Comm_dup(original.comm, &copy);
+    MPI_Comm_free(&copy);
+  }
+  MPI_Comm_free_keyval(&key);
+  EXPECT_TRUE(same(array.read(), ints(ranks * ranks)));
 }
 
 TEST_F(Teamwork, CommunicatorsBeyondTheLimitAreStaged) {

@@ -62,8 +62,10 @@ void prepare_environment(const RunOptions& options, const Detected& detected) {
   preload(detected.sanitizer);
   append("LD_PRELOAD", earlier);
   if (options.simulate) preload(library_folder() / "ferry-simulator" / "libcuda.so.1");
-  // NCCL's kernels cannot run on the simulator.
-  if (options.simulate) setenv("FERRY_NCCL", "off", 0);
+  // Neither NCCL nor a GPU-aware MPI can run on the simulator.
+  for (const char* setting : {"FERRY_NCCL", "FERRY_NATIVE"}) {
+    if (options.simulate) setenv(setting, "off", 0);
+  }
   preload(library_for(abi));
   if (detected.linked) return;
   // A program that loads MPI later would load it where Ferry cannot see it.

@@ -1,0 +1,71 @@
+#include "route/native.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <algorithm>
+
+#include "support/process.hpp"
+#include "support/settings.hpp"
+#include "support/text.hpp"
+
+namespace ferry::route {
+namespace {
+
+// Ferry defines the plain name too, so it looks past itself.
+bool claims_gpu_support() {
+  void* query = dlsym(RTLD_DEFAULT, "PMPIX_Query_cuda_support");
+  if (query == nullptr) query = dlsym(RTLD_NEXT, "MPIX_Query_cuda_support");
+  return query != nullptr && reinterpret_cast<int (*)()>(query)() == 1;
+}
+
+bool is_loaded(std::string_view library) {
+  const auto matches = [](dl_phdr_info* object, std::size_t, void* name) {
+    return std::string_view(object->dlpi_name).find(*static_cast<std::string_view*>(name)) !=
+                   std::string_view::npos
+               ? 1
+               : 0;
+  };
+  return dl_iterate_phdr(matches, &library) != 0;
+}
+
+// Open MPI makes its claim even when UCX, beneath it, would crash on a GPU address.
+bool ucx_lacks_gpu_support() {
+  if (!is_loaded("libucp.so")) return false;
+  const std::string transports = normalized(environment_variable("UCX_TLS"));
+  const bool names_cuda = std::ranges::any_of(words_of(transports), [](const std::string& word) {
+    return word.ends_with("cuda") || word.ends_with("cuda_copy");
+  });
+  const bool allowed =
+      transports.starts_with('^') ? !names_cuda : names_cuda || transports.empty() || transports == "all";
+  return !allowed || !is_loaded("libuct_cuda");
+}
+
+}  // namespace
+
+bool host_mpi_takes_gpu_memory() {
+  if (settings().native != Choice::automatic) return settings().native == Choice::on;
+  return claims_gpu_support() &&
+         parse_switch(environment_variable("OMPI_MCA_opal_cuda_support")).value_or(true) &&
+         !ucx_lacks_gpu_support();
+}
+
+Address start_for_host_mpi(const layout::Buffer& buffer) {
+  if (!buffer.layout().contiguous() || buffer.runs().size() != 1 || !buffer.runs().front().memory.exportable)
+    return 0;
+  return displaced(buffer.runs().front().base, buffer.layout().origin());
+}
+
+void use_context_for_host_mpi(gpu::Context* context) {
+  if (context != nullptr) ContextForHostMpi::in_use = context;
+}
+
+void ContextForHostMpi::enter() noexcept {
+  try {
+    if (in_use->alive()) current_.emplace(*in_use);
+  } catch (const Error&) {
+    in_use = nullptr;  // the copies that need it will fail, and say why
+  }
+}
+
+}  // namespace ferry::route
