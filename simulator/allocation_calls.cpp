@@ -162,4 +162,12 @@ FERRY_SIM_EXPORT CUresult cuIpcCloseMemHandle(CUdeviceptr start) {
   });
 }
 
+// Not the driver's. It lets a test's stand-in for a GPU-aware MPI reach device memory.
+FERRY_SIM_EXPORT void* cuSimHostAddress(const void* address) {
+  const std::lock_guard lock(mutex());
+  const Allocation* found = find_allocation(address_of(address));
+  return found == nullptr || found->on_host() ? const_cast<void*>(address)
+                                              : translate(address_of(address), 1, CUDA_ERROR_INVALID_VALUE);
+}
+
 }  // namespace ferry::sim

@@ -26,9 +26,10 @@ bool driver_in_use() {
   static std::atomic<bool> seen{false};
   if (seen.load(std::memory_order_relaxed)) return true;
   int count = 0;
-  if (!driver_installed() || driver().cuDeviceGetCount(&count) != CUDA_SUCCESS) return false;
-  seen = true;
-  return true;
+  const CUresult result = driver_installed() ? driver().cuDeviceGetCount(&count) : CUDA_ERROR_NO_DEVICE;
+  if (result == CUDA_SUCCESS) seen = true;
+  // After any other failure there may be GPU memory about, so addresses must be looked at.
+  return result != CUDA_ERROR_NOT_INITIALIZED && result != CUDA_ERROR_NO_DEVICE;
 }
 
 bool initialize_and_find_gpu() {

@@ -61,7 +61,7 @@ bool Engine::advance_thoroughly() { return round(SIZE_MAX, true); }
 bool Engine::round(std::size_t receives_to_scan, bool always_listen) noexcept {
   if (std::exchange(in_round_, true)) return false;
   rounds_.store(activity() + 1, std::memory_order_relaxed);
-  starts_since_round_ = 0;
+  starts_since_round_ = sends_since_round_ = 0;
   bytes_since_round_ = 0;
   const route::ContextForHostMpi context;
   bool moved = outbox_.advance();
@@ -100,6 +100,10 @@ void Engine::note_start(std::size_t bytes) {
   // The first round lets the host MPI deliver tickets, and the second answers them.
   round(0, true);
   advance();
+}
+
+void Engine::note_send() {
+  if (++sends_since_round_ == Outbox::most_per_round + 1) round(0, true);
 }
 
 void Engine::settle_freed_receives() {

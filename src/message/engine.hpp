@@ -65,6 +65,8 @@ class Engine {
   bool has_helper() const { return helper_ != nullptr; }
   // For a message that may take a ticket. It lets a burst of them overlap with its own transfers.
   void note_start(std::size_t bytes);
+  // For any send that goes through the outbox.
+  void note_send();
   void adopt(std::shared_ptr<Chore> chore);
   route::Exchange& exchange() { return exchange_; }
   Outbox& outbox() { return outbox_; }
@@ -90,7 +92,7 @@ class Engine {
   std::atomic<std::uint64_t> rounds_{0};
   bool in_round_ = false;
   bool has_mappings_ = false;
-  unsigned starts_since_round_ = 0;
+  unsigned starts_since_round_ = 0, sends_since_round_ = 0;
   std::size_t bytes_since_round_ = 0;
   int gpu_receives_ = 0;
 

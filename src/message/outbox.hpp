@@ -23,6 +23,9 @@ class Outgoing {
 // one. Sends leave in the order they came, which is the order that MPI must match them in.
 class Outbox {
  public:
+  // Open MPI slows down quadratically once sends back up, so it must make progress in between.
+  static constexpr std::size_t most_per_round = 64;
+
   void add(Outgoing& send) { sends_.push_back(&send); }
   bool empty() const { return sends_.empty(); }
   bool holds_any_for(const Envelope& to) const {
@@ -35,7 +38,8 @@ class Outbox {
   bool advance() {
     while (prepared_ < sends_.size() && sends_[prepared_]->prepare()) ++prepared_;
     const std::size_t before = prepared_;
-    for (; prepared_ > 0 && sends_.front()->post(); --prepared_) sends_.pop_front();
+    for (; prepared_ > 0 && before - prepared_ < most_per_round && sends_.front()->post(); --prepared_)
+      sends_.pop_front();
     return prepared_ != before;
   }
 

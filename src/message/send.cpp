@@ -65,6 +65,7 @@ std::unique_ptr<Operation> enqueue_send(Engine::Lock& lock, Mode mode, std::uniq
     e.outbox().advance();
     gpu::submit_lanes();
   }
+  e.note_send();
   if (send->bytes_behind_ticket() > 0) e.note_start(send->bytes_behind_ticket());
   // MPI_Buffer_detach must find a buffered send, and without a helper nobody would post one later.
   if (mode == Mode::buffered || !e.has_helper()) clear_the_way(lock, send->envelope());

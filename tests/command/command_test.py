@@ -1,7 +1,6 @@
 """Tests of `ferry run` and of the built libraries. Usage: command_test.py BUILD_FOLDER ABI"""
 
 import ctypes.util
-import os
 import shutil
 import subprocess
 import sys
@@ -9,21 +8,14 @@ import tempfile
 import unittest
 from pathlib import Path
 
-BUILD, ABI = Path(sys.argv[1]).resolve(), sys.argv[2]
-ROOT = Path(__file__).resolve().parents[2]
-FERRY = BUILD / "bin/ferry"
+from common import ABI, BUILD, FERRY, ROOT, TWO_RANKS, Case, run
+
 LIBRARY = BUILD / f"lib/libferry-{ABI}.so"
 SIMULATOR = BUILD / "lib/ferry-simulator/libcuda.so.1"
 PROGRAM = BUILD / f"tests/lifetime-{ABI}"
-TWO_RANKS = [BUILD / f"launch-{ABI}", "2"]
 HAS_GPU = subprocess.run([ROOT / "scripts/has-gpu"], check=False).returncode == 0
 RUN = [FERRY, "run", *([] if HAS_GPU else ["--simulate"])]
 YES = "before=1,1,0 after=1,1,0 single=1 untouched=1"
-
-
-def run(*command, **variables):
-    environment = os.environ | variables
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=100, check=False)
 
 
 def python_with(*modules):
@@ -33,12 +25,7 @@ def python_with(*modules):
     return None
 
 
-class Command(unittest.TestCase):
-    def succeeds(self, *command, **variables):
-        done = run(*command, **variables)
-        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
-        return done
-
+class Command(Case):
     def test_says_yes_around_init_and_lets_the_program_choose_its_gpu_later(self):
         done = self.succeeds(*TWO_RANKS, *RUN, PROGRAM, "0")
         self.assertEqual(done.stdout, f"{YES} gpus=1\n")

@@ -1,6 +1,4 @@
-#include <algorithm>
 #include <cstdlib>
-#include <string_view>
 
 #include "harness/world.hpp"
 
@@ -15,16 +13,17 @@ class InStep : public testing::EmptyTestEventListener {
 
 int main(int argc, char** argv) {
   using namespace test;
-  const auto has = [&](std::string_view flag) { return std::find(argv, argv + argc, flag) != argv + argc; };
-  if (has("--nccl")) setenv("FERRY_NCCL", "on", 0);
-  over_aware_mpi = has("--aware-mpi");
+  flags = {argv, argv + argc};
+  if (has_flag("--nccl")) setenv("FERRY_NCCL", "on", 0);
+  over_aware_mpi = has_flag("--aware-mpi");
   int provided = 0;
-  MPI_Init_thread(&argc, &argv, has("--threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+  MPI_Init_thread(&argc, &argv, has_flag("--threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   MPI_Comm_rank(world, &rank);
   MPI_Comm_size(world, &ranks);
   next = (rank + 1) % ranks;
   previous = (rank + ranks - 1) % ranks;
-  if (has("--spread")) must(cudaGetDeviceCount(&gpus_in_use));
+  if (has_flag("--only-rank-0-fails") && rank != 0) unsetenv("FERRY_SIM_FAIL");
+  if (has_flag("--spread")) must(cudaGetDeviceCount(&gpus_in_use));
   must(cudaSetDevice(gpu_of(rank)));
   must(cudaFree(nullptr));
 

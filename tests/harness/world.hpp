@@ -4,6 +4,7 @@
 #include <mpi.h>
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "ferry/ferry.h"
@@ -30,6 +31,9 @@ inline unsigned seed_of(int some_rank, int round = 0) {
 
 // With --aware-mpi, the host MPI takes GPU memory, or on the simulator seems to.
 inline bool over_aware_mpi = false;
+
+inline std::set<std::string> flags;
+inline bool has_flag(const std::string& flag) { return flags.contains(flag); }
 
 bool same_node(int a, int b);
 // Whether a GPU message between them that is too large for `eager` travels behind a ticket.

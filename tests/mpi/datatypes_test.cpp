@@ -39,8 +39,8 @@ std::string pass_arrays(const std::vector<Memory>& kinds, std::size_t bytes, con
 
 TEST(Datatypes, OneMessageSpansAllocationsAndStaysOnTheGpu) {
   const int on_the_stack = 0;
-  const bool direct =
-      uses_tickets(previous, rank) && ferry::settings().allow_ipc && ferry::settings().allow_self;
+  const bool direct = same_node(previous, rank) && uses_tickets(previous, rank) &&
+                      ferry::settings().allow_ipc && ferry::settings().allow_self;
   for (const void* base : {static_cast<const void*>(MPI_BOTTOM), static_cast<const void*>(&on_the_stack)}) {
     // Allocations of this size often lie side by side, where their blocks merge.
     pass_arrays({Memory::device, Memory::device, Memory::device}, 512, base);

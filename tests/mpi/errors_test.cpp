@@ -12,6 +12,7 @@ std::string text_of(int error) {
 
 // MPI_COMM_WORLD's handler stays fatal, so an error that goes to it fails the test.
 TEST(Errors, TruncationIsReportedAndWritesNothingPastTheBuffer) {
+  if (over_aware_mpi) GTEST_SKIP() << "on the route native, truncation is the host MPI's";
   const Lenient lenient;
   for (const std::size_t bytes : one_size_per_route()) {
     for (const std::size_t room : {std::size_t{0}, std::size_t{5}, bytes - 1}) {
@@ -44,6 +45,7 @@ void count_call(MPI_Comm* comm, int*, ...) {
 }
 
 TEST(Errors, WaitallNamesTheRequestThatFailedAndCallsItsHandlerOnce) {
+  if (over_aware_mpi) GTEST_SKIP() << "on the route native, truncation is the host MPI's";
   const Lenient lenient;
   MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
   MPI_Comm_create_errhandler(count_call, &handler);

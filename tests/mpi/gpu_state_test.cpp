@@ -180,6 +180,7 @@ TEST(Alone, FreedMemoryComesBackWithoutAnotherMessage) {
 TEST(GpuState, PoolsStayBoundedWhateverIsInFlight) {
   const ferry::Settings& settings = ferry::settings();
   constexpr int messages = 600;
+  const long long in_other_contexts = ferry_counter("device_bytes");
   for (const std::size_t bytes : {settings.eager_limit, settings.eager_limit + 4}) {
     const Array out(Memory::pool, pattern(messages * bytes, seed_of(rank)));
     const Array in(Memory::pool, Bytes(messages * bytes));
@@ -197,7 +198,8 @@ TEST(GpuState, PoolsStayBoundedWhateverIsInFlight) {
     EXPECT_TRUE(same(in.read(), pattern(messages * bytes, seed_of(previous))));
   }
   EXPECT_LE(static_cast<std::size_t>(ferry_counter("pinned_bytes")), settings.pinned_pool);
-  EXPECT_LE(static_cast<std::size_t>(ferry_counter("device_bytes")), settings.device_pool);
+  EXPECT_LE(static_cast<std::size_t>(ferry_counter("device_bytes") - in_other_contexts),
+            settings.device_pool);
 }
 
 TEST(Threads, EachSendsProbesAndReceivesAtOnce) {

@@ -1,0 +1,91 @@
+"""Jobs that span hosts, mix processes, or meet failures. Usage: cluster_test.py BUILD_FOLDER ABI"""
+
+import os
+import re
+import shutil
+import sys
+import unittest
+
+from common import ABI, BUILD, FERRY, ROOT, TWO_RANKS, Case, run
+
+MIXED = BUILD / f"tests/mixed-{ABI}"
+TESTS = BUILD / f"tests/mpi_tests-{ABI}"
+SIMULATE = [FERRY, "run", "--simulate"]
+SMALL = {
+    "FERRY_EAGER_LIMIT": "1k",
+    "FERRY_IPC_THRESHOLD": "4k",
+    "FERRY_IPC_THRESHOLD_SAME_GPU": "16k",
+    "FERRY_COLLECTIVE_THRESHOLD": "1k",
+    "FERRY_CHUNK_SIZE": "4k",
+}
+
+
+class Cluster(Case):
+    def test_two_hosts_use_the_pipeline(self):
+        if not all(shutil.which(tool) for tool in ("ip", "unshare", "nsenter")):
+            self.skipTest("needs iproute2 and util-linux")
+        script = ROOT / "tests/command/two_hosts.sh"
+        done = run(script, ABI, TWO_RANKS[0], "env", "FERRY_LOG=routes", *SIMULATE, MIXED)
+        if done.returncode == 77:
+            self.skipTest("cannot make network namespaces: " + done.stderr)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        self.assertEqual(done.stderr.count("pipeline (the sender is on another node)"), 2, done.stderr)
+
+    def test_ranks_without_a_driver_take_part(self):
+        without = ["-n", "1", "env", "CUDA_VISIBLE_DEVICES=", "FERRY_HELPER_THREAD=off", FERRY, "run", MIXED]
+        command = [*TWO_RANKS, *SIMULATE, MIXED, ":", *without]
+        done = self.succeeds(*command, FERRY_LOG="routes", FERRY_RANKS_PER_NODE="1")
+        self.assertRegex(done.stderr, r"from rank 0, .*: pipeline")
+        self.assertRegex(done.stderr, r"to rank 2, .*: staged")
+
+    @unittest.skipUnless(ABI == "openmpi", "Debian's MPICH cannot spawn")
+    def test_spawned_processes_take_part_with_or_without_ferry(self):
+        bare = ["env", "-u", "LD_PRELOAD", "CUDA_VISIBLE_DEVICES="]
+        for child in (SIMULATE, bare):
+            done = self.succeeds(*TWO_RANKS, *SIMULATE, MIXED, "spawn", *child, MIXED, FERRY_LOG="routes")
+            self.assertRegex(done.stderr, r"to rank 2, .*: staged \(the receiver is in another job")
+
+    def test_shared_memory_is_private_and_goes_with_a_killed_job(self):
+        done = run(*TWO_RANKS, *SIMULATE, MIXED, "die")
+        self.assertNotEqual(done.returncode, 0)
+        self.assertEqual(done.stdout.count("600 /memfd:ferry-pool (deleted)"), 2, done.stdout)
+        self.assertEqual([name for name in os.listdir("/dev/shm") if "ferry" in name], [])
+
+    def test_each_fallback_gives_its_cause_and_remedy_once(self):
+        remedies = {
+            "cuIpcOpenMemHandle": "Let every rank of a node see all of its GPUs",
+            "cuMemHostRegister": "lower FERRY_PINNED_POOL",
+            "cuMemAlloc": "Leave FERRY_DEVICE_POOL free",
+            "cuModuleLoadData": "Build Ferry with a CUDA toolkit",
+        }
+        for call, remedy in remedies.items():
+            command = [*TWO_RANKS, *SIMULATE, TESTS, "--gtest_filter=Fallback.*:Collectives.Reduce"]
+            said = self.succeeds(*command, FERRY_SIM_FAIL=call, **SMALL).stderr.splitlines()
+            self.assertEqual(len([line for line in said if line.startswith("ferry[0]")]), 1, said)
+            self.assertTrue(all("CUDA_ERROR_UNKNOWN" in line and remedy in line for line in said), said)
+
+    def test_without_shared_memory_messages_and_collectives_still_arrive(self):
+        refuse = f"{BUILD}/tests/libfake_no_memfd.so"
+        done = self.succeeds(
+            *TWO_RANKS, "env", f"LD_PRELOAD={refuse}", *SIMULATE, MIXED, FERRY_ROUTES="shared"
+        )
+        self.assertEqual(done.stderr.count("Check the limits in `ulimit -a`"), 2, done.stderr)
+
+    def test_each_driver_call_may_fail(self):
+        calls = re.findall(r"X\((cu\w+)\)", (ROOT / "src/gpu/driver.hpp").read_text())
+        self.assertIn("cuMemcpyAsync", calls)
+        # The ABIs take turns, and so do one node and two.
+        turn = int(ABI == "mpich")
+        for index, call in enumerate(calls):
+            for place, when in enumerate(["", ":1", ":3", ":11"]):
+                if (index + place) % 2 != turn:
+                    continue
+                command = [*TWO_RANKS, *SIMULATE, TESTS, "--gtest_filter=Failing.*"]
+                command += ["--only-rank-0-fails"] if (index + place) % 3 != 0 else []
+                with self.subTest(call + when):
+                    nodes = str((index // 2 + place // 2) % 2)
+                    self.succeeds(*command, FERRY_SIM_FAIL=call + when, FERRY_RANKS_PER_NODE=nodes, **SMALL)
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1] + sys.argv[3:], verbosity=2)

@@ -1,0 +1,82 @@
+// A plain MPI program in which each rank uses a GPU if it has one. It exits with 0 if all data is right.
+//   mixed                    a ring and a sum
+//   mixed spawn COMMAND...   the same, with one more process that it spawns
+//   mixed die                then lists Ferry's shared memory, and is killed
+#include <cuda_runtime_api.h>
+#include <mpi.h>
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <string_view>
+#include <vector>
+
+namespace {
+
+class Ints {
+ public:
+  Ints(int count, int value) : on_host_(static_cast<std::size_t>(count), value) {
+    if (cudaMalloc(&on_gpu_, bytes()) == cudaSuccess)
+      cudaMemcpy(on_gpu_, on_host_.data(), bytes(), cudaMemcpyHostToDevice);
+  }
+  void* data() { return on_gpu_ != nullptr ? on_gpu_ : on_host_.data(); }
+  bool all_are(int value) {
+    if (on_gpu_ != nullptr) cudaMemcpy(on_host_.data(), on_gpu_, bytes(), cudaMemcpyDeviceToHost);
+    return on_host_ == std::vector(on_host_.size(), value);
+  }
+
+ private:
+  std::size_t bytes() const { return on_host_.size() * sizeof(int); }
+  std::vector<int> on_host_;
+  void* on_gpu_ = nullptr;
+};
+
+bool ring_and_sum_are_right(MPI_Comm comm, int count) {
+  int rank = 0;
+  int ranks = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_size(comm, &ranks);
+  const int previous = (rank + ranks - 1) % ranks;
+  Ints out(count, rank + 1);
+  Ints in(count, 0);
+  MPI_Sendrecv(out.data(), count, MPI_INT, (rank + 1) % ranks, 0, in.data(), count, MPI_INT, previous, 0,
+               comm, MPI_STATUS_IGNORE);
+  const bool passed = in.all_are(previous + 1);
+  MPI_Allreduce(out.data(), in.data(), count, MPI_INT, MPI_SUM, comm);
+  return in.all_are(ranks * (ranks + 1) / 2) && passed;
+}
+
+void list_shared_memory() {
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    const std::string target = std::filesystem::read_symlink(entry);
+    if (target.find("ferry-pool") != std::string::npos)
+      std::printf("%o %s\n", static_cast<unsigned>(entry.status().permissions()), target.c_str());
+  }
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  const std::string_view mode = argc > 1 ? argv[1] : "";
+  MPI_Comm comm = MPI_COMM_WORLD;
+  MPI_Comm other_job = MPI_COMM_NULL;
+  MPI_Comm_get_parent(&other_job);
+  if (mode == "spawn")
+    MPI_Comm_spawn(argv[2], argv + 3, 1, MPI_INFO_NULL, 0, comm, &other_job, MPI_ERRCODES_IGNORE);
+  if (other_job != MPI_COMM_NULL) MPI_Intercomm_merge(other_job, mode == "spawn" ? 0 : 1, &comm);
+  for (const int count : {6, 24, 1 << 20}) {
+    if (!ring_and_sum_are_right(comm, count)) MPI_Abort(comm, 1);
+  }
+  if (mode == "die") {
+    list_shared_memory();
+    MPI_Barrier(comm);
+    std::raise(SIGKILL);
+  }
+  if (other_job != MPI_COMM_NULL) {
+    MPI_Comm_free(&comm);
+    MPI_Comm_disconnect(&other_job);
+  }
+  MPI_Finalize();
+}

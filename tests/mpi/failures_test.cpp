@@ -1,0 +1,102 @@
+// Whatever fails, a call gives right data or an error, and no rank waits for ever.
+#include "harness/world.hpp"
+
+namespace test {
+namespace {
+
+Bytes ints(std::size_t bytes, int value) { return bytes_of(std::vector(bytes / sizeof(int), value)); }
+
+// Run with FERRY_SIM_FAIL.
+class Failing : public testing::Test {
+ protected:
+  void judge(int code, const Array& array, const Bytes& expected) {
+    if (code == MPI_SUCCESS) {
+      EXPECT_TRUE(same(array.read(), expected));
+    } else {
+      const int kind = class_of(code);
+      EXPECT_TRUE(kind == MPI_ERR_OTHER || kind == MPI_ERR_BUFFER) << kind;
+    }
+  }
+
+  void exchange(Memory from, Memory to, std::size_t bytes, int step) {
+    const Type type = vector_type(static_cast<int>(bytes / 8), 4 * step, 8, MPI_BYTE);
+    const Array out(from, pattern(bytes, seed_of(rank, step)));
+    const Array in(to, pattern(bytes, seed_of(previous, step)));
+    Bytes blank = in.read();
+    for (std::size_t at = 0; at < bytes; at += 8) blank[at] ^= 1U;
+    in.write(blank);
+    MPI_Request send = MPI_REQUEST_NULL;
+    MPI_Isend(out.data(), 1, type, next, 0, lenient.comm, &send);
+    judge(MPI_Recv(in.data(), 1, type, previous, 0, lenient.comm, MPI_STATUS_IGNORE), in,
+          pattern(bytes, seed_of(previous, step)));
+    MPI_Wait(&send, MPI_STATUS_IGNORE);
+    judge(MPI_Sendrecv_replace(out.data(), out.size(), MPI_BYTE, next, 0, previous, 0, lenient.comm,
+                               MPI_STATUS_IGNORE),
+          out, pattern(bytes, seed_of(previous, step)));
+  }
+
+  void collect(Memory memory, std::size_t bytes) {
+    const int count = static_cast<int>(bytes / sizeof(int));
+    const Array sums(memory, ints(bytes, 1));
+    judge(MPI_Allreduce(MPI_IN_PLACE, sums.data(), count, MPI_INT, MPI_SUM, lenient.comm), sums,
+          ints(bytes, ranks));
+    const Array spread(memory, ints(bytes, rank));
+    judge(MPI_Bcast(spread.data(), count, MPI_INT, 0, lenient.comm), spread, ints(bytes, 0));
+    const Array mine(memory, ints(bytes, 7));
+    const Array all(Memory::device, Bytes(bytes * static_cast<std::size_t>(ranks)));
+    MPI_Request request = MPI_REQUEST_NULL;
+    const int code =
+        MPI_Iallgather(mine.data(), count, MPI_INT, all.data(), count, MPI_INT, lenient.comm, &request);
+    judge(code != MPI_SUCCESS ? code : MPI_Wait(&request, MPI_STATUS_IGNORE), all,
+          ints(bytes * static_cast<std::size_t>(ranks), 7));
+  }
+
+  const Lenient lenient;
+};
+
+TEST_F(Failing, EveryCallGivesRightDataOrAnError) {
+  for (const std::size_t bytes : one_size_per_route()) {
+    exchange(Memory::device, Memory::device, bytes, 2);
+    exchange(Memory::pool, Memory::device, bytes, 1);
+    exchange(Memory::device, Memory::host, bytes, 1);
+    collect(Memory::device, bytes);
+  }
+  exchange(Memory::pool, Memory::pool, 8 * one_size_per_route()[2], 2);
+  collect(Memory::pool, one_size_per_route()[2]);
+}
+
+TEST(Errors, ABufferThatOverrunsItsAllocationFailsAtBothEnds) {
+  if (!uses_tickets(previous, rank) || !uses_tickets(rank, next)) GTEST_SKIP() << "needs tickets";
+  const Lenient lenient;
+  for (const std::size_t bytes : one_size_per_route()) {
+    const Array array(Memory::device, Bytes(bytes));
+    const Array good(Memory::device, Bytes(bytes));
+    MPI_Request send = MPI_REQUEST_NULL;
+    MPI_Isend(array.data() + 1, array.size(), MPI_BYTE, next, 0, lenient.comm, &send);
+    EXPECT_EQ(
+        class_of(MPI_Recv(good.data(), good.size(), MPI_BYTE, previous, 0, lenient.comm, MPI_STATUS_IGNORE)),
+        MPI_ERR_OTHER);
+    EXPECT_EQ(class_of(MPI_Wait(&send, MPI_STATUS_IGNORE)), MPI_ERR_BUFFER);
+
+    MPI_Issend(good.data(), good.size(), MPI_BYTE, next, 0, lenient.comm, &send);
+    EXPECT_EQ(class_of(MPI_Recv(array.data() + 1, array.size(), MPI_BYTE, previous, 0, lenient.comm,
+                                MPI_STATUS_IGNORE)),
+              MPI_ERR_BUFFER);
+    EXPECT_EQ(MPI_Wait(&send, MPI_STATUS_IGNORE), MPI_SUCCESS);
+  }
+}
+
+TEST(Errors, ASmallCollectiveThatFailsOnOneRankFailsOnAll) {
+  if (!ferry::settings().helper_thread) GTEST_SKIP() << "needs a team";
+  const Lenient lenient;
+  const Array array(rank == 1 ? Memory::host : Memory::device, ints(16, 1));
+  std::uint8_t* const start = array.data() + (rank == 0 ? 4 : 0);
+  EXPECT_EQ(class_of(MPI_Allreduce(MPI_IN_PLACE, start, 4, MPI_INT, MPI_SUM, lenient.comm)),
+            rank == 0 ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
+  array.write(ints(16, 1));
+  EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, array.data(), 4, MPI_INT, MPI_SUM, lenient.comm), MPI_SUCCESS);
+  EXPECT_TRUE(same(array.read(), ints(16, ranks)));
+}
+
+}  // namespace
+}  // namespace test
