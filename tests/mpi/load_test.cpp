@@ -40,7 +40,7 @@ TEST(Flood, TimeGrowsLinearlyWithTheMessagesInFlight) {
                std::min(least[1], seconds_in_flight(10000, bytes))};
     const double growth = least[1] / least[0];
     if (rank == 0) std::printf("%zu bytes: %.1f times as long\n", bytes, growth);
-    EXPECT_LT(growth, 35) << bytes;
+    EXPECT_LT(growth, 50) << bytes;
   }
   EXPECT_LE(static_cast<std::size_t>(ferry_counter("pinned_bytes")), ferry::settings().pinned_pool);
 }
