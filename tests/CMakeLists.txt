@@ -79,9 +79,11 @@ foreach(abi IN LISTS FERRY_ABIS)
   endforeach()
   ferry_fake(fake_aware_${abi} aware_mpi.cpp ferry_mpi_headers_${abi} ferry_cuda_headers ${CMAKE_DL_LIBS})
   set(aware FERRY_SIM_DEVICES=2 FERRY_NATIVE=on LD_PRELOAD=$<TARGET_FILE:fake_aware_${abi}>)
+  ferry_mpi_test(${abi} native-reset FILTER GpuState.TheGpuMayBeReset RANKS 2
+    SETTINGS ${small} ${aware} FERRY_RANKS_PER_NODE=1 FLAGS --aware-mpi)
   foreach(ranks 2 3)
     math(EXPR per_node "${ranks} - 1")
-    ferry_mpi_test(${abi} native FILTER ${messages}:${types}:${collectives} RANKS ${ranks}
+    ferry_mpi_test(${abi} native FILTER ${messages}:${types}:${collectives}-GpuState.TheGpuMayBeReset RANKS ${ranks}
       SETTINGS ${small} ${aware} FERRY_RANKS_PER_NODE=${per_node} FLAGS --aware-mpi)
   endforeach()
 

@@ -17,8 +17,8 @@ class HostBroadcast final : public team::Cargo {
  public:
   HostBroadcast(const layout::Buffer& buffer, gpu::Context* context)
       : buffer_(buffer), chunk_bytes_(team::chunk_bytes_for(buffer.bytes())) {
-    const bool native = team::Effort::terms().native != 0 && buffer.all_on_gpu();
-    if (native) route::use_context_for_host_mpi(context);
+    const bool native =
+        team::Effort::terms().native != 0 && buffer.all_on_gpu() && route::host_mpi_may_use(context);
     for (team::Scratch& slot : slots_)
       slot = (native ? team::Scratch::near : team::Scratch::on_host)(
           std::clamp<std::size_t>(buffer.bytes(), 1, chunk_bytes_), context);

@@ -43,6 +43,13 @@ Verdict verdict_of(std::uint64_t tally, const Call& call, team::Team& team) {
   return (tally & is_large) != 0 ? Verdict::by_team : Verdict::small;
 }
 
+// One rank's word can settle it. On one node, that rank need not wait to hear the others.
+bool settles_it(std::uint64_t word, const Call& call, team::Team& team) {
+  if ((word & is_large) == 0 || !team.on_one_node() || call.timing == Timing::persistent) return false;
+  team.ballot().cast(word);
+  return true;
+}
+
 }  // namespace
 
 bool needs_vote(const Call& call, const Shape& shape, std::optional<std::size_t> bytes,
@@ -56,14 +63,15 @@ Verdict decide_now(const Call& call, const Shape& shape, const std::optional<Usa
                    team::Team& team) {
   team.queue().wait();
   if (const auto presumed = presumed_verdict(call, team)) return *presumed;
-  return verdict_of(team.vote_now(opinion(call, shape, usage, team)), call, team);
+  const std::uint64_t word = opinion(call, shape, usage, team);
+  return verdict_of(settles_it(word, call, team) ? word : team.vote_now(word), call, team);
 }
 
 team::Task<Verdict> decide(Part& part) {
   team::Team& team = part.effort.team();
   if (const auto presumed = presumed_verdict(part.call, team)) co_return *presumed;
-  const std::uint64_t tally =
-      co_await part.effort.vote(team::Scope::team, opinion(part.call, part.shape, part.usage, team));
+  std::uint64_t tally = opinion(part.call, part.shape, part.usage, team);
+  if (!settles_it(tally, part.call, team)) tally = co_await part.effort.vote(team::Scope::team, tally);
   co_return verdict_of(tally, part.call, team);
 }
 

@@ -34,6 +34,19 @@ CUcontext context_on(int ordinal) {
   return handle;
 }
 
+// Null unless it is active.
+CUcontext primary_context_of(CUdevice device) {
+  CUcontext primary = nullptr;
+  unsigned flags = 0;
+  int active = 0;
+  if (driver().cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS || active == 0 ||
+      driver().cuDevicePrimaryCtxRetain(&primary, device) != CUDA_SUCCESS) {
+    return nullptr;
+  }
+  driver().cuDevicePrimaryCtxRelease(device);
+  return primary;
+}
+
 }  // namespace
 
 Context::Context(CUctx_st* handle, std::uint64_t id) : handle_(handle), id_(id) {
@@ -44,6 +57,7 @@ Context::Context(CUctx_st* handle, std::uint64_t id) : handle_(handle), id_(id) 
   check(driver().cuDeviceGetUuid(&uuid, device), "identifying the GPU");
   gpu_ = std::hash<std::string_view>{}({uuid.bytes, sizeof uuid.bytes}) | 1U;
   post_on_board(gpu_);
+  is_primary_ = primary_context_of(device) == handle;
   kernels_reach_pinned_memory_ =
       attribute(device, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) != 0;
 }

@@ -19,6 +19,8 @@ class Context {
   Context(CUctx_st* handle, std::uint64_t id);
 
   bool alive() const;
+  // Whether it is the one that the CUDA runtime uses on its GPU, as libraries expect.
+  bool is_primary() const { return is_primary_; }
   CUctx_st* handle() const { return handle_; }
   // Names the physical GPU, the same in every process. Never 0.
   std::uint64_t gpu() const { return gpu_; }
@@ -33,6 +35,7 @@ class Context {
   CUctx_st* handle_;
   std::uint64_t id_;
   std::uint64_t gpu_ = 0;
+  bool is_primary_ = false;
   bool kernels_reach_pinned_memory_ = false;
   std::array<std::unique_ptr<Lane>, traffic_kinds> lanes_;
   DefaultStream default_stream_{*this};

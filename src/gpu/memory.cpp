@@ -29,12 +29,23 @@ Kind kind_from(unsigned type, unsigned managed) {
   return type == CU_MEMORYTYPE_HOST && managed == 0 ? Kind::pinned : Kind::device;
 }
 
+// It counts at least two a nanosecond on any processor that a GPU is paired with, and reading it
+// takes a third as long as reading the system's clock.
+std::uint64_t ticks() {
+#ifdef __x86_64__
+  return __builtin_ia32_rdtsc();
+#else
+  return 2 * static_cast<std::uint64_t>(
+                 std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
+#endif
+}
+
 // A page that held a host buffer a moment ago. To become GPU memory it would have to be unmapped,
 // and then mapped by the driver, which takes many times this lifetime.
 struct RecentPage {
-  static constexpr std::chrono::microseconds lifetime{8};
+  static constexpr std::uint64_t lifetime = 16000;  // in ticks
   Address page = 0;
-  std::chrono::steady_clock::time_point asked;
+  std::uint64_t asked = 0;
   Kind kind = Kind::pageable;
 };
 [[gnu::tls_model("initial-exec")]] thread_local constinit std::array<RecentPage, 2> recent_pages{};
@@ -43,7 +54,7 @@ struct RecentPage {
 
 Kind kind_of_buffer(Address address) {
   const Address page = address / (4 * KiB);
-  const auto now = std::chrono::steady_clock::now();
+  const std::uint64_t now = ticks();
   for (const RecentPage& recent : recent_pages) {
     if (recent.page == page && now - recent.asked < RecentPage::lifetime) return recent.kind;
   }

@@ -137,21 +137,6 @@ bool Nccl::computes(const Arithmetic& arithmetic) {
   return nccl_type(arithmetic) && nccl_operator(arithmetic);
 }
 
-bool Nccl::works_in(const Context& context) {
-  const Current current(context);
-  CUdevice device = 0;
-  CUcontext primary = nullptr;
-  unsigned flags = 0;
-  int active = 0;
-  if (driver().cuCtxGetDevice(&device) != CUDA_SUCCESS ||
-      driver().cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS || active == 0 ||
-      driver().cuDevicePrimaryCtxRetain(&primary, device) != CUDA_SUCCESS) {
-    return false;
-  }
-  driver().cuDevicePrimaryCtxRelease(device);
-  return primary == context.handle();
-}
-
 Nccl::Nccl(Context& context) : context_(context), state_(std::make_shared<State>()) {
   const SignalsBlocked blocked;
   thread_ = std::thread([state = state_, &context] { state->serve(context); });

@@ -28,10 +28,8 @@ class Nccl {
 
   static bool installed();
   static bool computes(const Arithmetic& arithmetic);
-  // NCCL works only in a GPU's primary context.
-  static bool works_in(const Context& context);
 
-  // Throws if no thread can be made.
+  // The context must be a primary one. Throws if no thread can be made.
   explicit Nccl(Context& context);
   Nccl(const Nccl&) = delete;
   Nccl& operator=(const Nccl&) = delete;

@@ -84,6 +84,7 @@ Landing::Landing(const Data& data, const layout::Buffer& buffer, gpu::Gate* gate
 // The receive must be posted now, to keep its place in the order. It can go straight into the
 // user's buffer only if the default stream has finished with that.
 bool Landing::settle_on_gpu(gpu::Gate& gate) try {
+  if (!route::host_mpi_may_use(buffer_.context())) return false;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(20);
   first_byte_ = route::start_for_host_mpi(buffer_);
   while (first_byte_ != 0 && !gate.open()) {
@@ -95,7 +96,6 @@ bool Landing::settle_on_gpu(gpu::Gate& gate) try {
   in_place_ = first_byte_ != 0;
   if (!in_place_) first_byte_ = on_device_.start();
   target_ = {pointer_to(first_byte_), raw_->count(), raw_->type()};
-  route::use_context_for_host_mpi(buffer_.context());
   return on_gpu_ = true;
 } catch (const Error&) {
   return false;  // the upload will meet the same failure, once the message has been taken

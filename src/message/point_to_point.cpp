@@ -5,6 +5,7 @@
 #include "datatype/contents.hpp"
 #include "layout/host_copy.hpp"
 #include "message/receive.hpp"
+#include "support/mapping.hpp"
 
 namespace ferry::message {
 namespace {
@@ -25,11 +26,17 @@ class KeptData {
   std::shared_ptr<OwnedType> type_;
 };
 
+// For one thread at a time. What Open MPI writes past a truncated receive falls on pages that are
+// otherwise never touched, which is quicker than a type with a gap.
+void* roomy_landing() {
+  static const auto* const room = new Mapping(64 * MiB);
+  return pointer_to(room->start());
+}
+
 // The common host receive: it blocks in the host MPI, and takes the lock only for a ticket.
 int receive_plain(const Data& data, std::size_t capacity, const Envelope& from, MPI_Status* user_status) {
-  SmallLanding small;
   const bool in_place = capacity >= route::ticket_bytes;
-  const Data target = in_place ? data : small.target();
+  const Data target = in_place ? data : Data{roomy_landing(), route::ticket_bytes, MPI_BYTE};
   MPI_Status own_status;
   MPI_Status& status = user_status == MPI_STATUS_IGNORE ? own_status : *user_status;
   pass_on(FERRY_LARGE(PMPI_Recv)(target.writable(), native_count(target.count), target.type, from.rank,
@@ -40,12 +47,13 @@ int receive_plain(const Data& data, std::size_t capacity, const Envelope& from, 
     Engine::Lock lock(engine());
     Arrival arrival{Hold(), status};
     std::memcpy(arrival.bytes.data(), target.pointer, route::ticket_bytes);
+    explicit_bzero(target.writable(), sizeof(route::Secret));
     Receive receive(data, from.comm, true);
     receive.start(std::move(arrival));
     return finish(lock, receive, user_status);
   }
   if (in_place) return MPI_SUCCESS;
-  if (capacity > 0) std::memcpy(data.writable(), small.bytes.data(), std::min(sent, capacity));
+  if (capacity > 0) std::memcpy(data.writable(), target.pointer, std::min(sent, capacity));
   if (sent <= capacity) return MPI_SUCCESS;
   set_received_bytes(status, capacity);
   throw Error(Fault::truncated, "the message is longer than the buffer");

@@ -187,12 +187,12 @@ std::unique_ptr<QueuedSend> send_through_host(Mode mode, layout::Buffer buffer, 
 }
 
 std::unique_ptr<QueuedSend> send_from_gpu(Mode mode, const layout::Buffer& buffer, const Envelope& to) {
+  if (!route::host_mpi_may_use(buffer.context())) return nullptr;
   Lease room;
   if (route::start_for_host_mpi(buffer) == 0) {
     room = buffer.context()->pool().take(buffer.bytes());
     if (!room) return nullptr;
   }
-  route::use_context_for_host_mpi(buffer.context());
   return std::make_unique<GpuSend>(mode, buffer, to, std::move(room));
 }
 

@@ -29,7 +29,7 @@ class QueuedSend : public Operation, public Outgoing {
 // Downloads the payload, then sends it as ordinary data.
 std::unique_ptr<QueuedSend> send_through_host(Mode mode, layout::Buffer buffer, const Envelope& to,
                                               bool blocking);
-// Gives a GPU-aware host MPI the buffer, or a packed copy on the GPU. Null if there is no room for that.
+// Gives a GPU-aware host MPI the buffer, or a packed copy on the GPU. Null if neither can be.
 std::unique_ptr<QueuedSend> send_from_gpu(Mode mode, const layout::Buffer& buffer, const Envelope& to);
 // Sends a ticket, and completes when a route has taken the payload.
 std::unique_ptr<QueuedSend> send_behind_ticket(Mode mode, layout::Buffer buffer, int peer,

@@ -25,7 +25,8 @@ const char* reason_for_no_ticket(Mode mode, const layout::Buffer& buffer, int pe
     return "no larger than FERRY_EAGER_LIMIT";
   if (mode == Mode::buffered) return "a buffered send cannot wait for its receiver";
   if (!engine().has_helper()) return "there is no helper thread";
-  if (engine().job().reaches_natively(peer)) return "it is not all on the GPU, or the device pool is full";
+  if (engine().job().reaches_natively(peer))
+    return "the host MPI cannot be given this memory, or the device pool is full";
   return takes_tickets ? nullptr : "the receiver is in another job, or has no GPU driver or helper thread";
 }
 

@@ -57,6 +57,7 @@ Exchange::Handle Exchange::offer(int peer, layout::Buffer buffer, gpu::Gate gate
     transfer->bytes = transfer->buffer.bytes();
     transfer->method = method_between_nodes(links_.job);
     transfer->leg = leg_for(*transfer);
+    guarded(*transfer, [&] { return step(*transfer); });  // the first download hides the ticket
   }
   return transfer;
 }

@@ -56,15 +56,17 @@ Address start_for_host_mpi(const layout::Buffer& buffer) {
   return displaced(buffer.runs().front().base, buffer.layout().origin());
 }
 
-void use_context_for_host_mpi(gpu::Context* context) {
-  if (context != nullptr) ContextForHostMpi::in_use = context;
+bool host_mpi_may_use(gpu::Context* context) {
+  gpu::Context*& in_use = ContextForHostMpi::in_use;
+  if (in_use == nullptr && context != nullptr && context->is_primary()) in_use = context;
+  return context != nullptr && context == in_use && context->alive();
 }
 
 void ContextForHostMpi::enter() noexcept {
   try {
     if (in_use->alive()) current_.emplace(*in_use);
   } catch (const Error&) {
-    in_use = nullptr;  // the copies that need it will fail, and say why
+    return;  // the copies that need it will fail, and say why
   }
 }
 

@@ -14,8 +14,13 @@ bool host_mpi_takes_gpu_memory();
 // contiguous, in one allocation from cudaMalloc.
 Address start_for_host_mpi(const layout::Buffer& buffer);
 
-// Such an MPI may need a context in whichever thread moves a message on. These need the engine's lock.
-void use_context_for_host_mpi(gpu::Context* context);
+// The rest needs the engine's lock.
+
+// Whether the host MPI may be given memory of this context. UCX keeps streams in the first that it
+// meets, and crashes once that is reset, so only one primary context ever qualifies.
+bool host_mpi_may_use(gpu::Context* context);
+
+// Makes that context current, which the host MPI may need in whichever thread moves a message on.
 class ContextForHostMpi {
  public:
   ContextForHostMpi() noexcept {
@@ -23,7 +28,7 @@ class ContextForHostMpi {
   }
 
  private:
-  friend void use_context_for_host_mpi(gpu::Context* context);
+  friend bool host_mpi_may_use(gpu::Context* context);
   void enter() noexcept;
   static inline gpu::Context* in_use = nullptr;
   std::optional<gpu::Current> current_;

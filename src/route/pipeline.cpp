@@ -61,32 +61,28 @@ class Pipe : public Leg {
     return parcel;
   }
 
-  // Finds the parcel its memory.
+  // Finds the parcel its memory, which after a failure is any on the host.
   void place(Parcel& parcel) {
     const layout::Buffer& user = transfer_.buffer;
-    const bool native = transfer_.method == Method::native;
-    const Address direct =
-        native && user.touches_gpu() ? start_for_host_mpi(user) : user.contiguous_on_host();
-    gpu::Context* context = nullptr;
-    transfer_.unless_failed([&] { return (context = user.context()) != nullptr; });
-    if (native) use_context_for_host_mpi(context);
-    if (direct != 0 && !transfer_.failure && parcel.position + parcel.bytes <= user.bytes()) {
-      parcel.start = direct + parcel.position;
-      return;
-    }
-    gpu::Memory memory;
     transfer_.unless_failed([&] {
-      if (native && user.all_on_gpu()) parcel.on_device = context->pool().take(parcel.bytes);
-      if (parcel.on_device) memory = context->pool().memory_of(parcel.on_device);
+      const bool on_gpu =
+          transfer_.method == Method::native && user.all_on_gpu() && host_mpi_may_use(user.context());
+      const Address direct = on_gpu ? start_for_host_mpi(user) : user.contiguous_on_host();
+      if (direct != 0 && parcel.position + parcel.bytes <= user.bytes()) {
+        parcel.start = direct + parcel.position;
+        return true;
+      }
+      if (on_gpu) parcel.on_device = user.context()->pool().take(parcel.bytes);
+      if (!parcel.on_device) parcel.on_host = gpu::HostSpace(parcel.bytes, user.touches_gpu());
+      parcel.start = parcel.on_device ? parcel.on_device.start() : parcel.on_host.start();
+      parcel.stop = {parcel.start, parcel.bytes,
+                     parcel.on_device ? user.context()->pool().memory_of(parcel.on_device)
+                                      : parcel.on_host.use(user.context())};
       return true;
     });
-    if (!parcel.on_device) {
-      parcel.on_host = gpu::HostSpace(parcel.bytes, user.touches_gpu());
-      memory = parcel.on_host.use(nullptr);
-      transfer_.unless_failed([&] { return (memory = parcel.on_host.use(context)).on_gpu(); });
-    }
-    parcel.start = parcel.on_device ? parcel.on_device.start() : parcel.on_host.start();
-    parcel.stop = {parcel.start, parcel.bytes, memory};
+    if (parcel.start != 0 || transfer_.sending) return;
+    parcel.on_host = gpu::HostSpace(parcel.bytes, false);
+    parcel.start = parcel.on_host.start();
   }
 
   void start_copy(Parcel& parcel) {
@@ -145,6 +141,7 @@ class PipeSender final : public Pipe {
     gpu::submit_lanes();
     for (auto parcel = past_first(sent_); parcel != parcels_.end() && transfer_.over(parcel->copy);
          ++parcel, ++sent_) {
+      const ContextForHostMpi context;
       check_mpi(PMPI_Isend(pointer_to(parcel->start), transfer_.failure ? 0 : narrow<int>(parcel->bytes),
                            MPI_BYTE, transfer_.peer, tag(), links_.job.control(), &parcel->request));
     }
@@ -170,10 +167,7 @@ class PipeSender final : public Pipe {
   void fill_next() {
     if (position_ == 0 && !early_) links_.channel.send(transfer_.peer, transfer_.note(Verb::chunk));
     Parcel& parcel = next_parcel();
-    transfer_.unless_failed([&] {
-      place(parcel);
-      return true;
-    });
+    place(parcel);
     start_copy(parcel);
   }
 
@@ -196,6 +190,7 @@ class PipeReceiver final : public Pipe {
     while (has_more()) {
       Parcel& parcel = next_parcel();
       place(parcel);
+      const ContextForHostMpi context;
       check_mpi(PMPI_Irecv(pointer_to(parcel.start), narrow<int>(parcel.bytes), MPI_BYTE, transfer_.peer,
                            tag(), links_.job.control(), &parcel.request));
     }

@@ -4,7 +4,7 @@ namespace ferry::team {
 
 Ballot::Ballot(Mapping shared, std::size_t seats, std::size_t own_seat)
     : shared_(std::move(shared)),
-      papers_(reinterpret_cast<Paper*>(pointer_to(shared_.start())), 2 * seats),
+      papers_(reinterpret_cast<Paper*>(pointer_to(shared_.start())), papers_per_seat * seats),
       own_seat_(own_seat) {
   if (shared_.bytes() < bytes_for(seats)) throw Error(Fault::peer, "a peer shared too little memory");
 }
@@ -19,10 +19,20 @@ void Ballot::cast(std::uint64_t word, std::uint64_t gpu) {
 }
 
 bool Ballot::counted() {
-  for (; heard_ < papers_.size() / 2; ++heard_) {
+  for (; heard_ < papers_.size() / papers_per_seat; ++heard_) {
     if (paper(heard_).round.load(std::memory_order_acquire) != round_) return false;
   }
   return true;
+}
+
+bool Ballot::counted_soon() {
+  constexpr int most_looks = 64;
+  for (int looks = 0; looks < most_looks && !counted(); ++looks) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+  return counted();
 }
 
 std::uint64_t Ballot::tally() const {

@@ -10,16 +10,19 @@ namespace ferry::team {
 // Votes among the ranks of one node, in shared memory. Each has a seat, and votes in every round.
 class Ballot {
  public:
-  static std::size_t bytes_for(std::size_t seats) { return 2 * seats * sizeof(Paper); }
+  static std::size_t bytes_for(std::size_t seats) { return papers_per_seat * seats * sizeof(Paper); }
 
   // For a rank that is alone.
-  Ballot() : alone_(2), papers_(alone_) {}
+  Ballot() : alone_(papers_per_seat), papers_(alone_) {}
   // Throws if the memory is too small.
   Ballot(Mapping shared, std::size_t seats, std::size_t own_seat);
 
+  // A rank may go on without waiting for the count, but not in two rounds running.
   void cast(std::uint64_t word, std::uint64_t gpu = 0);
   // Whether every seat has voted in this round. The rest is valid from then to the next `cast`.
   bool counted();
+  // The same, but it waits a few microseconds, as the others are seldom far behind.
+  bool counted_soon();
   // The words ORed together.
   std::uint64_t tally() const;
   std::uint64_t gpu_at(std::size_t seat) const { return paper(seat).gpu; }
@@ -29,8 +32,9 @@ class Ballot {
     std::atomic<std::uint64_t> round{0};
     std::uint64_t word = 0, gpu = 0;
   };
-  // No rank can be two rounds ahead of another, so two papers a seat are enough.
-  Paper& paper(std::size_t seat) const { return papers_[2 * seat + round_ % 2]; }
+  // More than the rounds that one rank can be ahead of another.
+  static constexpr std::size_t papers_per_seat = 4;
+  Paper& paper(std::size_t seat) const { return papers_[papers_per_seat * seat + round_ % papers_per_seat]; }
 
   Mapping shared_;
   std::vector<Paper> alone_;

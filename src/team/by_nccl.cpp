@@ -29,7 +29,7 @@ class NcclTurn {
 
 bool can_use_nccl(const gpu::Context& context) {
   return (agreed_choice() == Choice::on || !gpu::shared_with_other_ranks(context.gpu())) &&
-         gpu::Nccl::installed() && gpu::Nccl::works_in(context);
+         gpu::Nccl::installed() && context.is_primary();
 }
 
 // A step of setting NCCL up. Its failure is no failure of the collective's.

@@ -16,12 +16,18 @@ void Effort::admit(const datatype::Data& data) {
           std::ranges::count(admitted_, run.memory.context, &gpu::Memory::context) == 0)
         admitted_.push_back(run.memory);
     }
+    if (located_.size() < 2) located_.push_back({data, std::move(buffer)});
   });
 }
 
 layout::Buffer Effort::buffer_of(const datatype::Data& data) {
   layout::Buffer buffer;
   attempt([&] {
+    for (const auto& [known, located] : located_) {
+      if (known.pointer != data.pointer || known.count != data.count || known.type != data.type) continue;
+      buffer = located;
+      return;
+    }
     const layout::Buffer found = data.locate();
     SmallList<layout::Run> runs = found.runs();
     for (layout::Run& run : runs) {
@@ -64,7 +70,7 @@ Task<std::uint64_t> Effort::vote(Scope scope, std::uint64_t word, std::uint64_t 
   if (scope == Scope::node || team_->on_one_node()) {
     Ballot& ballot = team_->ballot();
     ballot.cast(word, gpu);
-    co_await Until([&] { return ballot.counted(); });
+    if (!ballot.counted_soon()) co_await Until([&] { return ballot.counted(); });
     word = ballot.tally();
   } else {
     MPI_Request request = MPI_REQUEST_NULL;

@@ -65,6 +65,7 @@ class Effort {
   }
   template <class Work>
   auto end_of(Work& work) {
+    gpu::submit_lanes();
     return Until([this, &work] { return has_ended(work); });
   }
   // ORs the words of all in the scope, without the top bit. If one of them has failed, all have.
@@ -82,6 +83,8 @@ class Effort {
   Team* team_;
   gpu::Gate gate_;
   SmallList<gpu::Memory> admitted_;  // one for each context
+  std::vector<std::pair<datatype::Data, layout::Buffer>>
+      located_;  // the first two, which most calls use whole
   std::exception_ptr failure_;
 };
 

@@ -18,12 +18,6 @@ struct Charter {
   std::int64_t id, most_mates, without_ballot, one_too_many, repeats_neighbour;
 };
 
-void pause_briefly() {
-#ifdef __x86_64__
-  __builtin_ia32_pause();
-#endif
-}
-
 }  // namespace
 
 Team::Team(const route::Job& job, OwnedComm twin) : job_(job), twin_(std::move(twin)) {
@@ -121,20 +115,12 @@ std::uint64_t Team::vote_now(std::uint64_t word) {
     check_mpi(PMPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_UINT64_T, MPI_BOR, everyone()));
     return word;
   }
-  // A mate may be late because it waits for a message of this rank's.
-  const auto counted = [&] {
-    constexpr int looks_per_probe = 32;
-    for (int looks = 0; looks < looks_per_probe; ++looks) {
-      if (ballot_.counted()) return true;
-      pause_briefly();
-    }
+  constexpr int probes_before_yield = 16;
+  ballot_.cast(word);
+  for (int probes = 0; !ballot_.counted_soon(); ++probes) {
+    // A mate may be late because it waits for a message of this rank's.
     int found = 0;
     PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, everyone(), &found, MPI_STATUS_IGNORE);
-    return false;
-  };
-  constexpr int probes_before_yield = 32;
-  ballot_.cast(word);
-  for (int probes = 0; !counted(); ++probes) {
     if (!message::engine().quiet()) {
       const message::Engine::Lock lock(message::engine());
       message::engine().advance();

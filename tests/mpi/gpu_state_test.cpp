@@ -125,6 +125,9 @@ TEST(GpuState, TheGpuMayBeReset) {
     if (round != 1 || rank == 0) must(cudaDeviceReset());
     must(cudaSetDevice(gpu_of(rank)));
   }
+  const RoutesTaken routes("sent");
+  check_every_route(3);
+  EXPECT_EQ(routes.names().find("native"), std::string::npos);
 }
 
 TEST(GpuState, NoOtherGpuGetsAContext) {

@@ -62,6 +62,8 @@ void prepare_environment(const RunOptions& options, const Detected& detected) {
   preload(detected.sanitizer);
   append("LD_PRELOAD", earlier);
   if (options.simulate) preload(library_folder() / "ferry-simulator" / "libcuda.so.1");
+  // UCX would go on taking an address for GPU memory after a reset has given it back to the host.
+  setenv("UCX_MEMTYPE_CACHE", "n", 0);
   // Neither NCCL nor a GPU-aware MPI can run on the simulator.
   for (const char* setting : {"FERRY_NCCL", "FERRY_NATIVE"}) {
     if (options.simulate) setenv(setting, "off", 0);
