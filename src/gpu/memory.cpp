@@ -43,7 +43,7 @@ std::uint64_t ticks() {
 // A page that held a host buffer a moment ago. To become GPU memory it would have to be unmapped,
 // and then mapped by the driver, which takes many times this lifetime.
 struct RecentPage {
-  static constexpr std::uint64_t lifetime = 16000;  // in ticks
+  static constexpr std::uint64_t lifetime = 32000;  // in ticks
   Address page = 0;
   std::uint64_t asked = 0;
   Kind kind = Kind::pageable;

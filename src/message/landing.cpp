@@ -84,7 +84,8 @@ Landing::Landing(const Data& data, const layout::Buffer& buffer, gpu::Gate* gate
 // The receive must be posted now, to keep its place in the order. It can go straight into the
 // user's buffer only if the default stream has finished with that.
 bool Landing::settle_on_gpu(gpu::Gate& gate) try {
-  if (!route::host_mpi_may_use(buffer_.context())) return false;
+  if (!route::is_worth_passing_natively(buffer_.bytes()) || !route::host_mpi_may_use(buffer_.context()))
+    return false;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(20);
   first_byte_ = route::start_for_host_mpi(buffer_);
   while (first_byte_ != 0 && !gate.open()) {

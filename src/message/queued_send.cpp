@@ -187,7 +187,8 @@ std::unique_ptr<QueuedSend> send_through_host(Mode mode, layout::Buffer buffer, 
 }
 
 std::unique_ptr<QueuedSend> send_from_gpu(Mode mode, const layout::Buffer& buffer, const Envelope& to) {
-  if (!route::host_mpi_may_use(buffer.context())) return nullptr;
+  if (!route::is_worth_passing_natively(buffer.bytes()) || !route::host_mpi_may_use(buffer.context()))
+    return nullptr;
   Lease room;
   if (route::start_for_host_mpi(buffer) == 0) {
     room = buffer.context()->pool().take(buffer.bytes());

@@ -50,6 +50,11 @@ bool host_mpi_takes_gpu_memory() {
          !ucx_lacks_gpu_support();
 }
 
+bool is_worth_passing_natively(std::size_t bytes) {
+  static const bool has_gdrcopy = is_loaded("libgdrapi");
+  return has_gdrcopy || bytes > settings().eager_limit;
+}
+
 Address start_for_host_mpi(const layout::Buffer& buffer) {
   if (!buffer.layout().contiguous() || buffer.runs().size() != 1 || !buffer.runs().front().memory.exportable)
     return 0;

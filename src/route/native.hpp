@@ -10,6 +10,10 @@ namespace ferry::route {
 // From FERRY_NATIVE, or else from what the host MPI claims. Ask after MPI_Init.
 bool host_mpi_takes_gpu_memory();
 
+// Whether that is the better way for a message of this size. Without GDRCopy, a small one takes
+// such an MPI longer than `eager` takes, and its send waits for the receiver.
+bool is_worth_passing_natively(std::size_t bytes);
+
 // The first byte of a GPU buffer that every such MPI takes as it lies, else 0: it must be
 // contiguous, in one allocation from cudaMalloc.
 Address start_for_host_mpi(const layout::Buffer& buffer);

@@ -70,6 +70,7 @@ Task<std::uint64_t> Effort::vote(Scope scope, std::uint64_t word, std::uint64_t 
   if (scope == Scope::node || team_->on_one_node()) {
     Ballot& ballot = team_->ballot();
     ballot.cast(word, gpu);
+    if (!ballot.counted()) gate_.look_ahead();
     if (!ballot.counted_soon()) co_await Until([&] { return ballot.counted(); });
     word = ballot.tally();
   } else {

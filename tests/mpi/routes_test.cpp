@@ -6,6 +6,8 @@
 namespace test {
 namespace {
 
+constexpr int spare_room = 5;
+
 std::set<std::size_t> sizes_around_thresholds() {
   const ferry::Settings& s = ferry::settings();
   std::set<std::size_t> sizes{0, 1, 95, 96, 97, s.eager_limit, s.eager_limit + 1};
@@ -28,7 +30,8 @@ bool ipc_serves(Memory from, Memory to, std::size_t bytes, bool one_gpu, bool ta
 // What docs/routes.md promises, as the receiver counts it.
 std::string expected_route(Memory from, Memory to, std::size_t bytes, bool taking_turns) {
   const ferry::Settings& s = ferry::settings();
-  if (over_aware_mpi && !same_node(previous, rank)) return bytes > 0 && on_gpu(to) ? "native" : "";
+  if (over_aware_mpi && !same_node(previous, rank) && on_gpu(to) && bytes + spare_room > s.eager_limit)
+    return "native";
   const bool large =
       on_gpu(from) ? bytes > s.eager_limit : from == Memory::pinned && bytes >= s.pinned_threshold;
   if (!large || !uses_tickets(previous, rank)) {
@@ -43,7 +46,7 @@ std::string expected_route(Memory from, Memory to, std::size_t bytes, bool takin
 
 // Every rank sends to the next, from and to odd offsets, into a buffer with room to spare.
 void check_ring(Memory from, Memory to, const std::set<std::size_t>& sizes) {
-  const std::size_t room = *sizes.rbegin() + 5;
+  const std::size_t room = *sizes.rbegin() + spare_room;
   const Bytes blank = pattern(room, 999);
   const Bytes sent = pattern(room, seed_of(previous));
   const Array out(from, pattern(room, seed_of(rank)), 3);
@@ -53,8 +56,8 @@ void check_ring(Memory from, Memory to, const std::set<std::size_t>& sizes) {
     const RoutesTaken routes("received");
     MPI_Status status;
     const int count = static_cast<int>(bytes);
-    MPI_Sendrecv(out.data(), count, MPI_BYTE, next, 7, in.data(), count + 5, MPI_BYTE, previous, 7, world,
-                 &status);
+    MPI_Sendrecv(out.data(), count, MPI_BYTE, next, 7, in.data(), count + spare_room, MPI_BYTE, previous, 7,
+                 world, &status);
     Bytes expected = blank;
     std::copy_n(sent.begin(), bytes, expected.begin());
     EXPECT_TRUE(same(in.read(), expected));
