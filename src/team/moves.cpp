@@ -72,8 +72,9 @@ void launch_copies(std::vector<Sight>& sights, gpu::Context& context, gpu::Compl
         order[i + 1]->mapped.buffer.bytes() < from.bytes())
       throw Error(Fault::truncated, "a block is longer than its buffer");
     const layout::Buffer& to = order[i + 1]->mapped.buffer;
-    if (const auto block = as_block_copy(from, to);
-        block && order.size() > 2 && context.kernels().available()) {
+    // For one large block the driver's own copy is the quicker.
+    const bool kernel_wins = order.size() > 2 || from.bytes() <= MiB;
+    if (const auto block = as_block_copy(from, to); block && kernel_wins && context.kernels().available()) {
       completion.add(lane, lane.add(*block));
     } else {
       layout::copy({from}, {to}, from.bytes(), completion);
