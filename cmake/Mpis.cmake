@@ -1,6 +1,6 @@
 # Finds one MPI for each ABI. For every name in FERRY_ABIS this defines the targets
-# ferry_mpi_headers_<name> and ferry_mpi_<name>, and the variables FERRY_<name>_INCLUDES, _LIBRARY
-# and _LAUNCHER.
+# ferry_mpi_headers_<name> and ferry_mpi_<name>, and the variables FERRY_<name>_INCLUDES, _LIBRARY,
+# _LAUNCHER and _FORTRAN.
 set(FERRY_MPICC "mpicc;mpicc.openmpi;mpicc.mpich" CACHE STRING "MPI compiler wrappers; the first of each ABI is used")
 set(FERRY_ABIS "")
 
@@ -39,6 +39,7 @@ function(ferry_examine_mpi wrapper)
   file(REAL_PATH "${library}" library)
   cmake_path(GET compiler PARENT_PATH bin)
   find_program(launcher NAMES mpiexec.${abi} mpiexec HINTS "${bin}" NAMES_PER_DIR NO_CACHE)
+  find_program(fortran NAMES mpifort.${abi} mpifort HINTS "${bin}" NAMES_PER_DIR NO_CACHE)
   add_library(ferry_mpi_headers_${abi} INTERFACE)
   target_include_directories(ferry_mpi_headers_${abi} SYSTEM INTERFACE ${includes})
   target_compile_definitions(ferry_mpi_headers_${abi} INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
@@ -47,6 +48,7 @@ function(ferry_examine_mpi wrapper)
   set(FERRY_${abi}_INCLUDES ${includes} PARENT_SCOPE)
   set(FERRY_${abi}_LIBRARY "${library}" PARENT_SCOPE)
   set(FERRY_${abi}_LAUNCHER "${launcher}" PARENT_SCOPE)
+  set(FERRY_${abi}_FORTRAN "${fortran}" PARENT_SCOPE)
   set(FERRY_ABIS ${FERRY_ABIS} ${abi} PARENT_SCOPE)
   message(STATUS "MPI for the ${abi} ABI: ${library}")
 endfunction()

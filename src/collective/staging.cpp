@@ -127,6 +127,7 @@ void Staging::attempt(const Work& work) {
 }
 
 void Staging::begin() {
+  if (call_.timing == Timing::persistent) occasion_.start = fillings_++;
   draining_ = false;
   gate_ = {};
   alarm_.reset();
@@ -165,6 +166,7 @@ bool Staging::filled() {
   bool copied = true;
   attempt([&] { copied = copies_.done(); });
   if (!copied) return false;
+  if (failure_ && call_.timing == Timing::persistent && occasion_.start == 0) return true;
   if (failure_) return (alarm_ ? *alarm_ : alarm_.emplace(occasion_)).delivered();
   if (widening_) widening_->widen();
   return true;

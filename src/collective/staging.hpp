@@ -74,6 +74,7 @@ class Staging {
   StagedSide send_, receive_;
   std::optional<Widening> widening_;
   gpu::Gate gate_;
+  std::uint64_t fillings_ = 0;  // a persistent call's first comes before any start
   bool draining_ = false;
   std::exception_ptr failure_;
   std::optional<team::Alarm> alarm_;

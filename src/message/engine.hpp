@@ -67,6 +67,8 @@ class Engine {
   void note_start(std::size_t bytes);
   // For any send that goes through the outbox.
   void note_send();
+  // For the helper to call several times a second, even while there is no work.
+  void (*patrol)() = nullptr;
   void adopt(std::shared_ptr<Chore> chore);
   route::Exchange& exchange() { return exchange_; }
   Outbox& outbox() { return outbox_; }

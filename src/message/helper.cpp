@@ -20,6 +20,7 @@ constexpr std::chrono::microseconds shortest_nap = 20us;
 constexpr std::chrono::microseconds longest_nap = 1ms;
 // How soon memory that a peer maps is given back after it is freed.
 constexpr std::chrono::microseconds sweep_period = 20ms;
+constexpr std::chrono::microseconds patrol_period = 250ms;
 constexpr std::chrono::microseconds until_woken = 1h;
 
 // The helper's state between naps.
@@ -52,6 +53,7 @@ class Shift {
   std::chrono::microseconds work() {
     const Engine::Lock lock(engine_);
     dormant_ = false;
+    if (engine_.patrol != nullptr) engine_.patrol();
     const bool moved = engine_.advance_thoroughly();
     seen_ = engine_.activity();
     if (moved || engine_.has_work()) last_work_ = Clock::now();
@@ -60,7 +62,7 @@ class Shift {
     // Set under the engine's lock, so whoever adds work next sees it.
     dormant_ = true;
     nap_ = shortest_nap;
-    return engine_.exchange().has_mappings() ? sweep_period : until_woken;
+    return engine_.exchange().has_mappings() ? sweep_period : patrol_period;
   }
 
   Engine& engine_;

@@ -94,10 +94,9 @@ class GpuSend final : public DataSend {
 
 class TicketSend final : public QueuedSend {
  public:
-  TicketSend(Mode mode, layout::Buffer buffer, int peer, const Envelope& to) : QueuedSend(to) {
+  TicketSend(layout::Buffer buffer, int peer, const Envelope& to) : QueuedSend(to) {
     gpu::Gate gate = buffer.gate();
-    transfer_ =
-        engine().exchange().offer(peer, std::move(buffer), std::move(gate), mode == Mode::synchronous);
+    transfer_ = engine().exchange().offer(peer, std::move(buffer), std::move(gate));
   }
 
   std::size_t bytes_behind_ticket() const override { return transfer_->ticket.bytes; }
@@ -197,9 +196,8 @@ std::unique_ptr<QueuedSend> send_from_gpu(Mode mode, const layout::Buffer& buffe
   return std::make_unique<GpuSend>(mode, buffer, to, std::move(room));
 }
 
-std::unique_ptr<QueuedSend> send_behind_ticket(Mode mode, layout::Buffer buffer, int peer,
-                                               const Envelope& to) {
-  return std::make_unique<TicketSend>(mode, std::move(buffer), peer, to);
+std::unique_ptr<QueuedSend> send_behind_ticket(layout::Buffer buffer, int peer, const Envelope& to) {
+  return std::make_unique<TicketSend>(std::move(buffer), peer, to);
 }
 
 std::unique_ptr<QueuedSend> send_apology(const std::exception_ptr& failure, std::size_t bytes,

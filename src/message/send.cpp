@@ -51,7 +51,7 @@ std::unique_ptr<QueuedSend> make_send(Mode mode, const Data& data, const Envelop
     }
   }
   const char* const no_ticket = reason_for_no_ticket(mode, buffer, peer);
-  if (no_ticket == nullptr) return send_behind_ticket(mode, std::move(buffer), peer, to);
+  if (no_ticket == nullptr) return send_behind_ticket(std::move(buffer), peer, to);
   if (!buffer.touches_gpu()) return nullptr;
   report_send(bytes <= settings().eager_limit ? Route::eager : Route::staged, bytes, to, no_ticket);
   return send_through_host(mode, std::move(buffer), to, blocking);

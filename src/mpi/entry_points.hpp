@@ -5,6 +5,7 @@
 
 #include "collective/collective.hpp"
 #include "collective/kept_call.hpp"
+#include "io/files.hpp"
 #include "message/error_handlers.hpp"
 #include "message/errors.hpp"
 #include "message/pack.hpp"
@@ -19,9 +20,9 @@ namespace ferry::mpi {
 template <class Owner>
 int raise_on(const char* call, Owner owner) noexcept {
   if constexpr (std::is_same_v<Owner, MPI_File>) {
-    const int code = message::explain(call, std::current_exception()).code;
-    PMPI_File_call_errhandler(owner, code);
-    return code;
+    const message::Explained error = message::explain(call, std::current_exception());
+    if (!error.raised) PMPI_File_call_errhandler(owner, error.code);
+    return error.code;
   } else {
     return message::raise(call, owner, std::current_exception());
   }

@@ -42,6 +42,13 @@ class Function:
         arguments = ", ".join(replaced.get(name, name) for name in self.parameters)
         return f"P{self.name}({arguments})"
 
+    def native_with_other_data(self) -> str:
+        count = dict(zip(self.parameters, self.types)).get("count")
+        call = self.native(
+            buf="d.writable()", count=f"static_cast<{count}>(d.count)", type="d.type", request="started"
+        )
+        return f"[&](const Data& d, [[maybe_unused]] MPI_Request* started) {{ return {call}; }}"
+
     def error_handler_owner(self) -> str:
         for kind, name in zip(self.types, self.parameters):
             if kind in ERROR_HANDLER_OWNERS:
@@ -60,6 +67,7 @@ class Function:
     def define_handled(self, work: str) -> str:
         buffers = ", ".join(name for name in self.parameters if name.endswith("buf"))
         owner = self.error_handler_owner()
+        work = work.replace(" with)", f" {self.native_with_other_data()})")
         return self.define(f"enter(call, {owner}, {{{buffers}}}, native, [&] {{ return {work}; }})")
 
 
@@ -138,6 +146,8 @@ def refused(name: str, types: list[str]) -> str:
 
 
 def definitions(section: str, line: str, header: Header) -> Iterator[str]:
+    if section == "unwrapped":
+        return
     if section == "refused":
         for name in header.prototypes:
             if any(fnmatchcase(name.removesuffix("_c"), f"MPI_{pattern}") for pattern in line.split()):

@@ -10,8 +10,10 @@
 #include "message/errors.hpp"
 #include "message/point_to_point.hpp"
 #include "mpi/declarations.hpp"
+#include "mpi/redirect.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
+#include "team/alarm.hpp"
 #include "team/roster.hpp"
 
 namespace ferry::mpi {
@@ -81,6 +83,7 @@ void start(bool wants_helper, int level) {
 template <class NativeInit>
 int initialize(const char* call, int required, int* provided, const NativeInit& native_init) noexcept {
   try {
+    redirect_layers_above();
     const bool wants_helper = gpu::driver_installed() && settings().helper_thread;
     int level = MPI_THREAD_SINGLE;
     pass_on(native_init(wants_helper, &level));
@@ -133,6 +136,7 @@ bool start_engine() {
   if (process.job == nullptr) return false;
   if (process.engine != nullptr) return true;
   process.engine = new Engine(*process.job, process.helper, process.user_level == MPI_THREAD_MULTIPLE);
+  process.engine->patrol = team::collect_alarms;
   running_engine = process.engine;
   if (process.helper != nullptr) process.helper->serve(*process.engine);
   return true;

@@ -44,20 +44,23 @@ Exchange::Handle Exchange::enroll(bool sending, int peer, layout::Buffer buffer,
   return transfer;
 }
 
-Exchange::Handle Exchange::offer(int peer, layout::Buffer buffer, gpu::Gate gate, bool synchronous) {
+Exchange::Handle Exchange::offer(int peer, layout::Buffer buffer, gpu::Gate gate) {
   const End source = end_of(buffer);
   const SharedFile::Key pool = source.gpu != 0 ? gpu::PinnedPool::instance().key() : SharedFile::Key{};
   Handle transfer = enroll(true, peer, std::move(buffer), std::move(gate));
   transfer->ticket = {links_.job.secret(), transfer->id, transfer->buffer.bytes(), source, pool,
                       links_.job.rank()};
   // Between nodes there is only one route, so the first chunks need not wait for the answer.
-  if (!synchronous && !links_.job.is_neighbour(peer) && transfer->buffer.bytes() > 0 &&
-      may_start_early(links_)) {
+  if (!links_.job.is_neighbour(peer) && transfer->buffer.bytes() > 0 && may_start_early(links_)) {
     transfer->ticket.under_way = 1;
     transfer->bytes = transfer->buffer.bytes();
     transfer->method = method_between_nodes(links_.job);
     transfer->leg = leg_for(*transfer);
-    guarded(*transfer, [&] { return step(*transfer); });  // the first download hides the ticket
+    // The first download hides the ticket.
+    if (guarded(*transfer, [&] { return step(*transfer); }) == Next::finished) {
+      transfer->ticket.failed = 1;
+      finish(*transfer);
+    }
   }
   return transfer;
 }
@@ -146,6 +149,10 @@ Next Exchange::step(Transfer& transfer) {
 }
 
 Next Exchange::accept(Transfer& transfer) {
+  if (transfer.ticket.failed != 0) {
+    transfer.note_peer_failure({.failed = 1});
+    return Next::finished;
+  }
   End target;
   transfer.unless_failed([&] { return (target = end_of(transfer.buffer)).on_gpu != 0; });
   const bool under_way = transfer.ticket.under_way != 0;

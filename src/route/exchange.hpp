@@ -15,9 +15,8 @@ class Exchange {
   void close() { links_.channel.close(); }
   Links& links() { return links_; }
 
-  // The caller sends the transfer's ticket, or else withdraws it. A `synchronous` transfer does not
-  // complete before it is claimed.
-  Handle offer(int peer, layout::Buffer buffer, gpu::Gate gate, bool synchronous = false);
+  // The caller sends the transfer's ticket, or else withdraws it.
+  Handle offer(int peer, layout::Buffer buffer, gpu::Gate gate);
   void withdraw(Transfer& transfer) { finish(transfer); }
   // Takes as much of the ticket's payload as the buffer holds. The sender always gets an answer.
   Handle claim(const Ticket& ticket, int tag, layout::Buffer buffer, gpu::Gate gate);

@@ -19,6 +19,12 @@ bool claims_gpu_support() {
   return query != nullptr && reinterpret_cast<int (*)()>(query)() == 1;
 }
 
+// Open MPI 4 makes its claim even then. The parameter may have come from any of its files.
+bool switched_off_in_open_mpi() {
+  const auto* const parameter = static_cast<const bool*>(dlsym(RTLD_DEFAULT, "opal_cuda_support"));
+  return parameter != nullptr && !*parameter;
+}
+
 bool is_loaded(std::string_view library) {
   const auto matches = [](dl_phdr_info* object, std::size_t, void* name) {
     return std::string_view(object->dlpi_name).find(*static_cast<std::string_view*>(name)) !=
@@ -29,7 +35,7 @@ bool is_loaded(std::string_view library) {
   return dl_iterate_phdr(matches, &library) != 0;
 }
 
-// Open MPI makes its claim even when UCX, beneath it, would crash on a GPU address.
+// Open MPI also makes it when UCX, beneath it, would crash on a GPU address.
 bool ucx_lacks_gpu_support() {
   if (!is_loaded("libucp.so")) return false;
   const std::string transports = normalized(environment_variable("UCX_TLS"));
@@ -45,9 +51,7 @@ bool ucx_lacks_gpu_support() {
 
 bool host_mpi_takes_gpu_memory() {
   if (settings().native != Choice::automatic) return settings().native == Choice::on;
-  return claims_gpu_support() &&
-         parse_switch(environment_variable("OMPI_MCA_opal_cuda_support")).value_or(true) &&
-         !ucx_lacks_gpu_support();
+  return claims_gpu_support() && !switched_off_in_open_mpi() && !ucx_lacks_gpu_support();
 }
 
 bool is_worth_passing_natively(std::size_t bytes) {

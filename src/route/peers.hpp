@@ -46,6 +46,8 @@ struct Links {
   std::unordered_map<int, Peer> peers;
   std::size_t bytes_being_staged = 0;
   std::size_t bytes_in_pipelines = 0, early_starts = 0;
+  std::set<int> chunk_tags_in_use;
+  int last_chunk_tag = 0;
 
   // Where a note's body is put together, if other notes must go before it.
   std::vector<std::byte> draft;

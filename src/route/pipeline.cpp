@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::size_t chunks_in_flight = 3;
 constexpr std::size_t most_early_starts = 8;
+constexpr std::size_t most_senders = 1024;  // far fewer than any MPI has tags
 
 struct Parcel {
   std::size_t position = 0;
@@ -101,10 +102,6 @@ class Pipe : public Leg {
     check_mpi(PMPI_Test(&parcel.request, &done, status));
     return done != 0;
   }
-  int tag() const {
-    const auto tags = narrow<std::uint64_t>(links_.job.largest_tag() - Channel::first_payload_tag);
-    return Channel::first_payload_tag + narrow<int>(transfer_.ticket.transfer % tags);
-  }
   auto past_first(std::size_t count) { return std::next(parcels_.begin(), narrow<std::ptrdiff_t>(count)); }
 
   Links& links_;
@@ -121,9 +118,12 @@ class PipeSender final : public Pipe {
  public:
   PipeSender(Links& links, Transfer& transfer)
       : Pipe(links, transfer), early_(transfer.ticket.under_way != 0) {
-    if (early_) ++links_.early_starts;
+    if (!early_) return;
+    ++links_.early_starts;
+    take_tag();
   }
   ~PipeSender() override {
+    links_.chunk_tags_in_use.erase(transfer_.ticket.chunk_tag);
     links_.bytes_in_pipelines -= held_;
     if (early_) --links_.early_starts;
   }
@@ -142,16 +142,36 @@ class PipeSender final : public Pipe {
     for (auto parcel = past_first(sent_); parcel != parcels_.end() && transfer_.over(parcel->copy);
          ++parcel, ++sent_) {
       const ContextForHostMpi context;
-      check_mpi(PMPI_Isend(pointer_to(parcel->start), transfer_.failure ? 0 : narrow<int>(parcel->bytes),
-                           MPI_BYTE, transfer_.peer, tag(), links_.job.control(), &parcel->request));
+      send(*parcel);
     }
     if (!parcels_.empty()) return Next::poll;
     return position_ == total_ ? Next::finished : Next::room;
   }
 
  private:
+  void take_tag() {
+    int& tag = links_.last_chunk_tag;
+    do {
+      tag = tag < Channel::first_payload_tag || tag == links_.job.largest_tag() ? Channel::first_payload_tag
+                                                                                : tag + 1;
+    } while (!links_.chunk_tags_in_use.insert(tag).second);
+    transfer_.ticket.chunk_tag = tag;
+  }
+
+  // The last is synchronous, so that the tag stays taken until every chunk has been matched.
+  void send(Parcel& parcel) {
+    const void* const start = pointer_to(parcel.start);
+    const int bytes = transfer_.failure ? 0 : narrow<int>(parcel.bytes);
+    const int tag = transfer_.ticket.chunk_tag;
+    check_mpi(
+        parcel.position + parcel.bytes == total_
+            ? PMPI_Issend(start, bytes, MPI_BYTE, transfer_.peer, tag, links_.job.control(), &parcel.request)
+            : PMPI_Isend(start, bytes, MPI_BYTE, transfer_.peer, tag, links_.job.control(), &parcel.request));
+  }
+
   bool reserve(std::size_t bytes) {
     if (early_) return true;
+    if (position_ == 0 && links_.chunk_tags_in_use.size() >= most_senders) return false;
     if (links_.bytes_in_pipelines > 0 && links_.bytes_in_pipelines + bytes > settings().pinned_pool / 4)
       return false;
     links_.bytes_in_pipelines += bytes;
@@ -165,7 +185,11 @@ class PipeSender final : public Pipe {
   }
 
   void fill_next() {
-    if (position_ == 0 && !early_) links_.channel.send(transfer_.peer, transfer_.note(Verb::chunk));
+    if (position_ == 0 && !early_) {
+      take_tag();
+      links_.channel.send(transfer_.peer, transfer_.note(Verb::chunk),
+                          [&](Writer& out) { out.put(transfer_.ticket.chunk_tag); });
+    }
     Parcel& parcel = next_parcel();
     place(parcel);
     start_copy(parcel);
@@ -182,17 +206,22 @@ class PipeReceiver final : public Pipe {
   PipeReceiver(Links& links, Transfer& transfer)
       : Pipe(links, transfer), begun_(transfer.ticket.under_way != 0) {}
 
-  void hear(const Note&, Reader&) override { begun_ = true; }
+  void hear(const Note&, Reader& body) override {
+    transfer_.ticket.chunk_tag = body.get<std::int32_t>();
+    begun_ = true;
+  }
 
   Next step() override {
     if (!begun_) return Next::note;
+    if (transfer_.ticket.chunk_tag < Channel::first_payload_tag)
+      throw Error(Fault::peer, "a peer broke the protocol");
     for (; arrived_ > 0 && transfer_.over(parcels_.front().copy); --arrived_) parcels_.pop_front();
     while (has_more()) {
       Parcel& parcel = next_parcel();
       place(parcel);
       const ContextForHostMpi context;
       check_mpi(PMPI_Irecv(pointer_to(parcel.start), narrow<int>(parcel.bytes), MPI_BYTE, transfer_.peer,
-                           tag(), links_.job.control(), &parcel.request));
+                           transfer_.ticket.chunk_tag, links_.job.control(), &parcel.request));
     }
     MPI_Status status;
     for (auto parcel = past_first(arrived_); parcel != parcels_.end() && carried(*parcel, &status);

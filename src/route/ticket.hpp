@@ -25,9 +25,10 @@ struct Ticket {
   End source;
   SharedFile::Key pool;
   std::int32_t sender = 0;
+  std::int32_t chunk_tag = 0;  // of a pipeline that is under way
   std::uint8_t under_way = 0;  // the sender has started a pipeline, and expects no answer
   std::uint8_t failed = 0;     // no payload follows, and no answer is expected
-  std::array<std::uint8_t, 26> unused{};
+  std::array<std::uint8_t, 22> unused{};
 };
 
 constexpr std::size_t ticket_bytes = 96;

@@ -6,28 +6,29 @@ namespace ferry::team {
 namespace {
 
 struct Heard {
-  std::uint64_t team, number;
+  std::uint64_t team;
+  std::pair<std::uint64_t, std::uint64_t> when;
   bool reported;
 };
 
-// The host MPI writes a team's id, which is never 0, and a number.
-std::array<std::uint64_t, 2> inbox{};
+// The host MPI writes a team's id, which is never 0, a number and a start.
+std::array<std::uint64_t, 3> inbox{};
 MPI_Request listener = MPI_REQUEST_NULL;
 auto* const alarms_heard = new std::vector<Heard>;
 std::atomic<bool> any_heard{false};
 
+}  // namespace
+
 void collect_alarms() {
-  for (int arrived = 1; arrived != 0;) {
+  for (int arrived = listener != MPI_REQUEST_NULL ? 1 : 0; arrived != 0;) {
     check_mpi(PMPI_Test(&listener, &arrived, MPI_STATUS_IGNORE));
     if (arrived == 0) break;
-    alarms_heard->push_back({inbox[0], inbox[1], false});
+    alarms_heard->push_back({inbox[0], {inbox[1], inbox[2]}, false});
     any_heard = true;
     inbox = {};
     check_mpi(PMPI_Start(&listener));
   }
 }
-
-}  // namespace
 
 void listen_for_alarms(const route::Job& job) {
   check_mpi(PMPI_Recv_init(inbox.data(), sizeof inbox, MPI_BYTE, MPI_ANY_SOURCE, route::Channel::alarm_tag,
@@ -44,10 +45,11 @@ void stop_listening_for_alarms() {
 }
 
 Alarm::Alarm(const Occasion& occasion)
-    : deadline_(std::chrono::steady_clock::now() + std::chrono::milliseconds(500)) {
+    : deadline_(std::chrono::steady_clock::now() + std::chrono::seconds(60)) {
   Team* const team = occasion.team;
   if (team == nullptr) return;
-  words_ = std::make_unique<std::array<std::uint64_t, 2>>(std::array{team->id(), occasion.number});
+  words_ =
+      std::make_unique<std::array<std::uint64_t, 3>>(std::array{team->id(), occasion.number, occasion.start});
   for (int member = 0; member < team->size(); ++member) {
     if (member == team->me()) continue;
     check_mpi(PMPI_Issend(words_->data(), sizeof *words_, MPI_BYTE, team->job_rank(member),
@@ -56,7 +58,7 @@ Alarm::Alarm(const Occasion& occasion)
   }
 }
 
-// A member that is blocked in the collective takes only the first of several alarms, hence the deadline.
+// The deadline is for members inside MPI_Finalize, which have no helper to collect several alarms.
 bool Alarm::delivered() {
   if (sends_.empty()) return true;
   collect_alarms();
@@ -77,11 +79,12 @@ void heed_alarms(const Occasion& occasion) {
   const message::Engine::Lock lock(message::engine());
   collect_alarms();
   bool failed = false;
+  const std::pair now{occasion.number, occasion.start};
   std::erase_if(*alarms_heard, [&](Heard& heard) {
-    if (heard.team != occasion.team->id() || heard.number > occasion.number) return false;
+    if (heard.team != occasion.team->id() || heard.when > now) return false;
     const bool was_reported = std::exchange(heard.reported, true);
-    failed = failed || !was_reported || heard.number == occasion.number;
-    return heard.number == occasion.number;
+    failed = failed || !was_reported || heard.when == now;
+    return heard.when == now;
   });
   any_heard = !alarms_heard->empty();
   if (failed) throw Error(Fault::peer, "this collective, or an earlier one, failed on another rank");

@@ -12,21 +12,24 @@ namespace ferry::team {
 struct Occasion {
   Team* team = nullptr;
   std::uint64_t number = 0;
+  std::uint64_t start = 0;  // of a persistent one, from 1
 };
 
 // Inside MPI_Init and MPI_Finalize.
 void listen_for_alarms(const route::Job& job);
 void stop_listening_for_alarms();
 
-// Needs the engine's lock.
+// Makes room for the next. It needs the engine's lock, as does an Alarm.
+void collect_alarms();
+
 class Alarm {
  public:
   explicit Alarm(const Occasion& occasion);
-  // Whether every member's MPI has it, or has had time enough to find it ahead of the data.
+  // Whether every member's MPI has it.
   bool delivered();
 
  private:
-  std::unique_ptr<std::array<std::uint64_t, 2>> words_;
+  std::unique_ptr<std::array<std::uint64_t, 3>> words_;
   std::vector<MPI_Request> sends_;
   std::chrono::steady_clock::time_point deadline_;
 };

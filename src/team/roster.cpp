@@ -117,6 +117,7 @@ void disband_world_team() {
 
 void found_team(MPI_Comm comm, MPI_Comm parent) {
   if (comm == MPI_COMM_NULL || world_team == nullptr || !deserves_team(comm, parent)) return;
+  if (!none_is_duplicating(comm)) return enrol(comm, nullptr);
   if (auto team = team_for(comm)) enrol(comm, std::move(team));
 }
 

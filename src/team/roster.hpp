@@ -17,7 +17,7 @@ void found_team(MPI_Comm comm, MPI_Comm parent);
 void duplication_began();
 void duplication_ended(MPI_Comm made);
 
-// Null if it has none. If the call `may_block`, a communicator from MPI_Comm_idup gets one now.
+// Null if it has none. If the call `may_block`, a communicator that could not have one at once gets it now.
 Team* team_of(MPI_Comm comm, bool may_block);
 
 // Another with the same members, for collectives that start in any order. Null if none can be had.

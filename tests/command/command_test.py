@@ -2,19 +2,15 @@
 
 import ctypes.util
 import shutil
-import subprocess
 import sys
 import tempfile
 import unittest
 from pathlib import Path
 
-from common import ABI, BUILD, FERRY, ROOT, TWO_RANKS, Case, run
+from common import ABI, BUILD, FERRY, HAS_GPU, LIBRARY, ROOT, RUN, TWO_RANKS, Case, run
 
-LIBRARY = BUILD / f"lib/libferry-{ABI}.so"
 SIMULATOR = BUILD / "lib/ferry-simulator/libcuda.so.1"
 PROGRAM = BUILD / f"tests/lifetime-{ABI}"
-HAS_GPU = subprocess.run([ROOT / "scripts/has-gpu"], check=False).returncode == 0
-RUN = [FERRY, "run", *([] if HAS_GPU else ["--simulate"])]
 YES = "before=1,1,0 after=1,1,0 single=1 untouched=1"
 
 

@@ -9,6 +9,9 @@ from pathlib import Path
 BUILD, ABI = Path(sys.argv[1]).resolve(), sys.argv[2]
 ROOT = Path(__file__).resolve().parents[2]
 FERRY = BUILD / "bin/ferry"
+LIBRARY = BUILD / f"lib/libferry-{ABI}.so"
+HAS_GPU = subprocess.run([ROOT / "scripts/has-gpu"], check=False).returncode == 0
+RUN = [FERRY, "run", *([] if HAS_GPU else ["--simulate"])]
 TWO_RANKS = [BUILD / f"launch-{ABI}", "2"]
 
 

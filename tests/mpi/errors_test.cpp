@@ -102,13 +102,6 @@ TEST(Errors, CallsThatTakeNoGpuBufferSaySo) {
   MPI_Win_fence(0, window);
   EXPECT_TRUE(same({exposed, exposed + 8}, pattern(8, seed_of(previous))));
   MPI_Win_free(&window);
-
-  MPI_File file = MPI_FILE_NULL;
-  const std::string path = testing::TempDir() + "ferry-test-" + std::to_string(getpid());
-  MPI_File_open(MPI_COMM_SELF, path.c_str(), MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
-                MPI_INFO_NULL, &file);
-  EXPECT_EQ(class_of(MPI_File_write_at(file, 0, gpu.data(), 8, MPI_BYTE, MPI_STATUS_IGNORE)), MPI_ERR_BUFFER);
-  MPI_File_close(&file);
 }
 
 }  // namespace

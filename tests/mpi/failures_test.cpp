@@ -63,6 +63,15 @@ TEST_F(Failing, EveryCallGivesRightDataOrAnError) {
   }
   exchange(Memory::pool, Memory::pool, 8 * one_size_per_route()[2], 2);
   collect(Memory::pool, one_size_per_route()[2]);
+  const Array array(Memory::device, ints(8, 0));
+  MPI_Request request = MPI_REQUEST_NULL;
+  FERRY_PERSISTENT(Bcast)(array.data(), 2, MPI_INT, 0, lenient.comm, MPI_INFO_NULL, &request);
+  for (int start = 1; start <= 3; ++start) {
+    array.write(ints(8, start - rank));
+    MPI_Start(&request);
+    judge(MPI_Wait(&request, MPI_STATUS_IGNORE), array, ints(8, start));
+  }
+  MPI_Request_free(&request);
 }
 
 TEST(Errors, ABufferThatOverrunsItsAllocationFailsAtBothEnds) {

@@ -204,6 +204,21 @@ TEST_F(Teamwork, FoundingATeamDoesNotWaitForAPendingIdup) {
   for (MPI_Comm& copy : copies) MPI_Comm_free(&copy);
 }
 
+TEST_F(Teamwork, MakingACommunicatorDoesNotWaitForAPendingIdup) {
+  const Lenient other;
+  std::array<MPI_Comm, 2> copies{};
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Comm_idup(other.comm, &copies[0], &request);
+  MPI_Comm_dup(world, &copies[1]);
+  if (rank != 0) MPI_Comm_idup(other.comm, &copies[0], &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  const Array array(Memory::device, ints(1));
+  const RoutesTaken routes("collectives");
+  sum_in_place(array, copies[1]);
+  EXPECT_EQ(routes.names(), by_levels);
+  for (MPI_Comm& copy : copies) MPI_Comm_free(&copy);
+}
+
 TEST_F(Teamwork, AnAttributesCallbackMayRunOneOnTheCommunicatorBeingFreed) {
   const Array array(Memory::device, ints(1));
   const auto on_delete = [](MPI_Comm comm, int, void* value, void*) {

@@ -1,0 +1,117 @@
+// Every form of MPI-IO, against the plain MPI on host arrays.
+#include <functional>
+
+#include "harness/world.hpp"
+
+namespace test {
+namespace {
+
+// A file of a rank's own, seen through a view with gaps.
+class File {
+ public:
+  explicit File(const char* representation = "native") {
+    const std::string path = testing::TempDir() + "ferry-test-" + std::to_string(getpid());
+    MPI_File_open(MPI_COMM_SELF, path.c_str(), MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
+                  MPI_INFO_NULL, &handle);
+    MPI_File_set_errhandler(handle, MPI_ERRORS_ARE_FATAL);
+    MPI_File_set_view(handle, 8, MPI_INT, vector_type(2, 50, 60, MPI_INT), representation, MPI_INFO_NULL);
+  }
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() { MPI_File_close(&handle); }
+
+  Bytes contents() const {
+    MPI_Offset size = 0;
+    MPI_File_set_view(handle, 0, MPI_BYTE, MPI_BYTE, "native", MPI_INFO_NULL);
+    MPI_File_get_size(handle, &size);
+    Bytes bytes(static_cast<std::size_t>(size));
+    PMPI_File_read_at(handle, 0, bytes.data(), static_cast<int>(size), MPI_BYTE, MPI_STATUS_IGNORE);
+    return bytes;
+  }
+  MPI_File handle = MPI_FILE_NULL;
+};
+
+using Access = std::function<void(MPI_File, void*, int, MPI_Datatype, MPI_Status*)>;
+
+#define ACCESS(...)                                                                \
+  []([[maybe_unused]] MPI_File f, void* b, int n, MPI_Datatype t, MPI_Status* s) { \
+    MPI_Request r = MPI_REQUEST_NULL;                                              \
+    __VA_ARGS__;                                                                   \
+    if (r != MPI_REQUEST_NULL) MPI_Wait(&r, s);                                    \
+  }
+#define FORMS(verb)                                                                                          \
+  {                                                                                                          \
+    ACCESS(MPI_File_##verb(f, b, n, t, s)), ACCESS(MPI_File_##verb##_all(f, b, n, t, s)),                    \
+        ACCESS(MPI_File_##verb##_shared(f, b, n, t, s)), ACCESS(MPI_File_##verb##_ordered(f, b, n, t, s)),   \
+        ACCESS(MPI_File_##verb##_at(f, 3, b, n, t, s)), ACCESS(MPI_File_##verb##_at_all(f, 3, b, n, t, s)),  \
+        ACCESS(MPI_File_i##verb(f, b, n, t, &r)), ACCESS(MPI_File_i##verb##_all(f, b, n, t, &r)),            \
+        ACCESS(MPI_File_i##verb##_shared(f, b, n, t, &r)), ACCESS(MPI_File_i##verb##_at(f, 3, b, n, t, &r)), \
+        ACCESS(MPI_File_i##verb##_at_all(f, 3, b, n, t, &r)),                                                \
+        ACCESS(MPI_File_##verb##_all_begin(f, b, n, t), MPI_File_##verb##_all_end(f, b, s)),                 \
+        ACCESS(MPI_File_##verb##_ordered_begin(f, b, n, t), MPI_File_##verb##_ordered_end(f, b, s)),         \
+        ACCESS(MPI_File_##verb##_at_all_begin(f, 3, b, n, t), MPI_File_##verb##_at_all_end(f, b, s)),        \
+  }
+
+const std::vector<Access> writes FORMS(write);
+const std::vector<Access> reads FORMS(read);
+constexpr int elements = 300;
+
+Bytes written(const Access& write, Memory memory, MPI_Datatype type, const char* representation = "native") {
+  const File file(representation);
+  const Array array(memory, pattern(16 * KiB, 1));
+  write(file.handle, array.data(), elements, type, MPI_STATUS_IGNORE);
+  return file.contents();
+}
+
+Bytes after_reading(const Access& read, Memory memory, MPI_Datatype type, int ints_in_file) {
+  const File file;
+  PMPI_File_write_at(file.handle, 0, pattern(16 * KiB, 1).data(), ints_in_file, MPI_INT, MPI_STATUS_IGNORE);
+  const Array array(memory, pattern(16 * KiB, 2));
+  read(file.handle, array.data(), elements, type, MPI_STATUS_IGNORE);
+  return array.read();
+}
+
+TEST(Files, EveryFormOfWriteAndRead) {
+  const Type spread = vector_type(2, 1, 3, MPI_INT);
+  for (MPI_Datatype type : {MPI_INT, static_cast<MPI_Datatype>(spread)}) {
+    for (std::size_t form = 0; form < writes.size(); ++form) {
+      const Memory memory = form % 2 == 0 ? Memory::device : Memory::pool;
+      EXPECT_TRUE(same(written(writes[form], memory, type), written(writes[form], Memory::host, type)))
+          << form;
+      EXPECT_TRUE(same(after_reading(reads[form], memory, type, 1000),
+                       after_reading(reads[form], Memory::host, type, 1000)))
+          << form;
+    }
+  }
+}
+
+TEST(Files, AShortReadChangesOnlyTheBytesRead) {
+  Bytes expected = pattern(16 * KiB, 2);
+  std::copy_n(pattern(16 * KiB, 1).begin(), 40 * sizeof(int), expected.begin());
+  const File file;
+  MPI_File_set_view(file.handle, 0, MPI_INT, MPI_INT, "native", MPI_INFO_NULL);
+  MPI_File_write_at(file.handle, 0, expected.data(), 40, MPI_INT, MPI_STATUS_IGNORE);
+  const Array array(Memory::device, pattern(16 * KiB, 2));
+  MPI_Status status;
+  MPI_File_read_at(file.handle, 0, array.data(), elements, MPI_INT, &status);
+  EXPECT_EQ(count_of(status, MPI_INT), 40);
+  EXPECT_TRUE(same(array.read(), expected));
+}
+
+TEST(Files, AnotherRepresentationIsConverted) {
+  const Type spread = vector_type(2, 1, 3, MPI_INT);
+  EXPECT_TRUE(same(written(writes[0], Memory::device, spread, "external32"),
+                   written(writes[0], Memory::host, spread, "external32")));
+}
+
+TEST(Files, ABufferThatOverrunsItsAllocationIsAnErrorAndWritesNothing) {
+  const File file;
+  MPI_File_set_errhandler(file.handle, MPI_ERRORS_RETURN);
+  const Array array(Memory::device, Bytes(64));
+  EXPECT_EQ(class_of(MPI_File_write_all(file.handle, array.data(), 17, MPI_INT, MPI_STATUS_IGNORE)),
+            MPI_ERR_BUFFER);
+  EXPECT_TRUE(file.contents().empty());
+}
+
+}  // namespace
+}  // namespace test
