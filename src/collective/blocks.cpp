@@ -44,6 +44,11 @@ datatype::Data own_block(const Part& part) {
                                                         : part.call.send.block(0);
 }
 
+MPI_Request learn_neighbour_order(const Call& call, const Shape& shape, team::Team& team) {
+  return team.neighbour_order().learn(team.twin(), shape.neighbours, call.receive.counts.varies(),
+                                      call.timing == Timing::blocking);
+}
+
 team::Moves moves_of(Part& part) {
   const Call& call = part.call;
   const Shape& shape = part.shape;

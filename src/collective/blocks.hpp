@@ -11,6 +11,9 @@ void add_block(Part& part, std::vector<team::Block>& blocks, const datatype::Dat
 // What a rank gives to MPI_Allgather(v), in place or not.
 datatype::Data own_block(const Part& part);
 
+// Before `moves_of` a neighbourhood call: for a blocking one, without the lock. See NeighbourOrder.
+MPI_Request learn_neighbour_order(const Call& call, const Shape& shape, team::Team& team);
+
 // The moves of a call that does not reduce, each from where the block is to where it belongs. For
 // an all-to-all in place it gives only the incoming ones.
 team::Moves moves_of(Part& part);

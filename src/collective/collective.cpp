@@ -1,6 +1,7 @@
 #include "collective/collective.hpp"
 
 #include "collective/alone.hpp"
+#include "collective/blocks.hpp"
 #include "collective/kept_call.hpp"
 #include "collective/movement.hpp"
 #include "collective/plain.hpp"
@@ -120,6 +121,8 @@ class Dispatch {
     if (call_.timing == Timing::nonblocking) return in_steps(after_a_vote);
     const Verdict verdict = decide_now(call_, shape_, usage_, *team);
     if (verdict != Verdict::by_team) return plainly(verdict == Verdict::small ? too_small : usually_on_host);
+    if (call_.timing == Timing::blocking && call_.among_neighbours())
+      learn_neighbour_order(call_, shape_, *team);
     if (call_.timing == Timing::blocking) return in_steps(by_team);
     own_team_ = team::team_like(*team);
     if (!own_team_) return plainly(no_team);

@@ -87,6 +87,10 @@ team::Task<> move_data(Part& part) {
     const bool served = co_await team::run_by_nccl(part.effort, by_nccl);
     if (served) co_return;
   }
+  if (call.among_neighbours() && call.timing != Timing::blocking) {
+    MPI_Request trial = learn_neighbour_order(call, part.shape, part.effort.team());
+    co_await part.effort.end_of(trial);
+  }
   if (call.kind == Kind::alltoall && call.send.in_place() && !part.shape.inter) {
     co_await swap_in_place(part);
   } else if (call.kind == Kind::bcast && !team.on_one_node()) {

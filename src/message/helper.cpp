@@ -23,6 +23,8 @@ constexpr std::chrono::microseconds sweep_period = 20ms;
 constexpr std::chrono::microseconds patrol_period = 250ms;
 constexpr std::chrono::microseconds until_woken = 1h;
 
+thread_local bool on_helper_thread = false;
+
 // The helper's state between naps.
 class Shift {
  public:
@@ -52,8 +54,9 @@ class Shift {
 
   std::chrono::microseconds work() {
     const Engine::Lock lock(engine_);
-    dormant_ = false;
     if (engine_.patrol != nullptr) engine_.patrol();
+    if (dormant_ && !engine_.has_work() && !engine_.exchange().has_mappings()) return patrol_period;
+    dormant_ = false;
     const bool moved = engine_.advance_thoroughly();
     seen_ = engine_.activity();
     if (moved || engine_.has_work()) last_work_ = Clock::now();
@@ -86,6 +89,8 @@ void Helper::serve(Engine& engine) {
   wake();
 }
 
+bool Helper::is_this_thread() { return on_helper_thread; }
+
 void Helper::stop() {
   {
     const std::lock_guard lock(mutex_);
@@ -112,6 +117,7 @@ bool Helper::sleep(Duration length) {
 }
 
 void Helper::run() {
+  on_helper_thread = true;
   pthread_setname_np(pthread_self(), "ferry-helper");
   prctl(PR_SET_TIMERSLACK, 5000UL);  // nanoseconds; the default would triple a short nap
   while (engine_ == nullptr) {

@@ -17,6 +17,7 @@ class Helper {
   Helper();
   void serve(Engine& engine);
   void stop();
+  static bool is_this_thread();
 
   // Says that there is work, which costs a system call only after a long quiet.
   void remind() {

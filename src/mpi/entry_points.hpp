@@ -13,6 +13,7 @@
 #include "message/waiting.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/lifetime.hpp"
+#include "mpi/redirect.hpp"
 
 namespace ferry::mpi {
 

@@ -136,7 +136,9 @@ bool start_engine() {
   if (process.job == nullptr) return false;
   if (process.engine != nullptr) return true;
   process.engine = new Engine(*process.job, process.helper, process.user_level == MPI_THREAD_MULTIPLE);
-  process.engine->patrol = team::collect_alarms;
+  process.engine->patrol = [] {
+    if (team::alarm_has_come()) team::collect_alarms();
+  };
   running_engine = process.engine;
   if (process.helper != nullptr) process.helper->serve(*process.engine);
   return true;

@@ -19,6 +19,8 @@ std::atomic<bool> any_heard{false};
 
 }  // namespace
 
+bool alarm_has_come() { return std::atomic_ref(inbox[0]).load() != 0; }
+
 void collect_alarms() {
   for (int arrived = listener != MPI_REQUEST_NULL ? 1 : 0; arrived != 0;) {
     check_mpi(PMPI_Test(&listener, &arrived, MPI_STATUS_IGNORE));
@@ -58,7 +60,7 @@ Alarm::Alarm(const Occasion& occasion)
   }
 }
 
-// The deadline is for members inside MPI_Finalize, which have no helper to collect several alarms.
+// The deadline is for a member that makes no MPI call, or has no helper to collect several alarms.
 bool Alarm::delivered() {
   if (sends_.empty()) return true;
   collect_alarms();
@@ -75,7 +77,7 @@ bool Alarm::delivered() {
 }
 
 void heed_alarms(const Occasion& occasion) {
-  if (occasion.team == nullptr || (std::atomic_ref(inbox[0]).load() == 0 && !any_heard)) return;
+  if (occasion.team == nullptr || (!alarm_has_come() && !any_heard)) return;
   const message::Engine::Lock lock(message::engine());
   collect_alarms();
   bool failed = false;

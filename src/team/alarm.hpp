@@ -19,6 +19,8 @@ struct Occasion {
 void listen_for_alarms(const route::Job& job);
 void stop_listening_for_alarms();
 
+// Whether one waits to be collected. It makes no MPI call.
+bool alarm_has_come();
 // Makes room for the next. It needs the engine's lock, as does an Alarm.
 void collect_alarms();
 

@@ -4,30 +4,6 @@
 #include <numeric>
 
 namespace ferry::team {
-namespace {
-
-// Each rank sends its blocks' numbers, and this returns what arrives.
-std::vector<int> try_form(MPI_Comm comm, const Neighbours& neighbours, bool counts_vary, bool blocking) {
-  std::vector<int> out(neighbours.sources.size() + neighbours.destinations.size() + 1);
-  std::vector<int> in(out.size());
-  std::iota(out.begin(), out.end(), 0);
-  const std::vector<int> ones(out.size(), 1);
-  MPI_Request request = MPI_REQUEST_NULL;
-#define FERRY_EXCHANGE(name, ...)                              \
-  check_mpi(blocking ? PMPI_Neighbor_##name(__VA_ARGS__, comm) \
-                     : PMPI_Ineighbor_##name(__VA_ARGS__, comm, &request))
-  if (counts_vary) {
-    FERRY_EXCHANGE(alltoallv, out.data(), ones.data(), out.data(), MPI_INT, in.data(), ones.data(),
-                   out.data(), MPI_INT);
-  } else {
-    FERRY_EXCHANGE(alltoall, out.data(), 1, MPI_INT, in.data(), 1, MPI_INT);
-  }
-#undef FERRY_EXCHANGE
-  check_mpi(PMPI_Wait(&request, MPI_STATUS_IGNORE));
-  return in;
-}
-
-}  // namespace
 
 Neighbours::Neighbours(MPI_Comm comm) {
   int in = 0;
@@ -65,11 +41,28 @@ bool Neighbours::repeat() const {
   return std::ranges::adjacent_find(ranks) != ranks.end();
 }
 
-NeighbourOrder::NeighbourOrder(MPI_Comm twin, const Neighbours& neighbours) {
-  for (const bool counts_vary : {false, true}) {
-    for (const bool blocking : {false, true})
-      sent_as_.at(place_of(counts_vary, blocking)) = try_form(twin, neighbours, counts_vary, blocking);
+// Each rank sends its blocks' numbers.
+MPI_Request NeighbourOrder::learn(MPI_Comm twin, const Neighbours& neighbours, bool counts_vary,
+                                  bool blocking) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  std::vector<int>& in = sent_as_.at(place_of(counts_vary, blocking));
+  if (!any_repeats_ || !in.empty()) return request;
+  const std::size_t room = neighbours.sources.size() + neighbours.destinations.size() + 1;
+  in.resize(room);
+  ones_.assign(room, 1);
+  numbers_.resize(room);
+  std::iota(numbers_.begin(), numbers_.end(), 0);
+  const int* const out = numbers_.data();
+#define FERRY_EXCHANGE(name, ...)                              \
+  check_mpi(blocking ? PMPI_Neighbor_##name(__VA_ARGS__, twin) \
+                     : PMPI_Ineighbor_##name(__VA_ARGS__, twin, &request))
+  if (counts_vary) {
+    FERRY_EXCHANGE(alltoallv, out, ones_.data(), out, MPI_INT, in.data(), ones_.data(), out, MPI_INT);
+  } else {
+    FERRY_EXCHANGE(alltoall, out, 1, MPI_INT, in.data(), 1, MPI_INT);
   }
+#undef FERRY_EXCHANGE
+  return request;
 }
 
 int NeighbourOrder::label(int block, bool incoming, bool counts_vary, bool blocking) const {

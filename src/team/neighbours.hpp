@@ -21,10 +21,12 @@ struct Neighbours {
 // even between the forms of a call, and a program must get what it would with host buffers.
 class NeighbourOrder {
  public:
-  // For a communicator on which no neighbour repeats.
-  NeighbourOrder() = default;
-  // Collective. It tries each form.
-  NeighbourOrder(MPI_Comm twin, const Neighbours& neighbours);
+  explicit NeighbourOrder(bool any_repeats = false) : any_repeats_(any_repeats) {}
+
+  // Collective. Tries the form on the twin, unless there is no need. It is left until the user
+  // calls that form, since programs get away with graphs on which no collective would end.
+  // For a non-blocking form it returns a request to complete, which may be null.
+  MPI_Request learn(MPI_Comm twin, const Neighbours& neighbours, bool counts_vary, bool blocking);
 
   // The same at both ends of a move.
   int label(int block, bool incoming, bool counts_vary, bool blocking) const;
@@ -33,6 +35,8 @@ class NeighbourOrder {
   static std::size_t place_of(bool counts_vary, bool blocking) {
     return (counts_vary ? 2U : 0U) + (blocking ? 1U : 0U);
   }
+  bool any_repeats_;
+  std::vector<int> numbers_, ones_;
   // The number that each block's sender has for it.
   std::array<std::vector<int>, 4> sent_as_;
 };

@@ -53,7 +53,7 @@ Team::Team(const route::Job& job, OwnedComm twin) : job_(job), twin_(std::move(t
     check_mpi(PMPI_Comm_split(everyone(), seat_ == 0 ? 0 : MPI_UNDEFINED, 0, &made));
     leaders_ = OwnedComm(made);
   }
-  if (charter.repeats_neighbour != 0) neighbour_order_ = NeighbourOrder(twin_.get(), neighbours);
+  neighbour_order_ = NeighbourOrder(charter.repeats_neighbour != 0);
   ++living_teams;
 }
 

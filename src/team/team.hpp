@@ -46,7 +46,7 @@ class Team {
   bool on_one_node() const { return std::cmp_equal(mates_.size(), size_); }
   // Whether there are several nodes, and some have several members.
   bool has_levels() const { return has_levels_; }
-  const NeighbourOrder& neighbour_order() const { return neighbour_order_; }
+  NeighbourOrder& neighbour_order() { return neighbour_order_; }
 
   // Numbers the calls on the communicator.
   std::uint64_t count_call() { return ++calls_; }

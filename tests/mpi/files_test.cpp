@@ -85,6 +85,24 @@ TEST(Files, EveryFormOfWriteAndRead) {
   }
 }
 
+// The pending receive keeps the helper calling into the host MPI.
+TEST(Files, NonblockingAccessIsSafeBesideTheHelper) {
+  const File file;
+  Bytes bytes = pattern(400, 1);
+  MPI_Request idle = MPI_REQUEST_NULL;
+  MPI_Irecv(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &idle);
+  for (int round = 0; round < 8000; ++round) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_File_iwrite_at(file.handle, 0, bytes.data(), 100, MPI_INT, &request);
+    PMPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+  MPI_Send(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF);
+  MPI_Wait(&idle, MPI_STATUS_IGNORE);
+  std::ranges::fill(bytes, 0);
+  MPI_File_read_at(file.handle, 0, bytes.data(), 100, MPI_INT, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(same(bytes, pattern(400, 1)));
+}
+
 TEST(Files, AShortReadChangesOnlyTheBytesRead) {
   Bytes expected = pattern(16 * KiB, 2);
   std::copy_n(pattern(16 * KiB, 1).begin(), 40 * sizeof(int), expected.begin());

@@ -248,6 +248,18 @@ TEST_F(Teamwork, CommunicatorsBeyondTheLimitAreStaged) {
   EXPECT_EQ(routes.names(), "staged");
 }
 
+TEST_F(Teamwork, AGraphWhoseEndsDisagreeCanStillBeMade) {
+  const std::array sources{previous, previous};
+  const std::array weights{1, 1};
+  MPI_Comm graph = MPI_COMM_NULL;
+  MPI_Dist_graph_create_adjacent(world, 2, sources.data(), weights.data(), 1, &next, weights.data(),
+                                 MPI_INFO_NULL, 0, &graph);
+  const Array array(Memory::device, ints(1));
+  sum_in_place(array, graph);
+  EXPECT_TRUE(same(array.read(), ints(ranks)));
+  MPI_Comm_free(&graph);
+}
+
 TEST_F(Teamwork, AHaloExchangeMayChangeItsMemoryAtAnyTime) {
   MPI_Comm ring = MPI_COMM_NULL;
   const int weight = 1;
