@@ -108,18 +108,19 @@ void take_stock(const std::vector<Piece>& side, Usage& usage) {
 // False only if that is sure. It is much quicker than listing the pieces.
 bool may_be_on_gpu(const Side& side, int blocks) try {
   if (blocks == 0) return false;
-  if (side.types != nullptr || !datatype::is_known_predefined(side.type)) return true;
+  if (!datatype::is_known_predefined(side.type_of(0))) return true;
   if (!side.displacements.varies()) return gpu::kind_of(address_of(side.pointer)) == gpu::Kind::device;
   if (side.displacements.missing() || side.counts.missing()) return true;
   MPI_Count first = INT64_MAX;
   MPI_Count last = INT64_MIN;
   for (int block = 0; block < blocks; ++block) {
     if (side.counts[block] <= 0) continue;
+    if (side.types != nullptr && !datatype::is_known_predefined(side.types[block])) return true;
     first = std::min(first, side.displacements[block]);
     last = std::max(last, side.displacements[block]);
   }
   if (first > last) return false;
-  const auto unit = static_cast<Address>(datatype::analysis_of(side.type).extent);
+  const auto unit = side.types != nullptr ? 1 : static_cast<Address>(datatype::analysis_of(side.type).extent);
   const Address low = address_of(side.pointer) + static_cast<Address>(first) * unit;
   const Address high = address_of(side.pointer) + static_cast<Address>(last) * unit;
   return high - low >= gpu::address_block_bytes || gpu::kind_of(low) == gpu::Kind::device ||

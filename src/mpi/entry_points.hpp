@@ -6,6 +6,7 @@
 #include "collective/collective.hpp"
 #include "collective/kept_call.hpp"
 #include "io/files.hpp"
+#include "io/ompio.hpp"
 #include "message/error_handlers.hpp"
 #include "message/errors.hpp"
 #include "message/pack.hpp"
@@ -13,7 +14,6 @@
 #include "message/waiting.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/lifetime.hpp"
-#include "mpi/redirect.hpp"
 
 namespace ferry::mpi {
 

@@ -6,6 +6,7 @@
 
 #include "datatype/arithmetic.hpp"
 #include "gpu/platform.hpp"
+#include "io/ompio.hpp"
 #include "message/engine.hpp"
 #include "message/errors.hpp"
 #include "message/point_to_point.hpp"
@@ -56,6 +57,7 @@ int shut_down(MPI_Comm, int, void*, void*) {
     running_engine = nullptr;
     team::disband_world_team();
     datatype::free_half_types();
+    io::release_file_progress();
     std::exchange(process.job, nullptr)->leave();
     return MPI_SUCCESS;
   } catch (...) {

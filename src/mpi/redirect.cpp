@@ -2,11 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <mutex>
 
-#include "datatype/host_mpi.hpp"
-#include "message/helper.hpp"
 #include "support/loaded_object.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
@@ -29,17 +25,14 @@ bool is_layer_above(const LoadedObject& object, const std::vector<Slot>& imports
 
 [[gnu::constructor]] void redirect_on_loading() { redirect_layers_above(); }
 
-std::atomic<int (*)()> ompio_progress{nullptr};
-
-int ompio_progress_unless_helper() { return message::Helper::is_this_thread() ? 0 : ompio_progress.load()(); }
-
 }  // namespace
 
 void redirect_layers_above() noexcept {
   try {
     const std::vector<LoadedObject> objects = LoadedObject::all();
-    const auto ferry = std::ranges::find_if(
-        objects, [](const LoadedObject& object) { return object.holds(&ompio_progress); });
+    const auto ferry = std::ranges::find_if(objects, [](const LoadedObject& object) {
+      return object.holds(reinterpret_cast<void*>(&is_layer_above));
+    });
     for (const LoadedObject& object : objects) {
       const std::vector<Slot> imports = object.slots_starting_with("PMPI");
       if (&object == &*ferry || !is_layer_above(object, imports)) continue;
@@ -50,26 +43,6 @@ void redirect_layers_above() noexcept {
   } catch (const std::exception& error) {
     say(std::string(error.what()) + "; GPU buffers will not work through it");
   }
-}
-
-int keep_helper_out_of_files(int code) {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
-  const std::string name = "mca_common_ompio_progress";
-  if (code != MPI_SUCCESS || ompio_progress != nullptr) return code;
-  std::vector<std::pair<LoadedObject, Slot>> uses;
-  for (const LoadedObject& object : LoadedObject::all()) {
-    for (const Slot& slot : object.slots_starting_with(name)) {
-      if (slot.symbol != name) continue;
-      uses.emplace_back(object, slot);
-      if (void* const original = object.definition_of(name))
-        ompio_progress = reinterpret_cast<int (*)()>(original);
-    }
-  }
-  for (const auto& [object, slot] : uses) {
-    if (ompio_progress != nullptr) object.fill(slot, reinterpret_cast<void*>(&ompio_progress_unless_helper));
-  }
-  return code;
 }
 
 }  // namespace ferry::mpi

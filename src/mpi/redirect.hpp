@@ -7,8 +7,4 @@ namespace ferry::mpi {
 // handling of handles, constants and array descriptors. It runs when Ferry is loaded, too.
 void redirect_layers_above() noexcept;
 
-// Open MPI 4 crashes if a second thread moves its non-blocking file requests on, as the helper
-// would with any call. Takes and returns the error code of MPI_File_open, which loads that code.
-int keep_helper_out_of_files(int code);
-
 }  // namespace ferry::mpi
