@@ -13,9 +13,7 @@ namespace {
 // The first byte of a buffer that NCCL can take as it lies, else 0.
 Address start_for_nccl(Part& part, const datatype::Data& data) {
   const layout::Buffer buffer = part.effort.buffer_of(data);
-  const bool suits = buffer.layout().contiguous() && buffer.runs().size() == 1 && buffer.all_on_gpu() &&
-                     buffer.context() == part.effort.context();
-  return suits ? displaced(buffer.runs().front().base, buffer.layout().origin()) : 0;
+  return buffer.all_on_gpu() && buffer.context() == part.effort.context() ? buffer.contiguous_start() : 0;
 }
 
 std::optional<gpu::Nccl::Call> nccl_movement(Part& part, std::size_t bytes) {

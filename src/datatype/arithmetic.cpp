@@ -6,6 +6,7 @@
 #include <mutex>
 #include <string>
 
+#include "datatype/contents.hpp"
 #include "support/text.hpp"
 
 namespace ferry::datatype {
@@ -56,13 +57,7 @@ Family family_named(const std::string& name) {
 }
 
 Family family_of(MPI_Datatype type) {
-  NativeCount unused = 0;
-  int combiner = 0;
-#if MPI_VERSION >= 4
-  pass_on(PMPI_Type_get_envelope_c(type, &unused, &unused, &unused, &unused, &combiner));
-#else
-  pass_on(PMPI_Type_get_envelope(type, &unused, &unused, &unused, &combiner));
-#endif
+  const int combiner = combiner_of(type);
   if (combiner == MPI_COMBINER_F90_INTEGER) return Family::fortran_integer;
   if (combiner == MPI_COMBINER_F90_REAL) return Family::real;
   if (combiner == MPI_COMBINER_F90_COMPLEX) return Family::complex;

@@ -28,8 +28,10 @@ std::ptrdiff_t integers_before_counts(int combiner) {
 
 }  // namespace
 
+int combiner_of(MPI_Datatype type) { return envelope_of(type).combiner; }
+
 bool is_predefined(MPI_Datatype type) {
-  const int combiner = envelope_of(type).combiner;
+  const int combiner = combiner_of(type);
   return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_INTEGER ||
          combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX;
 }

@@ -6,6 +6,7 @@
 
 namespace ferry::datatype {
 
+int combiner_of(MPI_Datatype type);
 bool is_predefined(MPI_Datatype type);
 
 // The arguments that a derived datatype was made from.

@@ -31,10 +31,11 @@ bool Buffer::touches_gpu() const { return std::ranges::any_of(runs_, is_on_gpu);
 
 bool Buffer::all_on_gpu() const { return !runs_.empty() && std::ranges::all_of(runs_, is_on_gpu); }
 
-Address Buffer::contiguous_on_host() const {
-  if (!layout_.contiguous() || runs_.size() != 1 || touches_gpu()) return 0;
-  return displaced(runs_.front().base, layout_.origin());
+Address Buffer::contiguous_start() const {
+  return layout_.contiguous() && runs_.size() == 1 ? displaced(runs_.front().base, layout_.origin()) : 0;
 }
+
+Address Buffer::contiguous_on_host() const { return touches_gpu() ? 0 : contiguous_start(); }
 
 void Buffer::bind() {
   for (Run& run : runs_) {

@@ -36,6 +36,8 @@ class Buffer {
   bool touches_gpu() const;
   bool all_on_gpu() const;
   bool pinned() const { return runs_.size() == 1 && runs_.front().memory.kind == gpu::Kind::pinned; }
+  // The first byte of a contiguous buffer in one allocation, else 0.
+  Address contiguous_start() const;
   // The first byte of a buffer that the host can use as it is, else 0.
   Address contiguous_on_host() const;
 

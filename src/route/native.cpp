@@ -1,10 +1,10 @@
 #include "route/native.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <algorithm>
 
+#include "support/loaded_object.hpp"
 #include "support/process.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
@@ -26,13 +26,9 @@ bool switched_off_in_open_mpi() {
 }
 
 bool is_loaded(std::string_view library) {
-  const auto matches = [](dl_phdr_info* object, std::size_t, void* name) {
-    return std::string_view(object->dlpi_name).find(*static_cast<std::string_view*>(name)) !=
-                   std::string_view::npos
-               ? 1
-               : 0;
-  };
-  return dl_iterate_phdr(matches, &library) != 0;
+  return std::ranges::any_of(LoadedObject::all(), [&](const LoadedObject& object) {
+    return object.path().find(library) != std::string::npos;
+  });
 }
 
 // Open MPI also makes it when UCX, beneath it, would crash on a GPU address.
@@ -60,9 +56,8 @@ bool is_worth_passing_natively(std::size_t bytes) {
 }
 
 Address start_for_host_mpi(const layout::Buffer& buffer) {
-  if (!buffer.layout().contiguous() || buffer.runs().size() != 1 || !buffer.runs().front().memory.exportable)
-    return 0;
-  return displaced(buffer.runs().front().base, buffer.layout().origin());
+  const Address start = buffer.contiguous_start();
+  return start != 0 && buffer.runs().front().memory.exportable ? start : 0;
 }
 
 bool host_mpi_may_use(gpu::Context* context) {

@@ -23,6 +23,7 @@ class LoadedObject {
   LoadedObject(std::string path, Address base, std::span<const Elf64_Phdr> segments)
       : path_(std::move(path)), base_(base), segments_(segments) {}
 
+  const std::string& path() const { return path_; }
   bool holds(const void* address) const;
   // Null unless the definition is this object's own.
   void* definition_of(const std::string& symbol) const;

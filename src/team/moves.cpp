@@ -43,15 +43,8 @@ std::vector<Exhibit> exhibits_of(const Team& team, const Seating& seating, const
 }
 
 std::optional<gpu::BlockCopy> as_block_copy(const layout::Buffer& from, const layout::Buffer& to) {
-  const auto is_block = [](const layout::Buffer& buffer) {
-    return buffer.layout().contiguous() && buffer.runs().size() == 1;
-  };
-  const auto start = [](const layout::Buffer& buffer) {
-    return displaced(buffer.runs().front().base, buffer.layout().origin());
-  };
-  if (!is_block(from) || !is_block(to)) return std::nullopt;
-  const gpu::BlockCopy copy{start(from), start(to), from.bytes()};
-  return copy.aligned() ? std::optional(copy) : std::nullopt;
+  const gpu::BlockCopy copy{from.contiguous_start(), to.contiguous_start(), from.bytes()};
+  return copy.from != 0 && copy.to != 0 && copy.aligned() ? std::optional(copy) : std::nullopt;
 }
 
 void launch_copies(std::vector<Sight>& sights, gpu::Context& context, gpu::Completion& completion) {
