@@ -4,15 +4,14 @@
 #include <cstring>
 #include <string_view>
 
-#include "gpu/kernels/reduce.hpp"
-#include "gpu/kernels/spread.hpp"
+#include "gpu/kernels/entry.hpp"
 #include "memory.hpp"
 #include "stream.hpp"
 
 struct CUfunc_st {
   std::string_view name;
-  // Copies the argument, and returns the body of one thread.
-  std::function<void()> (*bind)(const void* argument);
+  // Copies the arguments, and returns the body of one thread.
+  std::function<void()> (*bind)(void** arguments);
 };
 
 namespace ferry::sim {
@@ -21,7 +20,7 @@ namespace {
 // The launch that is running. The simulator's lock makes it the only one.
 struct Running {
   CUcontext context = nullptr;
-  gpu::Thread thread{};
+  gpu::Thread last{}, thread{};
   struct Window {
     Address start = 0, end = 0;
     std::byte* bytes = nullptr;
@@ -30,9 +29,10 @@ struct Running {
   std::size_t next_window = 0;
 } running;
 
-template <class Argument, void (*Kernel)(Argument)>
-std::function<void()> bind(const void* argument) {
-  return [copy = *static_cast<const Argument*>(argument)] { Kernel(copy); };
+template <class Job, void (*Kernel)(Job, gpu::Signal)>
+std::function<void()> bind(void** arguments) {
+  return [job = *static_cast<const Job*>(arguments[0]),
+          signal = *static_cast<const gpu::Signal*>(arguments[1])] { Kernel(job, signal); };
 }
 
 std::array<CUfunc_st, 5> functions{{
@@ -89,8 +89,8 @@ FERRY_SIM_EXPORT CUresult cuLaunchKernel(CUfunction function, unsigned blocks, u
     require(blocks > 0 && threads > 0 && blocks_y * blocks_z * threads_y * threads_z == 1);
     CUcontext context = &context_of(resolve(stream));
     require(context == &current_context(), CUDA_ERROR_INVALID_HANDLE);
-    enqueue(resolve(stream), [=, body = function->bind(arguments[0])] {
-      running = {context};
+    enqueue(resolve(stream), [=, body = function->bind(arguments)] {
+      running = {context, {blocks - 1, threads - 1}};
       for (running.thread.block = 0; running.thread.block < blocks; ++running.thread.block) {
         for (running.thread.index = 0; running.thread.index < threads; ++running.thread.index) body();
       }
@@ -103,6 +103,10 @@ FERRY_SIM_EXPORT CUresult cuLaunchKernel(CUfunction function, unsigned blocks, u
 namespace ferry::gpu {
 
 Thread this_thread() { return sim::running.thread; }
+
+bool is_last_thread() {
+  return this_thread().block == sim::running.last.block && this_thread().index == sim::running.last.index;
+}
 
 void* reach(std::uint64_t address, std::size_t bytes) {
   sim::require(address % bytes == 0, CUDA_ERROR_MISALIGNED_ADDRESS);

@@ -73,7 +73,7 @@ void Kernels::load() {
   }
 }
 
-void Kernels::copy(std::span<const CopyJob> jobs, CUstream_st* stream) {
+void Kernels::copy(std::span<const CopyJob> jobs, Launching& launching) {
   while (jobs.size() > 1) {
     CopyJobs all{};
     const std::size_t count = std::min<std::size_t>(jobs.size(), max_jobs);
@@ -83,13 +83,13 @@ void Kernels::copy(std::span<const CopyJob> jobs, CUstream_st* stream) {
       all.jobs[i] = jobs[i];
       all.end_block[i] = narrow<std::uint32_t>(blocks);
     }
-    launch(copy_many, blocks, &all, stream);
     jobs = jobs.subspan(count);
+    launch(copy_many, blocks, &all, jobs.empty(), launching);
   }
-  if (!jobs.empty()) launch(copy_one, blocks_for(jobs[0]), jobs.data(), stream);
+  if (!jobs.empty()) launch(copy_one, blocks_for(jobs[0]), jobs.data(), true, launching);
 }
 
-void Kernels::spread(std::span<BlockCopy> copies, CUstream_st* stream) {
+void Kernels::spread(std::span<BlockCopy> copies, Launching& launching) {
   constexpr std::uint8_t wide = 16, narrowest = 4;
   constexpr std::size_t block_bytes = std::size_t{block_threads} * spread_units_per_thread * wide;
   std::ranges::sort(copies, {}, [](const BlockCopy& copy) { return std::tuple(copy.from, copy.bytes); });
@@ -109,25 +109,27 @@ void Kernels::spread(std::span<BlockCopy> copies, CUstream_st* stream) {
       job.targets[taken] = copy.to;
       source->end_target = ++taken;
     }
-    launch(spread_blocks, blocks, &job, stream);
     copies = copies.subspan(taken);
+    launch(spread_blocks, blocks, &job, copies.empty(), launching);
   }
 }
 
-void Kernels::reduce(ReduceJob& job, CUstream_st* stream) {
+void Kernels::reduce(ReduceJob& job, Launching& launching) {
   const std::size_t lanes = pack_bytes / job.element_bytes;
   const std::size_t packs = can_pack(job) ? (job.end - job.first) / lanes : 0;
   job.packed_end = job.first + packs * lanes;
   job.packed_blocks = narrow<std::uint32_t>(divide_up(packs, block_threads));
   launch(job.arithmetic.number <= last_narrow ? reduce_narrow : reduce_wide,
-         job.packed_blocks + divide_up(job.end - job.packed_end, block_threads), &job, stream);
+         job.packed_blocks + divide_up(job.end - job.packed_end, block_threads), &job, true, launching);
 }
 
-void Kernels::launch(Name name, std::size_t blocks, const void* argument, CUstream_st* stream) {
-  void* arguments = const_cast<void*>(argument);
+void Kernels::launch(Name name, std::size_t blocks, const void* job, bool last, Launching& launching) {
+  Signal signal = last && blocks <= most_signalling_blocks ? launching.signal : Signal{};
+  std::array<void*, 2> arguments{const_cast<void*>(job), &signal};
   check(driver().cuLaunchKernel(functions_.at(name), narrow<unsigned>(blocks), 1, 1, block_threads, 1, 1, 0,
-                                stream, &arguments, nullptr),
+                                launching.stream, arguments.data(), nullptr),
         "launching a kernel");
+  launching.signalled = signal.flag != 0;
   counters.kernel_launches.add();
 }
 

@@ -5,6 +5,7 @@
 
 #include "gpu/kernels/copy_job.hpp"
 #include "gpu/kernels/reduce_job.hpp"
+#include "gpu/kernels/signal.hpp"
 #include "support/numbers.hpp"
 
 struct CUfunc_st;
@@ -22,6 +23,13 @@ struct BlockCopy {
   bool aligned() const { return (from | to) % sizeof(std::uint32_t) == 0; }
 };
 
+// Where launches go, and what the last of them is asked to do as it ends.
+struct Launching {
+  CUstream_st* stream = nullptr;
+  Signal signal{};
+  bool signalled = false;  // it will
+};
+
 // Ferry's kernels in one context.
 class Kernels {
  public:
@@ -30,16 +38,16 @@ class Kernels {
   // The first call loads them all, because loading waits for every running kernel.
   bool available();
   // For the rest, the context must be current.
-  void copy(std::span<const CopyJob> jobs, CUstream_st* stream);
+  void copy(std::span<const CopyJob> jobs, Launching& launching);
   // The copies must be aligned. It sorts them.
-  void spread(std::span<BlockCopy> copies, CUstream_st* stream);
+  void spread(std::span<BlockCopy> copies, Launching& launching);
   // Fills in how the job is packed.
-  void reduce(ReduceJob& job, CUstream_st* stream);
+  void reduce(ReduceJob& job, Launching& launching);
 
  private:
   enum Name { copy_one, copy_many, spread_blocks, reduce_narrow, reduce_wide, kernel_count };
   void load();
-  void launch(Name name, std::size_t blocks, const void* argument, CUstream_st* stream);
+  void launch(Name name, std::size_t blocks, const void* job, bool last, Launching& launching);
 
   Context& context_;
   std::optional<bool> available_;

@@ -70,6 +70,20 @@ Lane::Batch Lane::joined(std::size_t bytes) {
   return batch;
 }
 
+bool Lane::launch_kernels() {
+  static_assert(traffic_kinds <= signal_tallies);
+  Launching launching{stream_};
+  const auto signalling_if = [&](bool last) -> Launching& {
+    if (last) launching.signal = {flag_on_device_, submitted_, static_cast<std::uint32_t>(traffic_)};
+    return launching;
+  };
+  Kernels& kernels = context_.kernels();
+  kernels.copy(jobs_, signalling_if(blocks_.empty() && reductions_.empty()));
+  kernels.spread(blocks_, signalling_if(reductions_.empty()));
+  for (ReduceJob& job : reductions_) kernels.reduce(job, signalling_if(&job == &reductions_.back()));
+  return launching.signalled;
+}
+
 void Lane::submit() noexcept {
   if (copies_.empty() && jobs_.empty() && blocks_.empty() && reductions_.empty()) return;
   ++submitted_;
@@ -77,10 +91,7 @@ void Lane::submit() noexcept {
     if (!context_.alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
     const Current current(context_);
     for (const Copy& copy : copies_) enqueue(copy.rows, copy.upload, stream_);
-    if (!jobs_.empty()) context_.kernels().copy(jobs_, stream_);
-    context_.kernels().spread(blocks_, stream_);
-    for (ReduceJob& job : reductions_) context_.kernels().reduce(job, stream_);
-    if (flag_on_device_ != 0 &&
+    if (!launch_kernels() && flag_on_device_ != 0 &&
         driver().cuStreamWriteValue64(stream_, flag_on_device_, submitted_, 0) != CUDA_SUCCESS) {
       flag_on_device_ = 0;
     }

@@ -45,6 +45,8 @@ class Lane {
     bool upload;
   };
   Batch joined(std::size_t bytes);
+  // Returns whether the last of them will set the flag.
+  bool launch_kernels();
   void ask_driver() noexcept;
 
   Context& context_;

@@ -66,10 +66,10 @@ bool Engine::round(std::size_t receives_to_scan, bool always_listen) noexcept {
   const route::ContextForHostMpi context;
   bool moved = outbox_.advance();
   try {
-    if (watchlist_.scan(receives_to_scan)) moved = true;
+    if (!closing_ && watchlist_.scan(receives_to_scan)) moved = true;
     if ((always_listen || !exchange_.idle() || !chores_.empty()) && exchange_.advance()) moved = true;
     if (!chores_.empty() && do_chores()) moved = true;
-    if (requests_.has_detached()) requests_.poll_detached();
+    if (!closing_ && requests_.has_detached()) requests_.poll_detached();
   } catch (const std::exception& error) {
     say_once("progress", error.what());
   }
@@ -128,8 +128,8 @@ void Engine::hand_over() {
   if (helper_ != nullptr && transfers_pending()) helper_->wake();
 }
 
-// After the first barrier every ticket has been sent. After the second, every rank has finished
-// the receives that it had, so none waits for this one.
+// After the first barrier every ticket has been sent. A rank finishes the receives that it has, and answers
+// no later ticket, before it enters the second. So after that none waits for this one.
 void Engine::close() {
   Lock lock(*this);
   for (int barrier = 0; barrier < closing_barriers; ++barrier) {
@@ -138,7 +138,8 @@ void Engine::close() {
     NativeOperation all_here(request);
     lock.complete(all_here);
     advance_thoroughly();
-    lock.drive([&] { return !exchange_.moving() && !requests_.detached_receive_moving(); });
+    lock.drive([&] { return !exchange_.moving() && (closing_ || !requests_.detached_receive_moving()); });
+    closing_ = true;
   }
   exchange_.close();
   requests_.close();

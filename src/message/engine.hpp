@@ -93,6 +93,7 @@ class Engine {
   std::atomic<bool> has_arrivals_{false};
   std::atomic<std::uint64_t> rounds_{0};
   bool in_round_ = false;
+  bool closing_ = false;
   bool has_mappings_ = false;
   unsigned starts_since_round_ = 0, sends_since_round_ = 0;
   std::size_t bytes_since_round_ = 0;

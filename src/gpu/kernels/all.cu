@@ -1,4 +1,2 @@
 // Everything in the embedded fatbin.
-#include "gpu/kernels/copy.hpp"
-#include "gpu/kernels/reduce.hpp"
-#include "gpu/kernels/spread.hpp"
+#include "gpu/kernels/entry.hpp"

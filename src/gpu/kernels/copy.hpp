@@ -120,9 +120,9 @@ FERRY_DEVICE void copy_block(const CopyJob& job, std::uint64_t block) {
   copy_by_width<most_units_per_thread>(job, block);
 }
 
-FERRY_KERNEL void ferry_copy_one(FERRY_ARGUMENT CopyJob job) { copy_block(job, this_thread().block); }
+FERRY_DEVICE void copy_one(const CopyJob& job) { copy_block(job, this_thread().block); }
 
-FERRY_KERNEL void ferry_copy_many(FERRY_ARGUMENT CopyJobs all) {
+FERRY_DEVICE void copy_many(const CopyJobs& all) {
   const unsigned block = this_thread().block;
   unsigned job = 0;
   while (block >= all.end_block[job]) ++job;

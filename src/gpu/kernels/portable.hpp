@@ -30,8 +30,9 @@ FERRY_DEVICE Thread this_thread() { return {blockIdx.x, threadIdx.x}; }
 FERRY_DEVICE void* reach(std::uint64_t address, std::size_t) { return reinterpret_cast<void*>(address); }
 FERRY_DEVICE std::uint64_t high_product(std::uint64_t a, std::uint64_t b) { return __umul64hi(a, b); }
 #else
-// The simulator defines these two. Its `reach` checks bounds and alignment.
+// The simulator defines these three. Its `reach` checks bounds and alignment.
 Thread this_thread();
+bool is_last_thread();
 void* reach(std::uint64_t address, std::size_t bytes);
 inline std::uint64_t high_product(std::uint64_t a, std::uint64_t b) {
   return static_cast<std::uint64_t>(static_cast<__uint128_t>(a) * b >> 64U);

@@ -105,7 +105,7 @@ FERRY_DEVICE void reduce_in_packs(const ReduceJob& job) {
   if (element < job.packed_end) reduce_lanes<T, lanes>(job, element);
 }
 
-FERRY_KERNEL void ferry_reduce_narrow(FERRY_ARGUMENT ReduceJob job) {
+FERRY_DEVICE void reduce_narrow(const ReduceJob& job) {
   switch (job.arithmetic.number) {
     case Number::int8: return reduce_in_packs<std::uint8_t>(job);
     case Number::int16: return reduce_in_packs<std::uint16_t>(job);
@@ -114,7 +114,7 @@ FERRY_KERNEL void ferry_reduce_narrow(FERRY_ARGUMENT ReduceJob job) {
   }
 }
 
-FERRY_KERNEL void ferry_reduce_wide(FERRY_ARGUMENT ReduceJob job) {
+FERRY_DEVICE void reduce_wide(const ReduceJob& job) {
   switch (job.arithmetic.number) {
     case Number::int32: return reduce_in_packs<std::uint32_t>(job);
     case Number::int64: return reduce_in_packs<std::uint64_t>(job);

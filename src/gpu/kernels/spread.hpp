@@ -35,7 +35,7 @@ FERRY_DEVICE void spread_block(const SpreadJob& job, const Source& source, std::
   if (block == 0 && thread < odd_bytes) spread_units<std::uint8_t, 1>(job, source, source.bytes - 1 - thread);
 }
 
-FERRY_KERNEL void ferry_spread(FERRY_ARGUMENT SpreadJob job) {
+FERRY_DEVICE void spread(const SpreadJob& job) {
   const unsigned block = this_thread().block;
   unsigned index = 0;
   while (block >= job.sources[index].end_block) ++index;

@@ -1,0 +1,17 @@
+// A kernel's own word that it has finished, which comes sooner than a write queued behind it.
+#pragma once
+#include <cstdint>
+
+namespace ferry::gpu {
+
+constexpr unsigned signal_tallies = 4;
+// Each block pays for a fence, so larger launches go without.
+constexpr unsigned most_signalling_blocks = 256;
+
+struct Signal {
+  std::uint64_t flag = 0;  // in pinned memory; 0 for no signal
+  std::uint64_t value = 0;
+  std::uint32_t tally = 0;  // kernels that may run at once need different ones
+};
+
+}  // namespace ferry::gpu
