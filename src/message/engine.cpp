@@ -50,7 +50,7 @@ Engine::Engine(const route::Job& job, Helper* helper, bool user_threads)
       requests_(job) {}
 
 bool Engine::has_work() const {
-  return transfers_pending() || !watchlist_.empty() || requests_.has_detached();
+  return transfers_pending() || !watchlist_.empty() || requests_.has_detached() || listeners_ > 0;
 }
 
 bool Engine::advance() { return round(128, false); }
@@ -67,7 +67,8 @@ bool Engine::round(std::size_t receives_to_scan, bool always_listen) noexcept {
   bool moved = outbox_.advance();
   try {
     if (!closing_ && watchlist_.scan(receives_to_scan)) moved = true;
-    if ((always_listen || !exchange_.idle() || !chores_.empty()) && exchange_.advance()) moved = true;
+    const bool listen = always_listen || listeners_ > 0 || !exchange_.idle() || !chores_.empty();
+    if (listen && exchange_.advance()) moved = true;
     if (!chores_.empty() && do_chores()) moved = true;
     if (!closing_ && requests_.has_detached()) requests_.poll_detached();
   } catch (const std::exception& error) {

@@ -75,7 +75,10 @@ class Engine {
   Watchlist& watchlist() { return watchlist_; }
   Arrivals& arrivals() { return arrivals_; }
   Requests& requests() { return requests_; }
+  // While there are any, blocking calls are polled.
   void count_gpu_receives(int change) { gpu_receives_ += change; }
+  // While there are any, a peer may write at any time, and the helper stays awake to hear it.
+  void count_listeners(int change) { listeners_ += change; }
 
  private:
   friend class EngineLock;
@@ -97,7 +100,7 @@ class Engine {
   bool has_mappings_ = false;
   unsigned starts_since_round_ = 0, sends_since_round_ = 0;
   std::size_t bytes_since_round_ = 0;
-  int gpu_receives_ = 0;
+  int gpu_receives_ = 0, listeners_ = 0;
 
   route::Exchange exchange_;
   Outbox outbox_;

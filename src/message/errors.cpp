@@ -20,6 +20,9 @@ int class_of(Fault fault) {
     case Fault::rank: return MPI_ERR_RANK;
     case Fault::tag: return MPI_ERR_TAG;
     case Fault::root: return MPI_ERR_ROOT;
+    case Fault::op: return MPI_ERR_OP;
+    case Fault::range: return MPI_ERR_RMA_RANGE;
+    case Fault::epoch: return MPI_ERR_RMA_SYNC;
     case Fault::request: return MPI_ERR_REQUEST;
     case Fault::truncated: return MPI_ERR_TRUNCATE;
     default: return MPI_ERR_OTHER;

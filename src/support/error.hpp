@@ -5,7 +5,22 @@
 namespace ferry {
 
 // What kind of thing went wrong. The error boundary turns it into an MPI error class.
-enum class Fault { buffer, count, type, rank, tag, root, request, truncated, resource, device, peer };
+enum class Fault {
+  buffer,
+  count,
+  type,
+  rank,
+  tag,
+  root,
+  op,
+  request,
+  truncated,
+  range,
+  epoch,
+  resource,
+  device,
+  peer
+};
 
 class Error : public std::runtime_error {
  public:

@@ -121,6 +121,10 @@ void found_team(MPI_Comm comm, MPI_Comm parent) {
   if (auto team = team_for(comm)) enrol(comm, std::move(team));
 }
 
+bool can_cooperate(MPI_Comm comm) {
+  return world_team != nullptr && (team_of(comm, false) != nullptr || is_in_job(comm, false));
+}
+
 void duplication_began() { ++duplications_pending; }
 
 void duplication_ended(MPI_Comm made) {

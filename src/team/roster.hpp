@@ -13,6 +13,8 @@ void disband_world_team();
 // A non-blocking collective could not found a team later.
 void found_team(MPI_Comm comm, MPI_Comm parent);
 
+// Whether every process of an intracommunicator is of this job, and has a helper thread.
+bool can_cooperate(MPI_Comm comm);
 // Around MPI_Comm_idup, under the lock or not. `made` is null if it failed.
 void duplication_began();
 void duplication_ended(MPI_Comm made);
