@@ -13,6 +13,8 @@ extern "C" {
  *   sent.ROUTE, received.ROUTE   messages that took self, ipc, shared, pipeline, native, staged or eager
  *   collectives.ROUTE            collective calls with a GPU buffer on this rank that took self, ipc,
  *                                nccl, pairwise, levels, native or staged
+ *   one_sided.ROUTE              one-sided calls of this rank, with GPU memory at either end, that took
+ *                                self, ipc, served or staged
  *   pinned_bytes, device_bytes   memory that Ferry's pools have taken
  *   kernel_launches              launches of Ferry's own kernels
  *

@@ -2,6 +2,7 @@
 
 #include "collective/part.hpp"
 #include "collective/staging.hpp"
+#include "message/persistent_request.hpp"
 #include "message/point_to_point.hpp"
 
 namespace ferry::collective {
@@ -29,16 +30,6 @@ class StagedOperation final : public message::Operation {
   int native_done_ = 0;
 };
 
-struct PersistentRequest {
-  PersistentRequest() = default;
-  PersistentRequest(const PersistentRequest&) = delete;
-  PersistentRequest& operator=(const PersistentRequest&) = delete;
-  ~PersistentRequest() {
-    if (handle != MPI_REQUEST_NULL) PMPI_Request_free(&handle);
-  }
-  MPI_Request handle = MPI_REQUEST_NULL;
-};
-
 int run_staged(Engine::Lock& lock, Staging& staging) {
   staging.fill(lock);
   pass_on(lock.without([&] {
@@ -60,7 +51,7 @@ int start_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, MP
 
 int init_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, MPI_Request* request) {
   staging->fill(lock);  // MPICH 4.0 reads some blocks now, and not at each start
-  const auto inner = std::make_shared<PersistentRequest>();
+  const auto inner = std::make_shared<message::PersistentRequest>();
   pass_on(lock.without([&] { return staging->call().pass_to_host(&inner->handle); }));
   return message::issue_persistent(staging->call().comm, request, [staging, inner](Engine::Lock& held) {
     staging->fill(held);

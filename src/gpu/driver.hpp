@@ -25,6 +25,7 @@ namespace ferry::gpu {
   X(cuDeviceGetUuid)             \
   X(cuPointerGetAttributes)      \
   X(cuMemAlloc)                  \
+  X(cuMemFree)                   \
   X(cuMemHostRegister)           \
   X(cuMemHostGetDevicePointer)   \
   X(cuMemcpyAsync)               \

@@ -21,6 +21,8 @@ int class_of(Fault fault) {
     case Fault::tag: return MPI_ERR_TAG;
     case Fault::root: return MPI_ERR_ROOT;
     case Fault::op: return MPI_ERR_OP;
+    case Fault::info: return MPI_ERR_INFO_VALUE;
+    case Fault::memory: return MPI_ERR_NO_MEM;
     case Fault::range: return MPI_ERR_RMA_RANGE;
     case Fault::epoch: return MPI_ERR_RMA_SYNC;
     case Fault::request: return MPI_ERR_REQUEST;

@@ -1,19 +1,22 @@
 // What the generated entry points call. None of Ferry's exceptions passes through them.
 #pragma once
-#include <algorithm>
 #include <initializer_list>
 
 #include "collective/collective.hpp"
 #include "collective/kept_call.hpp"
 #include "io/files.hpp"
 #include "io/ompio.hpp"
+#include "message/attached_buffer.hpp"
 #include "message/error_handlers.hpp"
 #include "message/errors.hpp"
 #include "message/pack.hpp"
+#include "message/partitioned.hpp"
 #include "message/point_to_point.hpp"
 #include "message/waiting.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/lifetime.hpp"
+#include "rma/access.hpp"
+#include "rma/synchronization.hpp"
 
 namespace ferry::mpi {
 
@@ -35,9 +38,9 @@ struct Window {
 };
 
 inline int raise_on(const char* call, Window window) noexcept {
-  const int code = message::explain(call, std::current_exception()).code;
-  PMPI_Win_call_errhandler(window.handle, code);
-  return code;
+  const message::Explained error = message::explain(call, std::current_exception());
+  if (!error.raised) PMPI_Win_call_errhandler(window.handle, error.code);
+  return error.code;
 }
 
 template <class Owner, class Work>
@@ -62,19 +65,6 @@ int enter(const char* call, Owner owner, std::initializer_list<const void*> buff
     for (const void* buffer : buffers) {
       if (gpu::kind_of(address_of(buffer)) != gpu::Kind::device) continue;
       throw Error(Fault::buffer, "GPU buffers work only between MPI_Init and MPI_Finalize");
-    }
-  } catch (...) {
-    return raise_on(call, owner);
-  }
-  return native();
-}
-
-template <class Owner, class Native>
-int host_only(const char* call, Owner owner, std::initializer_list<datatype::Data> buffers,
-              const Native& native) {
-  try {
-    if (std::ranges::any_of(buffers, &datatype::Data::touches_gpu)) {
-      throw Error(Fault::buffer, "Ferry does not support GPU buffers in this call; pass host memory");
     }
   } catch (...) {
     return raise_on(call, owner);

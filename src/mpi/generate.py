@@ -6,7 +6,6 @@ import argparse
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 PROTOTYPE = re.compile(r"\bint\s+P(MPIX?_\w+)\s*\(([^()]*)\)")
@@ -20,6 +19,8 @@ SIDE_FIELDS = {
     "types": "types",
 }
 CALL_FIELDS = ("op", "root", "comm", "info")
+ACCESS_SIDES = {"o": "origin", "c": "compare", "r": "result", "t": "target"}
+ACCESS_FIELDS = ("rank", "displacement", "op", "window")
 PREAMBLE = """\
 // Generated from calls.txt.
 #include "mpi/entry_points.hpp"
@@ -114,6 +115,16 @@ def argument_from_call(name: str, kind: str) -> str:
     return f"{field}.as<{kind}>()" if role in ("count", "displs") else field
 
 
+def native_from(record: str, function: Function, arguments: dict[str, str]) -> str:
+    return f"[]({record}, [[maybe_unused]] MPI_Request* started) {{ return {function.native(**arguments)}; }}"
+
+
+def perform(layer: str, function: Function, fields: dict[str, str]) -> str:
+    record = ", ".join(f".{field} = {value}" for field, value in fields.items())
+    request = "request" if "request" in function.parameters else "nullptr"
+    return function.define_handled(f"{layer}::perform({{{record}}}, {request})")
+
+
 def collective(function: Function, kind: str, timing: str) -> str:
     names = function.parameters
     arguments = {name: argument_from_call(name, kind) for kind, name in zip(function.types, names)}
@@ -124,34 +135,40 @@ def collective(function: Function, kind: str, timing: str) -> str:
         "send": side("s", names),
         "receive": side("r", names),
         **{name: name for name in CALL_FIELDS if name in names},
-        "native": "[](const collective::Call& c, [[maybe_unused]] MPI_Request* started) "
-        f"{{ return {function.native(**arguments)}; }}",
+        "native": native_from("const collective::Call& c", function, arguments),
     }
-    call = ", ".join(f".{field} = {value}" for field, value in fields.items())
-    request = "request" if "request" in names else "nullptr"
-    return function.define_handled(f"collective::perform({{{call}}}, {request})")
+    return perform("collective", function, fields)
 
 
-def refused(name: str, types: list[str]) -> str:
-    """A buffer's count and type, if it has them, are the two parameters after it."""
-    function = Function(name, types, [f"p{i}" for i in range(len(types))])
-    buffers = []
-    for i, kind in enumerate(types):
-        if kind.endswith("void*"):
-            typed = types[i + 2 : i + 3] == ["MPI_Datatype"] and "*" not in types[i + 1]
-            buffers.append(f"{{p{i}, p{i + 1}, p{i + 2}}}" if typed else f"{{p{i}, 1}}")
-    return function.define(
-        f"host_only(call, {function.error_handler_owner()}, {{{', '.join(buffers)}}}, native)"
-    )
+def argument_from_access(name: str, kind: str) -> str:
+    """Where an rma::Access `a` holds the argument for this parameter."""
+    if name == "request":
+        return "started"
+    if name in ACCESS_FIELDS:
+        return f"a.{name}"
+    if name == "type":
+        return "a.target.type"
+    data = f"a.{ACCESS_SIDES[name[0]]}"
+    return {"buf": f"{data}.writable()", "count": f"narrow<{kind}>({data}.count)", "type": f"{data}.type"}[name[1:]]
+
+
+def one_sided(function: Function, verb: str) -> str:
+    names = function.parameters
+    fields = {"name": "call", "verb": f"rma::Verb::{verb}"}
+    for prefix, field in ACCESS_SIDES.items():
+        if field == "target" or f"{prefix}buf" in names:
+            pointer = "nullptr" if field == "target" else f"{prefix}buf"
+            shape = "1, type" if "type" in names else f"{prefix}count, {prefix}type"
+            fields[field] = f"{{{pointer}, {shape}}}"
+    arguments = {name: argument_from_access(name, kind) for kind, name in zip(function.types, names)}
+    fields |= {name: name for name in ACCESS_FIELDS if name in names}
+    fields["has_request"] = "true" if "request" in names else "false"
+    fields["native"] = native_from("const rma::Access& a", function, arguments)
+    return perform("rma", function, fields)
 
 
 def definitions(section: str, line: str, header: Header) -> Iterator[str]:
     if section == "unwrapped":
-        return
-    if section == "refused":
-        for name in header.prototypes:
-            if any(fnmatchcase(name.removesuffix("_c"), f"MPI_{pattern}") for pattern in line.split()):
-                yield refused(name, header.types_of(name))
         return
     row = ROW.fullmatch(line)
     if row is None:
@@ -160,6 +177,10 @@ def definitions(section: str, line: str, header: Header) -> Iterator[str]:
     for stem in row[1].split():
         if section == "handled":
             yield from (function.define_handled(work) for function in header.forms(stem, parameters))
+            continue
+        if section == "one-sided":
+            with_request = header.forms(f"R{stem.lower()}", [*parameters, "request"])
+            yield from (one_sided(function, work) for function in [*header.forms(stem, parameters), *with_request])
             continue
         forms = {
             "blocking": header.forms(stem, parameters),

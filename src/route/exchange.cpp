@@ -212,7 +212,7 @@ void Exchange::hear(int peer, const Note& note, Reader& body) {
       if (note.verb == Verb::freed) links_.imports.forget(peer, body.get<std::uint64_t>());
       if (note.verb == Verb::table) keep_table(links_.peers[peer], body);
       if (note.verb == Verb::forget_tables) links_.peers[peer].tables_received = std::make_shared<Tables>();
-      if (note.verb == Verb::letter) keep_letter(links_.peers[peer], note.transfer, body);
+      if (note.verb == Verb::letter) deliver_letter(links_, peer, note.transfer, body);
     } catch (const std::exception& error) {
       say(error.what());  // a message that needs the table fails when it does not find it
     }

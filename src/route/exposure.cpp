@@ -137,12 +137,23 @@ void send_exposure(Links& links, int peer, const Note& note, const layout::Buffe
   links.channel.send(peer, note, [&](Writer& out) { out.put_all<std::byte>(links.draft); });
 }
 
-MappedBuffer read_exposure(Links& links, int peer, const Tables& tables, Reader& body, std::size_t bytes,
-                           gpu::Context& context) {
-  Layout layout = read_shape(body, [&](std::uint64_t id) {
+void write_layout(Links& links, int peer, const Layout& layout, Writer& out) {
+  write_shape(out, layout);
+  if (!layout.table() || links.peers[peer].tables_sent.contains(layout.table()->id())) return;
+  limit_tables(links, peer);
+  send_table(links, peer, *layout.table());
+}
+
+Layout read_layout(const Tables& tables, Reader& in) {
+  return read_shape(in, [&](std::uint64_t id) {
     if (!tables.contains(id)) reject();
     return tables.at(id);
   });
+}
+
+MappedBuffer read_exposure(Links& links, int peer, const Tables& tables, Reader& body, std::size_t bytes,
+                           gpu::Context& context) {
+  Layout layout = read_layout(tables, body);
   if (bytes == SIZE_MAX) bytes = layout.bytes();
   MappedBuffer mapped;
   SmallList<layout::Run> runs;

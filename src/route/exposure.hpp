@@ -16,6 +16,10 @@ void write_exposure(Links& links, int peer, const layout::Buffer& buffer, Writer
 // Does both, and sends `note` with the buffer as its body.
 void send_exposure(Links& links, int peer, const Note& note, const layout::Buffer& buffer);
 
+// A layout alone, for a letter that holds no other. Its block table goes ahead in the same way.
+void write_layout(Links& links, int peer, const layout::Layout& layout, Writer& out);
+layout::Layout read_layout(const Tables& tables, Reader& in);
+
 struct MappedBuffer {
   SmallList<gpu::Imports::Handle> imports;
   layout::Buffer buffer;

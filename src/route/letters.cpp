@@ -9,8 +9,11 @@ void post_letter(Links& links, int peer, std::uint64_t topic, std::span<const st
                      [&](Writer& out) { out.put_all(body); });
 }
 
-void keep_letter(Peer& peer, std::uint64_t topic, Reader& body) {
-  peer.letters.push_back({topic, body.get_all<std::byte>(body.left()), peer.tables_received});
+void deliver_letter(Links& links, int peer, std::uint64_t topic, Reader& body) {
+  if (const auto found = links.subscribers.find(topic); found != links.subscribers.end())
+    return found->second(peer, body);
+  Peer& writer = links.peers[peer];
+  writer.letters.push_back({topic, body.get_all<std::byte>(body.left()), writer.tables_received});
 }
 
 std::optional<Letter> take_letter(Links& links, int peer, std::uint64_t topic) {

@@ -1,4 +1,4 @@
-// What the ranks of a collective tell each other. Letters on one topic arrive in order.
+// What the ranks of a collective or a window tell each other. Letters on one topic arrive in order.
 #pragma once
 #include <optional>
 
@@ -8,7 +8,7 @@ namespace ferry::route {
 
 void post_letter(Links& links, int peer, std::uint64_t topic, std::span<const std::byte> body);
 // Takes the body of a `letter` note.
-void keep_letter(Peer& peer, std::uint64_t topic, Reader& body);
+void deliver_letter(Links& links, int peer, std::uint64_t topic, Reader& body);
 std::optional<Letter> take_letter(Links& links, int peer, std::uint64_t topic);
 // From any peer.
 bool has_letter(const Links& links, std::uint64_t topic);

@@ -44,6 +44,8 @@ struct Links {
   gpu::Exports exports;
   gpu::Imports imports;
   std::unordered_map<int, Peer> peers;
+  // Who reads the letters on a topic as they come. Others wait in their `Peer`.
+  std::unordered_map<std::uint64_t, std::function<void(int peer, Reader& body)>> subscribers;
   std::size_t bytes_being_staged = 0;
   std::size_t bytes_in_pipelines = 0, early_starts = 0;
   std::set<int> chunk_tags_in_use;

@@ -18,6 +18,7 @@ std::optional<std::uint64_t> read_counter(std::string_view name) {
   if (group == "sent") return counters.sent[route].value();
   if (group == "received") return counters.received[route].value();
   if (group == "collectives") return counters.collectives[route].value();
+  if (group == "one_sided") return counters.one_sided[route].value();
   return std::nullopt;
 }
 

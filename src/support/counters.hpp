@@ -7,7 +7,7 @@
 
 namespace ferry {
 
-// The ways that a payload can travel. The last three are for collectives only.
+// The ways that a payload can travel. Three are for collectives only, and the last for windows.
 enum class Route : std::uint8_t {
   self,
   ipc,
@@ -18,10 +18,11 @@ enum class Route : std::uint8_t {
   native,
   nccl,
   pairwise,
-  levels
+  levels,
+  served
 };
-constexpr std::array<std::string_view, 10> route_names{"self",     "ipc",    "shared", "staged",   "eager",
-                                                       "pipeline", "native", "nccl",   "pairwise", "levels"};
+constexpr std::array<std::string_view, 11> route_names{
+    "self", "ipc", "shared", "staged", "eager", "pipeline", "native", "nccl", "pairwise", "levels", "served"};
 constexpr std::string_view name_of(Route route) { return route_names.at(static_cast<std::size_t>(route)); }
 
 class Counter {
@@ -43,7 +44,7 @@ class RouteCounters {
 };
 
 struct Counters {
-  RouteCounters sent, received, collectives;
+  RouteCounters sent, received, collectives, one_sided;
   Counter pinned_bytes, device_bytes, kernel_launches;
 };
 

@@ -17,6 +17,8 @@ enum class Fault {
   truncated,
   range,
   epoch,
+  info,
+  memory,
   resource,
   device,
   peer

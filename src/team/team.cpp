@@ -20,6 +20,21 @@ struct Charter {
 
 }  // namespace
 
+std::vector<int> mates_in(const route::Job& job, MPI_Comm comm) {
+  MPI_Group members = MPI_GROUP_NULL;
+  MPI_Group whole_job = MPI_GROUP_NULL;
+  PMPI_Comm_group(comm, &members);
+  PMPI_Comm_group(job.control(), &whole_job);
+  const std::vector<int>& nearby = job.neighbours();
+  std::vector<int> mates(nearby.size());
+  PMPI_Group_translate_ranks(whole_job, narrow<int>(nearby.size()), nearby.data(), members, mates.data());
+  PMPI_Group_free(&whole_job);
+  PMPI_Group_free(&members);
+  std::erase(mates, MPI_UNDEFINED);
+  std::ranges::sort(mates);
+  return mates;
+}
+
 Team::Team(const route::Job& job, OwnedComm twin) : job_(job), twin_(std::move(twin)) {
   int inter = 0;
   int rank = 0;
@@ -66,11 +81,7 @@ Team::~Team() {
 void Team::find_mates() {
   PMPI_Comm_group(everyone(), &members_);
   PMPI_Comm_group(job_.control(), &whole_job_);
-  const std::vector<int>& nearby = job_.neighbours();
-  mates_.resize(nearby.size());
-  PMPI_Group_translate_ranks(whole_job_, narrow<int>(nearby.size()), nearby.data(), members_, mates_.data());
-  std::erase(mates_, MPI_UNDEFINED);
-  std::ranges::sort(mates_);
+  mates_ = mates_in(job_, everyone());
   seat_ = seat_of(me_).value();
 }
 

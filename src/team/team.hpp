@@ -10,6 +10,9 @@
 
 namespace ferry::team {
 
+// The ranks of an intracommunicator that are this rank's neighbours, itself too. Sorted.
+std::vector<int> mates_in(const route::Job& job, MPI_Comm comm);
+
 // The ranks of one of the user's communicators, as they work together on its collectives. A member
 // is named by its rank in `everyone`. Only the collective at the head of the queue uses a team.
 class Team {

@@ -34,8 +34,8 @@ int class_of(int error) {
 }
 
 RoutesTaken::RoutesTaken(std::string group) : group_(std::move(group)) {
-  for (const char* route :
-       {"self", "ipc", "shared", "staged", "eager", "pipeline", "native", "nccl", "pairwise", "levels"})
+  for (const char* route : {"self", "ipc", "shared", "staged", "eager", "pipeline", "native", "nccl",
+                            "pairwise", "levels", "served"})
     before_[route] = ferry_counter((group_ + "." + route).c_str());
 }
 

@@ -80,28 +80,19 @@ TEST(Errors, BadArgumentsGetTheirClass) {
   EXPECT_EQ(request, MPI_REQUEST_NULL);
 }
 
-TEST(Errors, CallsThatTakeNoGpuBufferSaySo) {
+TEST(Errors, AWindowThatOverrunsItsAllocationFailsOnAllRanks) {
+  if (!ferry::settings().helper_thread) GTEST_SKIP() << "the ranks must cooperate";
   const Lenient lenient;
   const Array gpu(Memory::device, Bytes(64));
   MPI_Win window = MPI_WIN_NULL;
-  const int error = MPI_Win_create(gpu.data(), gpu.size(), 1, MPI_INFO_NULL, lenient.comm, &window);
-  EXPECT_EQ(class_of(error), MPI_ERR_BUFFER);
+  const int error = MPI_Win_create(gpu.data(), rank == 0 ? 65 : 64, 1, MPI_INFO_NULL, lenient.comm, &window);
+  EXPECT_EQ(class_of(error), rank == 0 ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
+  EXPECT_EQ(window, MPI_WIN_NULL);
 #ifdef OPEN_MPI  // MPICH 4 cannot attach a text to a predefined class; there it is only printed
   EXPECT_NE(text_of(error).find("MPI_Win_create"), std::string::npos) << text_of(error);
 #else
   EXPECT_FALSE(text_of(error).empty());
 #endif
-
-  std::uint8_t* exposed = nullptr;
-  MPI_Win_allocate(64, 1, MPI_INFO_NULL, world, static_cast<void*>(&exposed), &window);
-  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
-  MPI_Win_fence(0, window);
-  EXPECT_EQ(class_of(MPI_Put(gpu.data(), 8, MPI_BYTE, next, 0, 8, MPI_BYTE, window)), MPI_ERR_BUFFER);
-  const Bytes host = pattern(8, seed_of(rank));
-  EXPECT_EQ(MPI_Put(host.data(), 8, MPI_BYTE, next, 0, 8, MPI_BYTE, window), MPI_SUCCESS);
-  MPI_Win_fence(0, window);
-  EXPECT_TRUE(same({exposed, exposed + 8}, pattern(8, seed_of(previous))));
-  MPI_Win_free(&window);
 }
 
 }  // namespace

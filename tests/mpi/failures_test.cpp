@@ -51,6 +51,29 @@ class Failing : public testing::Test {
           ints(bytes * static_cast<std::size_t>(ranks), 7));
   }
 
+  void reach(Memory memory, std::size_t bytes) {
+    const int count = static_cast<int>(bytes / sizeof(int));
+    const Array exposed(memory, ints(bytes, rank));
+    const Array result(Memory::device, ints(bytes, -1));
+    const Array ones(Memory::device, ints(bytes, 1));
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Win_create(exposed.data(), exposed.size(), 1, MPI_INFO_NULL, lenient.comm, &window);
+    if (window == MPI_WIN_NULL) return;
+    MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+    const auto closing = [&](int code) { return std::max(code, MPI_Win_fence(0, window)); };
+    MPI_Win_fence(0, window);
+    judge(closing(MPI_Get(result.data(), count, MPI_INT, next, 0, count, MPI_INT, window)), result,
+          ints(bytes, next));
+    for (int added = 0, code = MPI_SUCCESS; added < 2; ++added) {
+      code = closing(code != MPI_SUCCESS
+                         ? code
+                         : MPI_Get_accumulate(ones.data(), count, MPI_INT, result.data(), count, MPI_INT,
+                                              next, 0, count, MPI_INT, MPI_SUM, window));
+      judge(code, result, ints(bytes, next + added));
+    }
+    MPI_Win_free(&window);
+  }
+
   const Lenient lenient;
 };
 
@@ -63,6 +86,8 @@ TEST_F(Failing, EveryCallGivesRightDataOrAnError) {
   }
   exchange(Memory::pool, Memory::pool, 8 * one_size_per_route()[2], 2);
   collect(Memory::pool, one_size_per_route()[2]);
+  reach(Memory::device, 24);
+  reach(Memory::pool, one_size_per_route()[2]);
   const Array array(Memory::device, ints(8, 0));
   MPI_Request request = MPI_REQUEST_NULL;
   FERRY_PERSISTENT(Bcast)(array.data(), 2, MPI_INT, 0, lenient.comm, MPI_INFO_NULL, &request);

@@ -1,0 +1,25 @@
+#pragma once
+#include <vector>
+
+#include "message/engine.hpp"
+
+namespace ferry::rma {
+
+// A window's GPU memory where the ranks cannot cooperate. The host MPI's window is a host copy, and
+// the two are MPI's private and public copies in its separate memory model.
+class Shadow {
+ public:
+  // `exposed` is the host MPI's memory, or null for some of the shadow's own. Both copies start equal.
+  Shadow(message::Engine::Lock& lock, layout::Buffer memory, std::byte* exposed);
+
+  std::byte* exposed() const { return exposed_; }
+  // Gives each copy the bytes that have changed in the other. Peers may be writing meanwhile.
+  void reconcile(message::Engine::Lock& lock);
+
+ private:
+  layout::Buffer memory_;
+  std::vector<std::byte> agreed_, own_;
+  std::byte* exposed_;
+};
+
+}  // namespace ferry::rma

@@ -1,0 +1,40 @@
+#include "rma/window.hpp"
+
+namespace ferry::rma {
+namespace {
+
+auto* const windows = new std::unordered_map<MPI_Win, std::unique_ptr<Window>>;
+std::atomic<bool> has_windows{false};
+
+}  // namespace
+
+// A program that completes calls by their requests alone may never synchronise.
+void Window::keep(std::shared_ptr<StagedAccess> access) {
+  while (!staged.empty() && staged.front()->over()) staged.pop_front();
+  staged.push_back(std::move(access));
+}
+
+bool any_windows() { return has_windows.load(std::memory_order_relaxed); }
+
+Window* find_window(MPI_Win handle) {
+  const auto found = windows->find(handle);
+  return found == windows->end() ? nullptr : found->second.get();
+}
+
+Window& window_for(MPI_Win handle) {
+  if (find_window(handle) == nullptr) enter_window(handle, std::make_unique<Window>());
+  return *find_window(handle);
+}
+
+void enter_window(MPI_Win handle, std::unique_ptr<Window> window) {
+  (*windows)[handle] = std::move(window);
+  has_windows = true;
+}
+
+std::unique_ptr<Window> remove_window(MPI_Win handle) {
+  auto node = windows->extract(handle);
+  has_windows = !windows->empty();
+  return node.empty() ? nullptr : std::move(node.mapped());
+}
+
+}  // namespace ferry::rma

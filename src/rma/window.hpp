@@ -1,0 +1,42 @@
+#pragma once
+#include <list>
+
+#include "gpu/allocation.hpp"
+#include "rma/service.hpp"
+#include "rma/shadow.hpp"
+#include "rma/staged_access.hpp"
+
+namespace ferry::rma {
+
+// What Ferry keeps for one of the user's windows. Most windows in host memory never get one.
+struct Window {
+  void keep(std::shared_ptr<StagedAccess> access);
+
+  std::list<std::shared_ptr<StagedAccess>> staged;
+  std::shared_ptr<Service> service;
+  bool has_host_targets = true;
+  std::optional<Shadow> shadow;
+
+  // What the user's window is, where the host MPI's is something else.
+  struct Appearance {
+    void* base;
+    MPI_Aint bytes;
+    int flavor;
+  };
+  std::optional<Appearance> appearance;
+
+  // Memory that goes with the window. Freeing a GPU's waits for kernels, so do it without the lock.
+  std::unique_ptr<gpu::Allocation> on_gpu;
+  std::unique_ptr<std::byte[]> on_host;
+  std::uint64_t spare = 0;  // for the host MPI to expose in place of GPU memory
+};
+
+// Needs no lock.
+bool any_windows();
+// Null if Ferry keeps nothing for it.
+Window* find_window(MPI_Win handle);
+Window& window_for(MPI_Win handle);
+void enter_window(MPI_Win handle, std::unique_ptr<Window> window);
+std::unique_ptr<Window> remove_window(MPI_Win handle);
+
+}  // namespace ferry::rma
