@@ -32,7 +32,7 @@ set_source_files_properties(gpu/kernels.cpp PROPERTIES OBJECT_DEPENDS "${fatbin}
 ferry_layer(ferry_layout layout ferry_gpu)
 
 # The layers above name MPI's types, and so are built once for each ABI.
-foreach(abi IN LISTS FERRY_ABIS)
+foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
   ferry_layer(ferry_datatype_${abi} datatype ferry_layout ferry_mpi_headers_${abi})
   ferry_layer(ferry_route_${abi} route ferry_datatype_${abi})
   ferry_layer(ferry_message_${abi} message ferry_route_${abi} Threads::Threads)
@@ -43,9 +43,8 @@ foreach(abi IN LISTS FERRY_ABIS)
 
   set(here "${CMAKE_CURRENT_SOURCE_DIR}/mpi")
   set(generated "${CMAKE_CURRENT_BINARY_DIR}/entry_points_${abi}")
-  list(TRANSFORM FERRY_${abi}_INCLUDES PREPEND -I OUTPUT_VARIABLE include_flags)
   add_custom_command(OUTPUT "${generated}.cpp"
-    COMMAND "${CMAKE_CXX_COMPILER}" -E -P -w -x c++ -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX ${include_flags}
+    COMMAND "${CMAKE_CXX_COMPILER}" -E -P -w -x c++ ${FERRY_${abi}_FLAGS}
       "${here}/declarations.hpp" -o "${generated}.ii"
     COMMAND Python3::Interpreter "${here}/generate.py" "${here}/calls.txt" "${generated}.ii" "${generated}.cpp"
     DEPENDS mpi/generate.py mpi/calls.txt mpi/declarations.hpp VERBATIM)
@@ -58,8 +57,8 @@ foreach(abi IN LISTS FERRY_ABIS)
   set_target_properties(ferry-${abi} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 endforeach()
 
-# MPIs with MPICH's ABI go by several sonames, so that library names none, and uses whichever the
-# program has. Open MPI has one soname, and data symbols that must be there at load time.
+# MPIs with MPICH's ABI or the standard one go by several sonames, so those libraries name none, and
+# use whichever the program has. Open MPI has one soname, and data symbols that must be there at load time.
 if(openmpi IN_LIST FERRY_ABIS)
   target_link_libraries(ferry-openmpi PRIVATE ferry_mpi_openmpi)
 endif()

@@ -22,6 +22,7 @@ for folder in spec.submodule_search_locations if spec else ():
 
 std::string abi_of(const std::string& soname) {
   if (soname == "libmpi.so.40") return "openmpi";
+  if (soname.starts_with("libmpi_abi.so")) return "standard";
   return soname.starts_with("libmpi") && soname.ends_with(".so.12") &&
                  soname.find("fort") == std::string::npos && soname.find("cxx") == std::string::npos
              ? "mpich"
@@ -63,7 +64,8 @@ std::optional<fs::path> python_for(const fs::path& program) {
   return is_python(program) ? std::optional(program) : std::nullopt;
 }
 
-// A wheel of mpi4py has a module for each ABI, and then the launcher decides.
+// A wheel of mpi4py has a module for each ABI, and then the launcher decides. Any launcher may go with
+// the standard ABI, which is taken if only its library can be found.
 Detected mpi4py_libraries(const fs::path& python) {
   std::vector<Detected> modules;
   std::istringstream lines(output_of({python, "-c", list_extensions}));
@@ -72,6 +74,9 @@ Detected mpi4py_libraries(const fs::path& python) {
   }
   if (modules.size() == 1) return modules[0];
   const auto chosen = std::ranges::find(modules, launcher_abi(), &Detected::abi);
+  const auto standard = std::ranges::find(modules, "standard", &Detected::abi);
+  const auto is_installed = [&](auto module) { return module != modules.end() && !module->mpi.empty(); };
+  if (!is_installed(chosen) && is_installed(standard)) return *standard;
   return chosen == modules.end() ? Detected{} : *chosen;
 }
 

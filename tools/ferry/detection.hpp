@@ -6,7 +6,7 @@
 namespace ferry::command {
 
 struct Detected {
-  std::string abi;        // "openmpi", "mpich", or empty if the program does not tell
+  std::string abi;        // "openmpi", "mpich", "standard", or empty if the program does not tell
   std::string mpi;        // the path of that MPI's library
   bool linked = false;    // the program loads it at start-up
   std::string sanitizer;  // a run-time library that must be loaded before any other

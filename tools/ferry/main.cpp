@@ -33,7 +33,7 @@ int command(int count, char** words) {
       "[ARGUMENTS...]");
   run->add_flag("--simulate", options.simulate, "Use the simulator in place of the CUDA driver");
   run->add_option("--mpi", options.mpi, "The program's MPI ABI, if Ferry should not work it out")
-      ->transform(CLI::IsMember({"openmpi", "mpich"}, CLI::ignore_case));
+      ->transform(CLI::IsMember({"openmpi", "mpich", "standard"}, CLI::ignore_case));
   const int own = own_words(count, words);
   CLI11_PARSE(app, words[own - 1] == std::string_view("--") ? own - 1 : own, words);
   options.command.assign(words + own, words + count);

@@ -23,15 +23,17 @@ fs::path library_folder() { return fs::canonical("/proc/self/exe").parent_path()
 fs::path library_for(const std::string& abi) { return library_folder() / ("libferry-" + abi + ".so"); }
 
 std::string choose_abi(const RunOptions& options, const Detected& detected) {
-  for (const std::string& abi : {options.mpi, detected.abi, launcher_abi()}) {
-    if (!abi.empty()) return abi;
-  }
-  const bool has_open_mpi = exists(library_for("openmpi"));
-  if (has_open_mpi && exists(library_for("mpich"))) {
-    throw std::runtime_error("cannot tell which MPI " + options.command[0] +
-                             " uses; say --mpi openmpi or --mpi mpich");
-  }
-  return has_open_mpi ? "openmpi" : "mpich";
+  if (!options.mpi.empty()) return options.mpi;
+  if (!detected.abi.empty()) return detected.abi;
+  std::vector<std::string> built{"openmpi", "mpich", "standard"};
+  std::erase_if(built, [](const std::string& abi) { return !exists(library_for(abi)); });
+  // Any launcher may go with the standard ABI.
+  if (built.size() == 1 && built[0] == "standard") return built[0];
+  if (std::string abi = launcher_abi(); !abi.empty()) return abi;
+  if (built.size() <= 1) return built.empty() ? "mpich" : built[0];
+  std::string choices;
+  for (const std::string& abi : built) choices += (choices.empty() ? "--mpi " : " or --mpi ") + abi;
+  throw std::runtime_error("cannot tell which MPI " + options.command[0] + " uses; say " + choices);
 }
 
 void append(const char* variable, const std::string& item) {
@@ -75,6 +77,8 @@ void prepare_environment(const RunOptions& options, const Detected& detected) {
     preload(detected.mpi);
   } else if (abi == "mpich" && access(FERRY_MPICH_LIBRARY, R_OK) == 0) {
     preload(FERRY_MPICH_LIBRARY);
+  } else if (abi == "standard" && access(FERRY_STANDARD_LIBRARY, R_OK) == 0) {
+    preload(FERRY_STANDARD_LIBRARY);
   }
 }
 
