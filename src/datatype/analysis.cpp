@@ -35,11 +35,19 @@ Analysis predefined(MPI_Datatype type) {
   return result;
 }
 
+// Open MPI takes a step of -1 byte to mean "one block on", and host buffers get that.
+bool host_mpi_steps_back_by_one() {
+  MPI_Datatype made = MPI_DATATYPE_NULL;
+  check_mpi(PMPI_Type_create_hvector(2, 1, -1, MPI_BYTE, &made));
+  const OwnedType type(made);
+  MPI_Count low = 0;
+  MPI_Count span = 0;
+  check_mpi(PMPI_Type_get_true_extent_x(type.get(), &low, &span));
+  return low < 0;
+}
+
 Layout strided(const Analysis& old, Numbers numbers, std::int64_t step) {
-#ifdef OPEN_MPI
-  // Open MPI takes a step of -1 byte to mean "one block on", and host buffers get that.
-  if (step == -1) step = checked_product(numbers[1], old.extent);
-#endif
+  if (step == -1 && !host_mpi_steps_back_by_one()) step = checked_product(numbers[1], old.extent);
   return old.times(numbers[1]).repeated(count_of(numbers[0]), step);
 }
 

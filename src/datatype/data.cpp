@@ -6,12 +6,13 @@
 #include <mutex>
 
 #include "datatype/contents.hpp"
+#include "datatype/lazy_handle.hpp"
 #include "gpu/platform.hpp"
 
 namespace ferry::datatype {
 namespace {
 
-// Predefined types never go, so they are found without a lock or a call into MPI.
+// Predefined types last as long as the host MPI, so they are found without a lock or a call into MPI.
 class PredefinedTypes {
  public:
   const Analysis* find(MPI_Datatype type) const {
@@ -26,6 +27,7 @@ class PredefinedTypes {
   bool add(MPI_Datatype type, const Analysis* analysis) {
     const std::size_t count = count_.load();
     if (count == capacity) return false;
+    if (count == 0) at_end_of_host_mpi([this] { clear(); });
     types_[count] = type;
     analyses_[count] = analysis;
     count_.store(count + 1, std::memory_order_release);
@@ -33,6 +35,10 @@ class PredefinedTypes {
   }
 
  private:
+  void clear() {
+    for (std::size_t left = count_.exchange(0); left > 0; --left) delete analyses_[left - 1];
+  }
+
   static constexpr std::size_t capacity = 128;
   std::array<MPI_Datatype, capacity> types_{};
   std::array<const Analysis*, capacity> analyses_{};
@@ -41,17 +47,16 @@ class PredefinedTypes {
 
 constinit PredefinedTypes predefined_types;
 
+int discard_analysis(MPI_Datatype, int, void* analysis, void*) {
+  delete static_cast<Analysis*>(analysis);
+  return MPI_SUCCESS;
+}
+
 int attribute_key() {
-  static const int key = [] {
-    const auto discard = [](MPI_Datatype, int, void* analysis, void*) {
-      delete static_cast<Analysis*>(analysis);
-      return MPI_SUCCESS;
-    };
-    int created = MPI_KEYVAL_INVALID;
-    check_mpi(PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, discard, &created, nullptr));
-    return created;
-  }();
-  return key;
+  static constinit LazyHandle<int> lazy;
+  return lazy.get(
+      [](int* key) { return PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, discard_analysis, key, nullptr); },
+      [](int* key) { return PMPI_Type_free_keyval(key); });
 }
 
 const Analysis* known_analysis(MPI_Datatype type) {

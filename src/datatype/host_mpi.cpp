@@ -14,8 +14,16 @@ void check_mpi(int code) {
   throw Error(Fault::resource, std::string("the host MPI failed: ") + text.data());
 }
 
+bool world_is_running() {
+  int initialized = 0;
+  int finalized = 0;
+  PMPI_Initialized(&initialized);
+  PMPI_Finalized(&finalized);
+  return initialized != 0 && finalized == 0;
+}
+
 std::size_t received_bytes(const MPI_Status& status) {
-#ifdef OPEN_MPI
+#if !FERRY_MAY_BE_MPICH
   return status._ucount;  // part of its ABI, and on the path of every message
 #else
   int count = 0;

@@ -6,6 +6,20 @@
 
 #include "support/numbers.hpp"
 
+// Any MPI may be behind the standard ABI, so there Ferry allows for the quirks of both.
+#if defined(OPEN_MPI) || defined(MPI_ABI_VERSION)
+#define FERRY_MAY_BE_OPEN_MPI 1
+#else
+#define FERRY_MAY_BE_OPEN_MPI 0
+#endif
+#if !defined(OPEN_MPI) || defined(MPI_ABI_VERSION)
+#define FERRY_MAY_BE_MPICH 1
+#else
+#define FERRY_MAY_BE_MPICH 0
+#endif
+
+#define FERRY_HAS_MPI_4_1 (MPI_VERSION * 10 + MPI_SUBVERSION >= 41)
+
 // Calls the large-count form of an MPI function where there is one; pass it `native_count`s.
 #if MPI_VERSION >= 4
 #define FERRY_LARGE(name) name##_c
@@ -38,6 +52,9 @@ inline void pass_on(int code) {
 
 // For calls that Ferry makes for itself.
 void check_mpi(int code);
+
+// Whether MPI_COMM_WORLD and MPI_COMM_SELF can be used. A session alone does not bring them.
+bool world_is_running();
 
 std::size_t received_bytes(const MPI_Status& status);
 void set_received_bytes(MPI_Status& status, std::size_t bytes);

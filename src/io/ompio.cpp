@@ -51,6 +51,7 @@ void release_file_progress() {
   if (ompio.progress == nullptr) return;
   ompio.remove(progress_unless_helper);
   *ompio.is_registered = false;
+  ompio = {};
 }
 
 }  // namespace ferry::io

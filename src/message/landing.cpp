@@ -1,10 +1,10 @@
 #include "message/landing.hpp"
 
-#include <atomic>
 #include <bit>
 #include <chrono>
 #include <cstring>
 
+#include "datatype/lazy_handle.hpp"
 #include "layout/host_copy.hpp"
 #include "route/native.hpp"
 
@@ -13,26 +13,24 @@ namespace {
 
 using datatype::Data;
 
-#ifdef OPEN_MPI
+#if FERRY_MAY_BE_OPEN_MPI
 // Open MPI writes the whole of a truncated message past the end of a contiguous receive. Ferry's
 // own landings therefore end in a gap and one more byte, and come in powers of two so that a few
 // types serve them all.
 std::size_t rounded_capacity(std::size_t bytes) { return std::bit_ceil(bytes); }
 
 Data own_target(const void* start, std::size_t capacity, std::optional<RawBytes>&) {
-  static std::array<std::atomic<MPI_Datatype>, 64> types{};
-  auto& type = types.at(static_cast<std::size_t>(std::countr_zero(capacity)));
-  if (type.load(std::memory_order_acquire) == nullptr) {
+  static constinit std::array<LazyHandle<MPI_Datatype>, 64> types{};
+  const auto make = [&](MPI_Datatype* made) {
     const RawBytes body(capacity);
     const std::array lengths{body.count(), 1};
     const std::array<MPI_Aint, 2> offsets{0, narrow<MPI_Aint>(capacity) + 1};
     const std::array<MPI_Datatype, 2> parts{body.type(), MPI_BYTE};
-    MPI_Datatype made = MPI_DATATYPE_NULL;
-    check_mpi(PMPI_Type_create_struct(2, lengths.data(), offsets.data(), parts.data(), &made));
-    check_mpi(PMPI_Type_commit(&made));
-    type.store(made, std::memory_order_release);
-  }
-  return {start, 1, type.load(std::memory_order_acquire)};
+    check_mpi(PMPI_Type_create_struct(2, lengths.data(), offsets.data(), parts.data(), made));
+    return PMPI_Type_commit(made);
+  };
+  auto& type = types.at(static_cast<std::size_t>(std::countr_zero(capacity)));
+  return {start, 1, type.get(make, [](MPI_Datatype* made) { return PMPI_Type_free(made); })};
 }
 #else
 std::size_t rounded_capacity(std::size_t bytes) { return bytes; }

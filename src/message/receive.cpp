@@ -27,11 +27,7 @@ class WorldMuted {
     PMPI_Errhandler_free(&handler_);
   }
 
-#ifdef MPICH
-  static constexpr bool needed = true;
-#else
-  static constexpr bool needed = false;
-#endif
+  static constexpr bool needed = FERRY_MAY_BE_MPICH != 0;
 
  private:
   MPI_Errhandler handler_ = MPI_ERRHANDLER_NULL;

@@ -2,7 +2,7 @@
 #pragma once
 #include <mpi.h>
 
-#if defined(OPEN_MPI) && __has_include(<mpi-ext.h>)
+#if defined(OPEN_MPI) && !defined(MPI_ABI_VERSION) && __has_include(<mpi-ext.h>)
 extern "C" {
 #include <mpi-ext.h>
 }
