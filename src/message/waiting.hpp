@@ -19,6 +19,11 @@ int complete_some(const char* call, bool block, Handles handles, int* count, int
                   MPI_Status* statuses);
 
 int peek(MPI_Request handle, int* flag, MPI_Status* status);
+#if FERRY_HAS_MPI_4_1
+int peek_all(int count, const MPI_Request* array, int* flag, MPI_Status* statuses);
+int peek_any(int count, const MPI_Request* array, int* index, int* flag, MPI_Status* status);
+int peek_some(int count, const MPI_Request* array, int* found, int* indices, MPI_Status* statuses);
+#endif
 int start_all(const char* call, Handles handles);
 int cancel(MPI_Request* handle);
 int free_request(MPI_Request* handle);
