@@ -51,11 +51,16 @@ bool uses_in_place_rightly(const Call& call, const Shape& shape) {
 }  // namespace
 
 Shape::Shape(const Call& call) {
+  rank = 0;
+  size = 1;
   int flag = 0;
-  pass_on(PMPI_Comm_test_inter(call.comm, &flag));
+  // A program that has only sessions has no MPI_COMM_SELF to ask about.
+  if (call.kind != Kind::reduce_local) {
+    pass_on(PMPI_Comm_test_inter(call.comm, &flag));
+    PMPI_Comm_rank(call.comm, &rank);
+    PMPI_Comm_size(call.comm, &size);
+  }
   inter = flag != 0;
-  PMPI_Comm_rank(call.comm, &rank);
-  PMPI_Comm_size(call.comm, &size);
   peers = size;
   if (inter) PMPI_Comm_remote_size(call.comm, &peers);
   is_root = call.root == (inter ? MPI_ROOT : rank);

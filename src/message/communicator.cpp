@@ -2,25 +2,22 @@
 
 #include <fmt/format.h>
 
+#include "datatype/lazy_handle.hpp"
+#include "message/engine.hpp"
+
 namespace ferry::message {
 namespace {
 
-int attribute_key() {
-  static const int key = [] {
-    const auto discard = [](MPI_Comm, int, void* known, void*) {
-      delete static_cast<Communicator*>(known);
-      return MPI_SUCCESS;
-    };
-    int created = MPI_KEYVAL_INVALID;
-    check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, discard, &created, nullptr));
-    return created;
-  }();
-  return key;
-}
+constinit CommKey communicator_key([](MPI_Comm, int, void* known, void*) -> int {
+  delete static_cast<Communicator*>(known);
+  return MPI_SUCCESS;
+});
 
 }  // namespace
 
 Communicator::Communicator(MPI_Comm handle) : handle_(handle) {
+  // Requests that have no communicator use this one, even in a program that has only sessions.
+  if (handle == MPI_COMM_SELF) return;
   int inter = 0;
   pass_on(PMPI_Comm_test_inter(handle, &inter));
   inter_ = inter != 0;
@@ -39,24 +36,26 @@ Communicator* Communicator::if_known(MPI_Comm handle) {
   }
   void* known = nullptr;
   int found = 0;
-  pass_on(PMPI_Comm_get_attr(handle, attribute_key(), &known, &found));
+  pass_on(PMPI_Comm_get_attr(handle, communicator_key.get(), &known, &found));
   return found != 0 ? static_cast<Communicator*>(known) : nullptr;
 }
 
 Communicator& Communicator::of(MPI_Comm handle) {
   if (Communicator* known = if_known(handle)) return *known;
   auto created = std::make_unique<Communicator>(handle);
-  pass_on(PMPI_Comm_set_attr(handle, attribute_key(), created.get()));
+  pass_on(PMPI_Comm_set_attr(handle, communicator_key.get(), created.get()));
   return *created.release();
 }
 
 int Communicator::job_rank(int rank) {
   if (handle_ == MPI_COMM_WORLD) return rank;
+  const route::Job& job = engine().job();
+  if (job.solitary()) return MPI_UNDEFINED;
   const auto [known, is_new] = job_ranks_.try_emplace(rank, MPI_UNDEFINED);
   if (is_new) {
     MPI_Group everyone = MPI_GROUP_NULL;
     MPI_Group group = MPI_GROUP_NULL;
-    PMPI_Comm_group(MPI_COMM_WORLD, &everyone);
+    PMPI_Comm_group(job.control(), &everyone);
     pass_on(inter_ ? PMPI_Comm_remote_group(handle_, &group) : PMPI_Comm_group(handle_, &group));
     PMPI_Group_translate_ranks(group, 1, &rank, everyone, &known->second);
     PMPI_Group_free(&group);

@@ -28,7 +28,7 @@ class Communicator {
   friend class Hold;
   MPI_Comm handle_;
   bool inter_ = false;
-  int peers_ = 0;
+  int peers_ = 1;
   std::unordered_map<int, int> job_ranks_;  // of the peers used so far
   int holders_ = 0;
   bool freed_ = false;

@@ -41,13 +41,21 @@ void EngineLock::give_way() {
   acquire();
 }
 
-Engine::Engine(const route::Job& job, Helper* helper, bool user_threads)
-    : job_(job),
-      helper_(helper),
-      user_threads_(user_threads),
-      exchange_(job),
-      arrivals_(job),
-      requests_(job) {}
+Engine::Engine(const route::Job& job) : job_(job), exchange_(job), arrivals_(job), requests_(job) {}
+
+// A solitary job has no transfers to lose.
+void Engine::follow_job() {
+  exchange_.close();
+  std::destroy_at(&exchange_);
+  std::construct_at(&exchange_, job_);
+  requests_.outdate_handles();
+}
+
+void Engine::start_helper(Helper& helper) {
+  const Lock lock(*this);
+  helper_ = &helper;
+  helper.serve(*this);
+}
 
 bool Engine::has_work() const {
   return transfers_pending() || !watchlist_.empty() || requests_.has_detached() || listeners_ > 0;
@@ -129,19 +137,43 @@ void Engine::hand_over() {
   if (helper_ != nullptr && transfers_pending()) helper_->wake();
 }
 
+void Engine::pass_barrier(Lock& lock) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  check_mpi(PMPI_Ibarrier(job_.control(), &request));
+  NativeOperation all_here(request);
+  lock.complete(all_here);
+  advance_thoroughly();
+  lock.drive([&] { return !exchange_.moving() && (closing_ || !requests_.detached_receive_moving()); });
+}
+
 // After the first barrier every ticket has been sent. A rank finishes the receives that it has, and answers
 // no later ticket, before it enters the second. So after that none waits for this one.
 void Engine::close() {
   Lock lock(*this);
   for (int barrier = 0; barrier < closing_barriers; ++barrier) {
-    MPI_Request request = MPI_REQUEST_NULL;
-    check_mpi(PMPI_Ibarrier(job_.control(), &request));
-    NativeOperation all_here(request);
-    lock.complete(all_here);
-    advance_thoroughly();
-    lock.drive([&] { return !exchange_.moving() && (closing_ || !requests_.detached_receive_moving()); });
+    pass_barrier(lock);
     closing_ = true;
   }
+  exchange_.close();
+  requests_.close();
+}
+
+void Engine::outlive_world() {
+  Lock lock(*this);
+  outlived_world_ = true;
+  for (int barrier = 0; barrier < closing_barriers; ++barrier) pass_barrier(lock);
+}
+
+// No barrier says that a freed send has been received, so this waits for it.
+void Engine::close_alone() {
+  Lock lock(*this);
+  advance_thoroughly();
+  lock.drive([&] {
+    return !requests_.has_detached_sends() && !exchange_.moving() && !requests_.detached_receive_moving();
+  });
+  // What has just completed may hold the last claim on a communicator that the user has freed.
+  advance();
+  closing_ = true;
   exchange_.close();
   requests_.close();
 }

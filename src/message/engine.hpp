@@ -29,14 +29,25 @@ class Engine {
  public:
   using Lock = EngineLock;
 
-  // `helper` is null if this process may not call MPI from a second thread.
-  Engine(const route::Job& job, Helper* helper, bool user_threads);
+  explicit Engine(const route::Job& job);
+  // Call under the lock, when a solitary job has been replaced in place. Requests stay in flight.
+  void follow_job();
+  // Only then do messages take tickets, so every peer's job must be in place.
+  void start_helper(Helper& helper);
+  // Says that the program may be inside MPI on several threads at once.
+  void expect_user_threads() { user_threads_ = true; }
   // From here on no message takes a ticket.
   void stop_helper();
   // Completes what freed requests left in flight. It is collective: a rank without an engine joins
   // `closing_barriers` non-blocking barriers on the job's communicator.
   void close();
   static constexpr int closing_barriers = 2;
+  // In place of `close`, when sessions stay open. Tickets that are under way are still answered,
+  // but none is sent any more, since a peer may end its engine and start a solitary one.
+  void outlive_world();
+  bool has_outlived_world() const { return outlived_world_; }
+  // Ends an engine that is solitary or has outlived the world. It is not collective.
+  void close_alone();
 
   // One round of progress. Both return whether anything moved.
   bool advance();
@@ -84,11 +95,12 @@ class Engine {
   friend class EngineLock;
   bool round(std::size_t receives_to_scan, bool always_listen) noexcept;
   bool do_chores();
+  void pass_barrier(Lock& lock);
   bool transfers_pending() const { return !outbox_.empty() || !exchange_.idle() || !chores_.empty(); }
 
   const route::Job& job_;
-  Helper* helper_;
-  bool user_threads_;
+  Helper* helper_ = nullptr;
+  std::atomic<bool> user_threads_{false};
   std::recursive_mutex mutex_;
   std::atomic<int> contenders_{0};
   std::atomic<std::uint64_t> turns_{0};  // how often a contender has got the lock
@@ -96,7 +108,7 @@ class Engine {
   std::atomic<bool> has_arrivals_{false};
   std::atomic<std::uint64_t> rounds_{0};
   bool in_round_ = false;
-  bool closing_ = false;
+  bool closing_ = false, outlived_world_ = false;
   bool has_mappings_ = false;
   unsigned starts_since_round_ = 0, sends_since_round_ = 0;
   std::size_t bytes_since_round_ = 0;

@@ -7,6 +7,8 @@
 #include <map>
 #include <mutex>
 
+#include "datatype/lazy_handle.hpp"
+#include "message/engine.hpp"
 #include "support/log.hpp"
 
 namespace ferry::message {
@@ -29,13 +31,7 @@ int class_of(Fault fault) {
   }
 }
 
-bool mpi_is_running() {
-  int initialized = 0;
-  int finalized = 0;
-  PMPI_Initialized(&initialized);
-  PMPI_Finalized(&finalized);
-  return initialized != 0 && finalized == 0;
-}
+bool mpi_is_running() { return running_engine != nullptr || world_is_running(); }
 
 // Not every MPI can give a new code of a predefined class a text, so this checks the result.
 int new_code(int error_class, const std::string& text) {
@@ -60,6 +56,7 @@ int code_for(int error_class, const char* call, const char* cause) {
   if (const auto known = codes->find(text); known != codes->end()) return known->second;
   say(text);
   if (codes->size() >= most_codes) return error_class;
+  if (codes->empty()) at_end_of_host_mpi([] { codes->clear(); });
   return (*codes)[text] = new_code(error_class, text);
 }
 
@@ -94,8 +91,10 @@ Explained explain(const char* call, const std::exception_ptr& failure) noexcept 
 
 int raise(const char* call, MPI_Comm comm, const std::exception_ptr& failure) noexcept {
   const Explained error = explain(call, failure);
-  if (!error.raised && mpi_is_running())
-    PMPI_Comm_call_errhandler(comm == MPI_COMM_NULL ? MPI_COMM_WORLD : comm, error.code);
+  if (comm == MPI_COMM_NULL) comm = MPI_COMM_WORLD;
+  const bool predefined = comm == MPI_COMM_WORLD || comm == MPI_COMM_SELF;
+  if (!error.raised && (predefined ? world_is_running() : mpi_is_running()))
+    PMPI_Comm_call_errhandler(comm, error.code);
   return error.code;
 }
 

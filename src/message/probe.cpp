@@ -26,7 +26,8 @@ int with_message(const char* call, const MPI_Message* message, const Run& run) {
   if (message == nullptr || *message == MPI_MESSAGE_NULL) throw Error(Fault::request, "the message is null");
   Engine::Lock lock(engine());
   MPI_Comm comm = engine().arrivals().comm_of(*message);
-  const Hold hold(Communicator::of(comm == MPI_COMM_NULL ? MPI_COMM_WORLD : comm));
+  if (comm == MPI_COMM_NULL) comm = world_is_running() ? MPI_COMM_WORLD : MPI_COMM_SELF;
+  const Hold hold(Communicator::of(comm));
   try {
     return run(lock, hold.handle());
   } catch (...) {

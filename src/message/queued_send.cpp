@@ -158,7 +158,8 @@ void QueuedSend::apologise(std::size_t bytes) noexcept {
     apology_->bytes = bytes;
     apology_->sender = job.rank();
     apology_->failed = 1;
-    const bool understood = job.exchanges_tickets_with(Communicator::of(to_.comm).job_rank(to_.rank));
+    const bool understood = !engine().has_outlived_world() &&
+                            job.exchanges_tickets_with(Communicator::of(to_.comm).job_rank(to_.rank));
     hand_to_mpi(Mode::standard, apology_.get(), understood ? route::ticket_bytes : 0);
   } catch (...) {
     return;  // the first failure is the one to report

@@ -10,6 +10,24 @@ void Requests::close() {
   for (auto& [handle, request] : by_handle_) PMPI_Request_free(&request.handle);
 }
 
+void Requests::outdate_handles() {
+  for (Request* request : std::exchange(spare_, {})) discard(*request);
+  for (auto& [handle, request] : by_handle_) request.outdated = true;
+}
+
+void Requests::free_outdated_handles() {
+  for (auto next = by_handle_.begin(); next != by_handle_.end();) {
+    const auto entry = next++;
+    if (entry->second.outdated)
+      PMPI_Request_free(&without_handle_.emplace_back(by_handle_.extract(entry)).mapped().handle);
+  }
+}
+
+void Requests::discard(Request& request) {
+  MPI_Request handle = request.handle;
+  if (by_handle_.erase(handle) > 0) PMPI_Request_free(&handle);
+}
+
 Request& Requests::create(MPI_Comm comm) {
   Hold hold(Communicator::of(comm));
   if (spare_.empty()) {
@@ -35,6 +53,7 @@ void Requests::release(Request& request) {
   request.start = nullptr;
   request.comm = Hold();
   request.in_use = false;
+  if (request.outdated) return discard(request);
   spare_.push_back(&request);
 }
 

@@ -18,6 +18,7 @@ struct Request {
 
   MPI_Request handle = MPI_REQUEST_NULL;
   bool in_use = false;
+  bool outdated = false;  // its handle is from the job before, and is not reused
   Hold comm;
   Start start;                           // set for a persistent request
   std::unique_ptr<Operation> operation;  // null while that is inactive
@@ -29,6 +30,10 @@ class Requests {
  public:
   explicit Requests(const route::Job& job) : job_(job) {}
   void close();
+  // For when the job has been replaced. Only requests that are in use keep their handles.
+  void outdate_handles();
+  // Frees those too, so that their communicator can go. The user must have finished with them.
+  void free_outdated_handles();
 
   Request& create(MPI_Comm comm);
   // Null for the host MPI's own requests.
@@ -39,6 +44,7 @@ class Requests {
   void detach(Request& request);
   void poll_detached();
   bool has_detached() const { return !detached_.empty(); }
+  bool has_detached_sends() const { return std::ssize(detached_) > detached_receives_; }
   bool has_detached_on(MPI_Comm comm) const;
   // For a communicator that is disconnected under inactive requests, which can then only be freed.
   void forget_communicator(MPI_Comm comm);
@@ -48,8 +54,12 @@ class Requests {
   bool detached_receive_moving();
 
  private:
+  void discard(Request& request);
+
   const route::Job& job_;
-  std::unordered_map<MPI_Request, Request> by_handle_;
+  using ByHandle = std::unordered_map<MPI_Request, Request>;
+  ByHandle by_handle_;
+  std::vector<ByHandle::node_type> without_handle_;
   std::vector<Request*> spare_;
   std::deque<Request*> detached_;
   std::atomic<int> detached_receives_{0};

@@ -19,11 +19,13 @@ bool looks_like_ticket(Mode mode, std::size_t bytes) {
 
 // Why a send goes without a ticket, or null if it takes one.
 const char* reason_for_no_ticket(Mode mode, const layout::Buffer& buffer, int peer) {
-  const bool takes_tickets = engine().job().exchanges_tickets_with(peer);
+  const bool takes_tickets = engine().job().exchanges_tickets_with(peer) && !engine().has_outlived_world();
   if (takes_tickets && engine().has_helper() && looks_like_ticket(mode, buffer.bytes())) return nullptr;
   if (buffer.touches_gpu() && buffer.bytes() <= settings().eager_limit)
     return "no larger than FERRY_EAGER_LIMIT";
   if (mode == Mode::buffered) return "a buffered send cannot wait for its receiver";
+  if (engine().job().solitary() || engine().has_outlived_world())
+    return "faster routes need MPI_Init, and last until MPI_Finalize";
   if (!engine().has_helper()) return "there is no helper thread";
   if (engine().job().reaches_natively(peer))
     return "the host MPI cannot be given this memory, or the device pool is full";

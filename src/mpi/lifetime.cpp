@@ -5,12 +5,13 @@
 #include <system_error>
 
 #include "datatype/arithmetic.hpp"
+#include "datatype/lazy_handle.hpp"
 #include "gpu/platform.hpp"
 #include "io/ompio.hpp"
 #include "message/engine.hpp"
 #include "message/errors.hpp"
-#include "message/point_to_point.hpp"
 #include "mpi/declarations.hpp"
+#include "mpi/own_session.hpp"
 #include "mpi/redirect.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
@@ -20,17 +21,21 @@
 namespace ferry::mpi {
 namespace {
 
-using message::Communicator;
 using message::Engine;
-using message::engine;
 using message::running_engine;
 
 // Never freed: a program may exit without MPI_Finalize, with the helper still running.
 struct Process {
+  std::recursive_mutex mutex;
   route::Job* job = nullptr;
-  message::Helper* helper = nullptr;
   Engine* engine = nullptr;
+#ifdef MPI_SESSION_NULL
+  OwnSession* own_session = nullptr;  // from the start of a solitary job until no session is open
+#endif
   int user_level = MPI_THREAD_SINGLE;
+  int sessions = 0;
+  std::atomic<bool> in_world{false};  // from MPI_Init until the host MPI cleans up MPI_COMM_SELF
+  bool finalize_called = false;
 } process;
 
 message::Helper* make_helper(int level) {
@@ -42,23 +47,50 @@ message::Helper* make_helper(int level) {
   }
 }
 
+void introduce(int rank) {
+  set_log_rank(rank);
+  static std::atomic<bool> complained{false};
+  if (rank == 0 && !complained.exchange(true)) std::ranges::for_each(settings().complaints, say);
+}
+
+void stop_helper() {
+  if (process.engine != nullptr) process.engine->stop_helper();
+}
+
+// Leaves the process as it was before MPI began. The engine must be closed.
+void dismantle() {
+  running_engine = process.engine = nullptr;
+  team::disband_world_team();
+  datatype::free_half_types();
+  io::release_file_progress();
+  forget_host_objects();
+  std::exchange(process.job, nullptr)->leave();
+}
+
+void pass_closing_barriers() {
+  for (int left = Engine::closing_barriers; left > 0; --left) {
+    MPI_Request barrier = MPI_REQUEST_NULL;
+    check_mpi(PMPI_Ibarrier(process.job->control(), &barrier));
+    check_mpi(PMPI_Wait(&barrier, MPI_STATUS_IGNORE));
+  }
+}
+
 // Runs as the last clean-up of MPI_COMM_SELF, after those of libraries that still communicate.
+// MPICH puts that off until the last session ends too; Open MPI does not.
 int shut_down(MPI_Comm, int, void*, void*) {
+  const std::lock_guard lock(process.mutex);
+  process.in_world = false;
   try {
-    if (process.engine != nullptr) {
+    team::refuse_newcomers();
+    if (process.engine == nullptr) {
+      pass_closing_barriers();
+    } else if (process.sessions > 0) {
+      process.engine->outlive_world();
+    } else {
       process.engine->stop_helper();
       process.engine->close();
     }
-    for (int left = Engine::closing_barriers; process.engine == nullptr && left > 0; --left) {
-      MPI_Request barrier = MPI_REQUEST_NULL;
-      check_mpi(PMPI_Ibarrier(process.job->control(), &barrier));
-      check_mpi(PMPI_Wait(&barrier, MPI_STATUS_IGNORE));
-    }
-    running_engine = nullptr;
-    team::disband_world_team();
-    datatype::free_half_types();
-    io::release_file_progress();
-    std::exchange(process.job, nullptr)->leave();
+    if (process.sessions == 0) dismantle();
     return MPI_SUCCESS;
   } catch (...) {
     running_engine = nullptr;
@@ -66,27 +98,61 @@ int shut_down(MPI_Comm, int, void*, void*) {
   }
 }
 
+// An engine that sessions have started carries on, with the requests that it has.
+void adopt(route::Job job) {
+  const std::lock_guard lock(process.mutex);
+  process.in_world = true;
+  if (process.job == nullptr) {
+    process.job = new route::Job(std::move(job));
+    return;
+  }
+  const Engine::Lock engine_lock(*process.engine);
+  *process.job = std::move(job);
+  process.engine->follow_job();
+}
+
 void start(bool wants_helper, int level) {
   int rank = 0;
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  set_log_rank(rank);
-  if (rank == 0) std::ranges::for_each(settings().complaints, say);
+  introduce(rank);
 
-  if (wants_helper) process.helper = make_helper(level);
-  process.job = new route::Job(process.helper != nullptr);
+  message::Helper* const helper = wants_helper ? make_helper(level) : nullptr;
+  adopt(route::Job(helper != nullptr));
   int key = MPI_KEYVAL_INVALID;
   check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, shut_down, &key, nullptr));
   check_mpi(PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr));
   PMPI_Comm_free_keyval(&key);
   team::found_world_team(*process.job);
-  if (gpu::driver_installed()) start_engine();
+#ifdef MPI_SESSION_NULL
+  // A peer's threads may be receiving in a session, so no ticket may leave before it has adopted
+  // the job. Founding the team has waited for that, if there is one.
+  if (process.job->terms().all_take_tickets == 0) check_mpi(PMPI_Barrier(process.job->control()));
+#endif
+  if (!gpu::driver_installed() && process.engine == nullptr) return;
+  start_engine();
+  if (helper != nullptr) process.engine->start_helper(*helper);
+}
+
+// No other thread may be inside MPI when it begins to finalize, unless a session keeps it running.
+void prepare_to_finalize() {
+  const std::lock_guard lock(process.mutex);
+  process.finalize_called = true;
+  if (process.sessions == 0) stop_helper();
+}
+
+void start_solitary_job() {
+#ifdef MPI_SESSION_NULL
+  process.own_session = new OwnSession;
+  introduce(process.own_session->launch_rank());
+  process.job = new route::Job(route::Job::solitary_on(process.own_session->alone()));
+#endif
 }
 
 template <class NativeInit>
 int initialize(const char* call, int required, int* provided, const NativeInit& native_init) noexcept {
   try {
     redirect_layers_above();
-    const bool wants_helper = gpu::driver_installed() && settings().helper_thread;
+    const bool wants_helper = may_use_helper();
     int level = MPI_THREAD_SINGLE;
     pass_on(native_init(wants_helper, &level));
     process.user_level = wants_helper ? std::min(required, level) : level;
@@ -98,32 +164,6 @@ int initialize(const char* call, int required, int* provided, const NativeInit& 
   }
 }
 
-Communicator* known(const MPI_Comm* comm) {
-  if (comm == nullptr || *comm == MPI_COMM_NULL || *comm == MPI_COMM_WORLD || *comm == MPI_COMM_SELF)
-    return nullptr;
-  return Communicator::if_known(*comm);
-}
-
-class Duplication final : public message::Operation {
- public:
-  Duplication(MPI_Request request, MPI_Comm made) : request_(request), made_(made) {
-    team::duplication_began();
-  }
-
- private:
-  message::State step() override {
-    int done = 0;
-    const int code = PMPI_Test(&request_, &done, MPI_STATUS_IGNORE);
-    if (code == MPI_SUCCESS && done == 0) return message::State::with_mpi;
-    team::duplication_ended(code == MPI_SUCCESS ? made_ : MPI_COMM_NULL);
-    pass_on(code);
-    return message::State::complete;
-  }
-
-  MPI_Request request_;
-  MPI_Comm made_;
-};
-
 }  // namespace
 
 bool can_serve() {
@@ -132,53 +172,50 @@ bool can_serve() {
   return initialized == 0 || running_engine != nullptr;
 }
 
+bool may_use_helper() { return gpu::driver_installed() && settings().helper_thread; }
+
 bool start_engine() {
-  static std::mutex mutex;
-  const std::lock_guard lock(mutex);
+  const std::lock_guard lock(process.mutex);
+  if (process.job == nullptr && process.sessions > 0) start_solitary_job();
   if (process.job == nullptr) return false;
-  if (process.engine != nullptr) return true;
-  process.engine = new Engine(*process.job, process.helper, process.user_level == MPI_THREAD_MULTIPLE);
-  process.engine->patrol = [] {
-    if (team::alarm_has_come()) team::collect_alarms();
-  };
+  if (process.engine == nullptr) {
+    process.engine = new Engine(*process.job);
+    process.engine->patrol = [] {
+      if (team::alarm_has_come()) team::collect_alarms();
+    };
+  }
+  if (process.user_level == MPI_THREAD_MULTIPLE || process.sessions > 0)
+    process.engine->expect_user_threads();
   running_engine = process.engine;
-  if (process.helper != nullptr) process.helper->serve(*process.engine);
   return true;
 }
 
-int with_team(int code, const MPI_Comm* made, MPI_Comm parent) {
-  if (code == MPI_SUCCESS) team::found_team(*made, parent);
-  return code;
+#ifdef MPI_SESSION_NULL
+void session_began() {
+  const std::lock_guard lock(process.mutex);
+  ++process.sessions;
+  if (gpu::driver_installed() || process.engine != nullptr) start_engine();
 }
 
-int watch_duplication(int code, const MPI_Comm* made, MPI_Comm parent, MPI_Request* request) {
-  if (code != MPI_SUCCESS) return code;
-  const Engine::Lock lock(engine());
-  return message::issue(parent, request, [&] { return std::make_unique<Duplication>(*request, *made); });
+void session_is_ending() {
+  const std::lock_guard lock(process.mutex);
+  if (--process.sessions > 0 || process.job == nullptr) return;
+  if (!process.in_world || process.finalize_called) stop_helper();
+  if (!process.in_world) {
+    if (process.engine != nullptr) process.engine->close_alone();
+    dismantle();
+  } else if (process.own_session != nullptr) {
+    const Engine::Lock engine_lock(*process.engine);
+    process.engine->requests().free_outdated_handles();
+  }
+  delete std::exchange(process.own_session, nullptr);
 }
+#endif
 
 int query_thread(int* level) {
   pass_on(PMPI_Query_thread(level));
-  *level = process.user_level;
+  if (process.in_world) *level = process.user_level;
   return MPI_SUCCESS;
-}
-
-int free_communicator(MPI_Comm* comm) {
-  Engine::Lock lock(engine());
-  Communicator* communicator = known(comm);
-  if (communicator == nullptr || !communicator->postpone_free())
-    return lock.without([&] { return PMPI_Comm_free(comm); });
-  *comm = MPI_COMM_NULL;
-  return MPI_SUCCESS;
-}
-
-int disconnect_communicator(MPI_Comm* comm) {
-  Engine::Lock lock(engine());
-  if (known(comm) != nullptr) {
-    lock.drive([&] { return !engine().requests().has_detached_on(*comm); });
-    engine().requests().forget_communicator(*comm);
-  }
-  return lock.without([&] { return PMPI_Comm_disconnect(comm); });
 }
 
 }  // namespace ferry::mpi
@@ -199,9 +236,8 @@ FERRY_EXPORT int MPI_Init_thread(int* argc, char*** argv, int required, int* pro
   });
 }
 
-// No other thread may be inside MPI when it begins to finalize.
 FERRY_EXPORT int MPI_Finalize() {
-  if (ferry::mpi::running_engine != nullptr) ferry::mpi::engine().stop_helper();
+  ferry::mpi::prepare_to_finalize();
   return PMPI_Finalize();
 }
 }

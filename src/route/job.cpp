@@ -21,6 +21,15 @@ Secret make_secret() {
   return {any(source) | high_bits, any(source) | high_bits};
 }
 
+Terms own_terms(bool takes_tickets) {
+  return {takes_tickets ? 1 : 0,
+          narrow<std::int64_t>(settings().collective_threshold),
+          narrow<std::int64_t>(settings().chunk_size),
+          narrow<std::int64_t>(gpu::DevicePool::slab_bytes() / 2),
+          static_cast<std::int64_t>(settings().nccl),
+          takes_tickets && host_mpi_takes_gpu_memory() ? 1 : 0};
+}
+
 // The board only tunes copies, so a rank that cannot have it goes without.
 void share_board(MPI_Comm machine) {
   int rank = 0;
@@ -61,22 +70,32 @@ MPI_Comm copy_of_world() {
 Job::Job(bool takes_tickets) : takes_tickets_(takes_tickets), control_(copy_of_world()) {
   PMPI_Comm_rank(control_, &rank_);
   PMPI_Comm_size(control_, &size_);
-  int* largest_tag = nullptr;
-  int found = 0;
-  PMPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&largest_tag), &found);
-  if (found != 0) largest_tag_ = *largest_tag;
+  find_largest_tag(MPI_COMM_WORLD);
   if (rank_ == 0) secret_ = make_secret();
   check_mpi(PMPI_Bcast(secret_.data(), sizeof secret_, MPI_BYTE, 0, control_));
-  terms_ = {takes_tickets ? 1 : 0,
-            narrow<std::int64_t>(settings().collective_threshold),
-            narrow<std::int64_t>(settings().chunk_size),
-            narrow<std::int64_t>(gpu::DevicePool::slab_bytes() / 2),
-            static_cast<std::int64_t>(settings().nccl),
-            takes_tickets && host_mpi_takes_gpu_memory() ? 1 : 0};
+  terms_ = own_terms(takes_tickets);
   check_mpi(PMPI_Allreduce(MPI_IN_PLACE, &terms_, sizeof terms_ / sizeof(std::int64_t), MPI_INT64_T, MPI_MIN,
                            control_));
   meet_neighbours();
   if (terms_.all_take_tickets == 0) list_ticket_takers();
+}
+
+Job Job::solitary_on(MPI_Comm alone) {
+  Job job;
+  job.solitary_ = true;
+  job.size_ = 1;
+  job.control_ = alone;
+  job.secret_ = make_secret();
+  job.terms_ = own_terms(false);
+  job.find_largest_tag(alone);
+  return job;
+}
+
+void Job::find_largest_tag(MPI_Comm comm) {
+  int* largest_tag = nullptr;
+  int found = 0;
+  PMPI_Comm_get_attr(comm, MPI_TAG_UB, static_cast<void*>(&largest_tag), &found);
+  if (found != 0) largest_tag_ = *largest_tag;
 }
 
 void Job::list_ticket_takers() {
@@ -115,6 +134,8 @@ void Job::meet_neighbours() {
   PMPI_Comm_free(&machine);
 }
 
-void Job::leave() { PMPI_Comm_free(&control_); }
+void Job::leave() {
+  if (!solitary_) PMPI_Comm_free(&control_);
+}
 
 }  // namespace ferry::route

@@ -22,6 +22,10 @@ class Job {
  public:
   // Collective. Only a rank that watches its receives for tickets may say that it takes them.
   explicit Job(bool takes_tickets);
+  // For a process that has sessions but no MPI_COMM_WORLD. It knows no peers, and so stages all
+  // its data. `alone` holds this process only, and stays the caller's.
+  static Job solitary_on(MPI_Comm alone);
+  bool solitary() const { return solitary_; }
   // Collective.
   void leave();
 
@@ -42,10 +46,12 @@ class Job {
   bool reaches_natively(int rank) const { return terms_.native != 0 && rank >= 0 && !is_neighbour(rank); }
 
  private:
+  Job() = default;
+  void find_largest_tag(MPI_Comm comm);
   void meet_neighbours();
   void list_ticket_takers();
 
-  bool takes_tickets_;
+  bool takes_tickets_ = false, solitary_ = false;
   int rank_ = 0, size_ = 0;
   int largest_tag_ = 32767;
   MPI_Comm control_ = MPI_COMM_NULL;

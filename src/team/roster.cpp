@@ -4,12 +4,14 @@
 #include <mutex>
 #include <numeric>
 
+#include "datatype/lazy_handle.hpp"
 #include "team/alarm.hpp"
 
 namespace ferry::team {
 namespace {
 
 Team* world_team = nullptr;
+std::atomic<bool> taking_newcomers{false};
 std::atomic<int> duplications_pending{0};
 
 // Ferry's own table, since MPICH's attributes cannot be read from the callback that deletes one.
@@ -38,26 +40,23 @@ class Roster {
 
 auto* const roster = new Roster;
 
+constinit CommKey roster_key([](MPI_Comm freed, int, void*, void*) -> int {
+  roster->remove(freed);
+  return MPI_SUCCESS;
+});
+
 void enrol(MPI_Comm comm, std::unique_ptr<Team> team) {
-  static const int key = [] {
-    const auto disband = [](MPI_Comm freed, int, void*, void*) {
-      roster->remove(freed);
-      return MPI_SUCCESS;
-    };
-    int created = MPI_KEYVAL_INVALID;
-    check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, disband, &created, nullptr));
-    return created;
-  }();
-  pass_on(PMPI_Comm_set_attr(comm, key, nullptr));
+  pass_on(PMPI_Comm_set_attr(comm, roster_key.get(), nullptr));
   roster->enter(comm, std::move(team));
 }
 
 bool is_in_job(MPI_Comm comm, bool remote) {
+  if (!taking_newcomers) return false;
   MPI_Group group = MPI_GROUP_NULL;
   MPI_Group job = MPI_GROUP_NULL;
   int size = 0;
   pass_on(remote ? PMPI_Comm_remote_group(comm, &group) : PMPI_Comm_group(comm, &group));
-  PMPI_Comm_group(MPI_COMM_WORLD, &job);
+  PMPI_Comm_group(message::engine().job().control(), &job);
   PMPI_Group_size(group, &size);
   std::vector<int> ranks(narrow<std::size_t>(size));
   std::vector<int> in_job(ranks.size());
@@ -108,7 +107,10 @@ void found_world_team(const route::Job& job) {
   if (job.terms().all_take_tickets == 0) return;
   listen_for_alarms(job);
   world_team = new Team(job, OwnedComm(route::copy_of_world()));
+  taking_newcomers = true;
 }
+
+void refuse_newcomers() { taking_newcomers = false; }
 
 void disband_world_team() {
   stop_listening_for_alarms();
@@ -116,7 +118,10 @@ void disband_world_team() {
 }
 
 void found_team(MPI_Comm comm, MPI_Comm parent) {
-  if (comm == MPI_COMM_NULL || world_team == nullptr || !deserves_team(comm, parent)) return;
+  if (comm == MPI_COMM_NULL) return;
+  // A session's communicator may be made before MPI_Init, and get its team afterwards.
+  if (world_team == nullptr) return enrol(comm, nullptr);
+  if (!deserves_team(comm, parent)) return;
   if (!none_is_duplicating(comm)) return enrol(comm, nullptr);
   if (auto team = team_for(comm)) enrol(comm, std::move(team));
 }
@@ -129,14 +134,18 @@ void duplication_began() { ++duplications_pending; }
 
 void duplication_ended(MPI_Comm made) {
   --duplications_pending;
-  if (made != MPI_COMM_NULL && world_team != nullptr && deserves_team(made, MPI_COMM_NULL))
-    enrol(made, nullptr);
+  if (made != MPI_COMM_NULL) enrol(made, nullptr);
 }
 
 Team* team_of(MPI_Comm comm, bool may_block) {
   if (comm == MPI_COMM_WORLD || world_team == nullptr) return world_team;
   const auto known = roster->find(comm);
-  if (!known || *known != nullptr || !may_block || !none_is_duplicating(comm)) return known.value_or(nullptr);
+  if (!known || *known != nullptr || !may_block) return known.value_or(nullptr);
+  if (!deserves_team(comm, MPI_COMM_NULL)) {
+    roster->remove(comm);
+    return nullptr;
+  }
+  if (!none_is_duplicating(comm)) return nullptr;
   auto team = team_for(comm);
   Team* const founded = team.get();
   roster->remove(comm);

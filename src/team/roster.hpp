@@ -8,6 +8,9 @@ namespace ferry::team {
 // Inside MPI_Init and MPI_Finalize.
 void found_world_team(const route::Job& job);
 void disband_world_team();
+// When sessions outlive MPI_Finalize. Peers may start afresh, so from here on only a communicator
+// that is made from one with a team gets its own.
+void refuse_newcomers();
 
 // For a communicator that has just been made, from the processes of `parent` if that is not null.
 // A non-blocking collective could not found a team later.
