@@ -17,6 +17,12 @@ int peek(MPI_Request handle, int* flag, MPI_Status* status) {
   return MPI_SUCCESS;
 }
 
+int has_completed(MPI_Request handle) {
+  int flag = 0;
+  peek(handle, &flag, MPI_STATUS_IGNORE);
+  return flag;
+}
+
 int start_all(const char* call, Handles handles) {
   Engine::Lock lock(engine());
   for (MPI_Request& handle : handles) {

@@ -19,6 +19,8 @@ int complete_some(const char* call, bool block, Handles handles, int* count, int
                   MPI_Status* statuses);
 
 int peek(MPI_Request handle, int* flag, MPI_Status* status);
+// MPICH's MPIX_Request_is_complete, which returns the flag.
+int has_completed(MPI_Request handle);
 #if FERRY_HAS_MPI_4_1
 int peek_all(int count, const MPI_Request* array, int* flag, MPI_Status* statuses);
 int peek_any(int count, const MPI_Request* array, int* index, int* flag, MPI_Status* status);
