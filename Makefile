@@ -2,7 +2,7 @@
 .PHONY: all demo test sanitize lint clean configure dependencies
 
 CONFIGURE = cmake $(if $(MPICC),"-DFERRY_MPICC=$(MPICC)") $(if $(CI),-DFERRY_WERROR=ON) --log-level=WARNING --preset
-ABI = $(firstword $(patsubst build/launch-%,%,$(wildcard build/launch-openmpi build/launch-mpich build/launch-standard)))
+ABI = $(firstword $(shell for abi in openmpi mpich standard; do [ ! -e build/launch-$$abi ] || echo $$abi; done))
 
 all: configure
 	cmake --build --preset release
