@@ -52,6 +52,7 @@ class Command(Case):
         preload = f"LD_PRELOAD={LIBRARY}" + ("" if HAS_GPU else f" {SIMULATOR}")
         self.assertIn(YES, self.succeeds(*TWO_RANKS, "env", preload, PROGRAM).stdout)
 
+    @unittest.skipIf(ABI == "standard", "no launcher stands for that ABI")
     def test_takes_the_abi_from_the_launcher_for_a_wrapper_script(self):
         self.assertIn(YES, self.succeeds(*TWO_RANKS, *RUN, "sh", "-c", '"$0"', PROGRAM).stdout)
 

@@ -162,7 +162,7 @@ TEST(Datatypes, ExternalPackingTakesGpuBuffersOnEitherSide) {
   MPI_Datatype made = MPI_DATATYPE_NULL;
   MPI_Type_create_struct(2, lengths.data(), offsets.data(), fields.data(), &made);
   const Type record(made);
-#ifdef MPICH  // its own MPI_Pack_external crashes on a struct
+#ifndef OPEN_MPI  // MPICH's own MPI_Pack_external crashes on a struct
   const Type type = vector_type(50, 11, 32, MPI_SHORT);
 #else
   const Type type = vector_type(50, 1, 2, record);

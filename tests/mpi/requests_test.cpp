@@ -180,7 +180,11 @@ TEST(Requests, HandlesAreTheHostMpis) {
   const Array array(Memory::device, Bytes(8));
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Irecv(array.data(), array.size(), MPI_BYTE, rank, 0, world, &request);
+#ifdef MPI_ABI_VERSION
+  request = MPI_Request_fromint(MPI_Request_toint(request));
+#else
   request = MPI_Request_f2c(MPI_Request_c2f(request));
+#endif
   MPI_Send(pattern(8, 1).data(), 8, MPI_BYTE, rank, 0, world);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
   EXPECT_TRUE(same(array.read(), pattern(8, 1)));

@@ -1,0 +1,106 @@
+#include "traffic.hpp"
+
+namespace scenario {
+namespace {
+
+void finalize_with_a_freed_send(Session& session) {
+  const GpuInts values(counting(many, rank_in(session.comm)));
+  if (rank_in(session.comm) == 0) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Isend(values.data(), many, MPI_INT, 1, 0, session.comm, &request);
+    MPI_Request_free(&request);
+  } else {
+    MPI_Recv(values.data(), many, MPI_INT, 0, 0, session.comm, MPI_STATUS_IGNORE);
+  }
+  session.finalize();
+  EXPECT(values.read() == counting(many, 0));
+}
+
+const Scenario alone("sessions-alone", [] {
+  Session first("first");
+  check_message(first.comm, Way::staged);
+  check_sum(first.comm, Way::staged);
+  check_all_calls(first.comm);
+  Session second("second");
+  Crossing crossing(second.comm);
+  crossing.receive();
+  first.finalize();
+  crossing.send();
+  crossing.finish();
+  check_all_calls(second.comm);
+  finalize_with_a_freed_send(second);
+});
+
+const Scenario again("sessions-again", [] {
+  for (const char* tag : {"first", "second"}) {
+    Session session(tag);
+    check_all_calls(session.comm);
+    session.finalize();
+  }
+  MPI_Init(nullptr, nullptr);
+  check_message(MPI_COMM_WORLD, Way::fast);
+  check_sum(MPI_COMM_WORLD, Way::fast);
+  MPI_Finalize();
+});
+
+const Scenario before_init("sessions-before-init", [] {
+  Session session("early");
+  MPI_Comm other = session.new_comm("other");
+  Crossing sent_early(session.comm);
+  Crossing awaited_early(other);
+  sent_early.send();
+  awaited_early.receive();
+  MPI_Init(nullptr, nullptr);
+  sent_early.receive();
+  awaited_early.send();
+  sent_early.finish();
+  awaited_early.finish();
+  check_message(session.comm, Way::fast);
+  check_sum(session.comm, Way::fast);
+  check_all_calls(session.comm);
+  MPI_Comm_free(&other);
+
+  Crossing in_world(MPI_COMM_WORLD);
+  in_world.receive();
+  session.finalize();
+  in_world.send();
+  in_world.finish();
+  MPI_Finalize();
+});
+
+const Scenario beside_init("sessions-beside-init", [] {
+  MPI_Init(nullptr, nullptr);
+  Session session("beside");
+  check_message(session.comm, Way::fast);
+  check_sum(session.comm, Way::fast);
+  check_all_calls(session.comm);
+  session.finalize();
+  check_message(MPI_COMM_WORLD, Way::fast);
+  MPI_Finalize();
+});
+
+// One rank starts a collective before MPI_Finalize and the other after, and tickets wait across it.
+const Scenario after_finalize("sessions-after-finalize", [] {
+  MPI_Init(nullptr, nullptr);
+  Session session("lasting");
+  const int rank = rank_in(session.comm);
+  const GpuInts values(counting(many, rank));
+  MPI_Request sum = MPI_REQUEST_NULL;
+  Crossing crossing(session.comm);
+  crossing.send();
+  if (rank == 0) MPI_Iallreduce(MPI_IN_PLACE, values.data(), many, MPI_INT, MPI_SUM, session.comm, &sum);
+  MPI_Finalize();
+  if (rank == 1) MPI_Iallreduce(MPI_IN_PLACE, values.data(), many, MPI_INT, MPI_SUM, session.comm, &sum);
+  crossing.receive();
+  crossing.finish();
+  MPI_Wait(&sum, MPI_STATUS_IGNORE);
+  EXPECT(values.read() == counting(many, 1, 2));
+  check_all_calls(session.comm);
+  Session late("late");
+  session.finalize();
+  check_all_calls(late.comm);
+  late.finalize();
+});
+
+}  // namespace
+}  // namespace scenario
