@@ -117,6 +117,10 @@ foreach(call cuIpcGetMemHandle cuIpcOpenMemHandle cuMemAlloc cuMemHostRegister c
   ferry_mpi_test(${abi} without-${call} FILTER Fallback.*:Collectives.MoveD*:Collectives.Reduce:Windows.PutAndGetGo*:Atomics.AStrided* RANKS 2 SETTINGS ${small} FERRY_SIM_FAIL=${call} SANITIZE)
 endforeach()
 
+if(openmpi IN_LIST FERRY_ABIS)
+  ferry_mpi_test(openmpi windows-all-served FILTER ${windows} RANKS 2 SETTINGS ${small} OMPI_MCA_osc=sm)
+endif()
+
 ferry_mpi_test(${abi} nccl FILTER Nccl.* RANKS 2 FLAGS --nccl)
 ferry_fake(fake_no_memfd no_memfd.cpp)
 ferry_fake(fake_nccl nccl.cpp ferry_mpi_${abi} ferry_cudart)

@@ -61,14 +61,20 @@ class PartitionedOperation final : public Operation {
     pass_on(PMPI_Pready_list(narrow<int>(list.size()), list.data(), all_->native.handle));
   }
 
-  bool has_arrived(Engine::Lock& lock, int partition) {
+  // It keeps the lock, since another thread may complete the request.
+  bool has_arrived(int partition) {
     check(partition, false);
     int arrived = native_done_;
     if (arrived == 0) pass_on(PMPI_Parrived(all_->native.handle, partition, &arrived));
-    if (arrived == 0 || !gate_.open()) return false;
-    start_copy(narrow<std::size_t>(partition), uploads_);
-    lock.drive([&] { return uploads_.done(); });
-    return true;
+    bool uploaded = false;
+    attempt([&] {
+      if (arrived == 0 || !gate_.open()) return;
+      start_copy(narrow<std::size_t>(partition), uploads_);
+      gpu::submit_lanes();
+      uploaded = uploads_.done();
+    });
+    if (failure()) std::rethrow_exception(failure());
+    return uploaded;
   }
 
  private:
@@ -135,9 +141,9 @@ PartitionedOperation& active(PartitionedOperation* operation) {
 
 }  // namespace
 
-int partitioned_init(Direction direction, int partitions, const Data& partition, MPI_Comm comm,
+int partitioned_init(Direction direction, int partitions, const Data& partition, const Envelope& peer,
                      MPI_Request* request, const PartitionedInit& native) {
-  if (partitions <= 0 || request == nullptr || !partition.valid() ||
+  if (partitions <= 0 || peer.rank == MPI_PROC_NULL || request == nullptr || !partition.valid() ||
       !Data{partition.pointer, layout::checked_product(partition.count, partitions), partition.type}
            .touches_gpu())
     return native(partition, request);
@@ -148,7 +154,7 @@ int partitioned_init(Direction direction, int partitions, const Data& partition,
   pass_on(native(
       {all->copy.data(), partition.count, packed.get() == MPI_DATATYPE_NULL ? partition.type : packed.get()},
       &all->native.handle));
-  return issue_persistent(comm, request,
+  return issue_persistent(peer.comm, request,
                           [all](Engine::Lock&) { return std::make_unique<PartitionedOperation>(all); });
 }
 
@@ -174,9 +180,9 @@ int mark_listed_ready(MPI_Request request, int length, const int* list, const st
 
 int has_arrived(MPI_Request request, int partition, int* flag, const std::function<int()>& native) {
   return with_partitions("MPI_Parrived", request, native,
-                         [&](Engine::Lock& lock, PartitionedOperation* operation) {
+                         [&](Engine::Lock&, PartitionedOperation* operation) {
                            engine().advance();
-                           *flag = operation == nullptr || operation->has_arrived(lock, partition) ? 1 : 0;
+                           *flag = operation == nullptr || operation->has_arrived(partition) ? 1 : 0;
                          });
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "datatype/data.hpp"
+#include "message/communicator.hpp"
 #include "message/pack.hpp"
 
 namespace ferry::message {
@@ -12,8 +13,8 @@ namespace ferry::message {
 using PartitionedInit = std::function<int(const datatype::Data& partition, MPI_Request* request)>;
 
 // A send packs, and a receive unpacks.
-int partitioned_init(Direction direction, int partitions, const datatype::Data& partition, MPI_Comm comm,
-                     MPI_Request* request, const PartitionedInit& native);
+int partitioned_init(Direction direction, int partitions, const datatype::Data& partition,
+                     const Envelope& peer, MPI_Request* request, const PartitionedInit& native);
 
 // `native` is the host MPI's own call, for a request that is its own.
 int mark_ready(MPI_Request request, int first, int last, const std::function<int()>& native);

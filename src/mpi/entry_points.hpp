@@ -64,7 +64,7 @@ int enter(const char* call, Owner owner, std::initializer_list<const void*> buff
   try {
     for (const void* buffer : buffers) {
       if (gpu::kind_of(address_of(buffer)) != gpu::Kind::device) continue;
-      throw Error(Fault::buffer, "GPU buffers work only between MPI_Init and MPI_Finalize");
+      throw Error(Fault::buffer, "GPU buffers work only while MPI is running");
     }
   } catch (...) {
     return raise_on(call, owner);

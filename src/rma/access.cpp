@@ -38,7 +38,7 @@ class AccessOperation final : public message::Operation {
 template <class Work>
 int conclude(const Access& access, MPI_Request* request, const std::shared_ptr<Work>& work) {
   if (!access.has_request) return MPI_SUCCESS;
-  return message::issue(MPI_COMM_SELF, request,
+  return message::issue(engine().job().control(), request,
                         [&] { return std::make_unique<AccessOperation<Work>>(access, work); });
 }
 

@@ -6,7 +6,8 @@
 #include "datatype/arithmetic.hpp"
 #include "datatype/contents.hpp"
 #include "datatype/data.hpp"
-#include "team/twin.hpp"
+#include "datatype/lazy_handle.hpp"
+#include "message/engine.hpp"
 
 namespace ferry::rma {
 namespace {
@@ -24,6 +25,20 @@ MPI_Datatype named_like(MPI_Datatype type) {
   if (combiner == MPI_COMBINER_F90_COMPLEX) kind = MPI_TYPECLASS_COMPLEX;
   pass_on(PMPI_Type_match_size(kind, narrow<int>(datatype::Data{nullptr, 1, type}.bytes()), &type));
   return type;
+}
+
+// With sessions there may be no MPI_COMM_SELF.
+int make_lone_comm(MPI_Comm* made) {
+  MPI_Group self = MPI_GROUP_NULL;
+  MPI_Group job = MPI_GROUP_NULL;
+  const route::Job& ours = message::engine().job();
+  const int rank = ours.rank();
+  PMPI_Comm_group(ours.control(), &job);
+  PMPI_Group_incl(job, 1, &rank, &self);
+  const int code = PMPI_Comm_create_group(ours.control(), self, 0, made);
+  PMPI_Group_free(&self);
+  PMPI_Group_free(&job);
+  return code == MPI_SUCCESS ? PMPI_Comm_set_errhandler(*made, MPI_ERRORS_RETURN) : code;
 }
 
 }  // namespace
@@ -46,9 +61,11 @@ MPI_Datatype element_of(MPI_Datatype type) {
 // Which further pairs are allowed differs between MPIs, so an empty reduction asks this one.
 void check_operation(MPI_Op op, MPI_Datatype element) {
   if (code_of_op(op) < 2 || datatype::arithmetic_of(element, op)) return;
-  static const auto* const alone = new team::OwnedComm(team::twin_of(MPI_COMM_SELF));
+  static constinit LazyHandle<MPI_Comm> alone;
   char unused = 0;
-  if (PMPI_Allreduce(MPI_IN_PLACE, &unused, 0, element, op, alone->get()) != MPI_SUCCESS)
+  if (PMPI_Allreduce(MPI_IN_PLACE, &unused, 0, element, op, alone.get(make_lone_comm, [](MPI_Comm* made) {
+        return PMPI_Comm_free(made);
+      })) != MPI_SUCCESS)
     throw Error(Fault::op, "the operation does not take this datatype");
 }
 

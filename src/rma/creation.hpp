@@ -17,7 +17,7 @@ struct Plan {
 
 int create(void* base, const Plan& plan, const Native& native);
 int allocate(void* base_out, const Plan& plan, const Native& native);
-int create_dynamic(MPI_Comm comm, MPI_Win* made, const Native& native);
+int create_dynamic(const Plan& plan, const Native& native);
 int free_window(MPI_Win* handle, const Native& native);
 
 int attach(MPI_Win handle, void* base, MPI_Aint bytes, const Native& native);

@@ -7,7 +7,22 @@ namespace {
 
 Address start_of(const layout::Buffer& memory) { return memory.runs().front().base; }
 
+template <class Visit>
+void for_each_block(Address base, const layout::Layout& layout, const Visit& visit) {
+  layout.walk(0, layout.bytes(), [&](const layout::Blocks& blocks) {
+    for (std::size_t i = 0; i < blocks.count; ++i) {
+      const Address first = displaced(base, blocks.offset + static_cast<std::int64_t>(i) * blocks.step);
+      visit(first, first + blocks.width);
+    }
+  });
+}
+
 }  // namespace
+
+MPI_Aint Directory::spare_displacement(int rank) const {
+  const auto known = regions_.find(rank);
+  return known == regions_.end() || known->second.empty() ? 0 : known->second.begin()->second.spare;
+}
 
 const Region* Directory::region_overlapping(int rank, Address low, Address high) const {
   const auto known = regions_.find(rank);
@@ -22,18 +37,25 @@ std::optional<Spot> Directory::find(const Access& access) const {
   if (std::cmp_greater_equal(access.rank, cards_.size()))
     throw Error(Fault::rank, "the window has no such rank");
   const Card& card = card_of(access.rank);
-  if (dynamic_ ? !regions_.contains(access.rank) : card.gpu_bytes == 0) return std::nullopt;
+  if (!scope_.serves_host_memory && (dynamic() ? !regions_.contains(access.rank) : card.served_bytes == 0))
+    return std::nullopt;
   std::int64_t offset = 0;
   if (__builtin_mul_overflow(access.displacement, card.unit, &offset)) reject_range();
   Spot spot{
       displaced(card.base, offset), datatype::analysis_of(access.target.type).times(access.target.count), {}};
   const Address low = displaced(spot.base, spot.layout.low());
   const Address high = displaced(spot.base, spot.layout.high());
-  if (!dynamic_ && !Region{card.base, card.gpu_bytes}.covers(low, high)) reject_range();
+  if (!dynamic() && !Region{card.base, card.served_bytes}.covers(low, high)) reject_range();
   const Region* const region = region_overlapping(access.rank, low, high);
-  if (dynamic_ && region == nullptr) return std::nullopt;
-  if (region != nullptr && region->covers(low, high)) spot.allocation = region->allocation;
-  return spot;
+  const bool covered = region != nullptr && region->covers(low, high);
+  if (covered) spot.allocation = region->allocation;
+  bool served = covered || !dynamic() || scope_.serves_host_memory;
+  if (!served && region != nullptr) {
+    for_each_block(spot.base, spot.layout, [&](Address first, Address end) {
+      served = served || region_overlapping(access.rank, first, end) != nullptr;
+    });
+  }
+  return served ? std::optional(spot) : std::nullopt;
 }
 
 bool Holdings::overlap(const layout::Buffer& memory) const {
@@ -45,23 +67,25 @@ bool Holdings::overlap(const layout::Buffer& memory) const {
 void Holdings::add(const layout::Buffer& memory) {
   if (overlap(memory)) throw Error(Fault::range, "the memory overlaps some that is attached already");
   parts_.emplace(start_of(memory), memory);
+  for (const layout::Run& run : memory.runs()) {
+    if (run.memory.on_gpu()) ++contexts_[run.memory.context];
+  }
 }
 
 layout::Buffer Holdings::remove(Address start) {
   auto node = parts_.extract(start);
-  return node.empty() ? layout::Buffer() : std::move(node.mapped());
+  if (node.empty()) return {};
+  for (const layout::Run& run : node.mapped().runs()) {
+    if (run.memory.on_gpu() && --contexts_[run.memory.context] == 0) contexts_.erase(run.memory.context);
+  }
+  return std::move(node.mapped());
 }
 
-gpu::Context* Holdings::context() const {
-  for (const auto& [start, part] : parts_) {
-    if (part.touches_gpu()) return part.context();
-  }
-  return nullptr;
-}
+gpu::Context* Holdings::context() const { return contexts_.empty() ? nullptr : contexts_.begin()->first; }
 
 gpu::Gate Holdings::gate() const {
   gpu::Gate gate;
-  for (const auto& [start, part] : parts_) part.add_to(gate);
+  for (const auto& [context, runs] : contexts_) gate.add(*context);
   return gate;
 }
 
@@ -96,12 +120,11 @@ layout::Buffer Holdings::locate(Address base, const layout::Layout& layout) cons
     runs.push_back({0, layout.bytes(), base, run.memory, run.cpu_only});
     return {layout, std::move(runs)};
   }
-  layout.walk(0, hold(low, high) ? 0 : layout.bytes(), [&](const layout::Blocks& blocks) {
-    for (std::size_t i = 0; i < blocks.count; ++i) {
-      const Address first = displaced(base, blocks.offset + static_cast<std::int64_t>(i) * blocks.step);
-      if (!hold(first, first + blocks.width)) reject_range();
-    }
-  });
+  if (!hold(low, high)) {
+    for_each_block(base, layout, [&](Address first, Address end) {
+      if (!hold(first, end)) reject_range();
+    });
+  }
   layout::Buffer buffer = layout::Buffer::locate(base, layout);
   buffer.bind();
   return buffer;

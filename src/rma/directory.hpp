@@ -1,4 +1,5 @@
-// Where the ranks of a window keep their GPU memory.
+// Which of a window's memory Ferry serves, and where it is. That is all GPU memory, and host memory
+// too if the host MPI cannot make the window.
 #pragma once
 #include <map>
 #include <optional>
@@ -13,16 +14,16 @@ namespace ferry::rma {
 // What each rank tells all as the window is made.
 struct Card {
   Address base = 0;
-  std::uint64_t gpu_bytes = 0;  // 0 if the host MPI serves this rank, and in a dynamic window
+  std::uint64_t served_bytes = 0;  // 0 if the host MPI serves this rank, and in a dynamic window
   std::int64_t unit = 1;
-  Address spare = 0;  // a host word that a dynamic window always has
 };
 
-// GPU memory that a rank has attached. A node's ranks also hear of each other's fixed windows.
+// Served memory that a rank has attached. A node's ranks also hear of each other's fixed windows.
 struct Region {
   Address start = 0;
   std::uint64_t bytes = 0;
   gpu::Export allocation{};  // empty unless the reader may map it
+  MPI_Aint spare = 0;        // the displacement of a word in the host MPI's window
 
   bool covers(Address low, Address high) const {
     return low >= start && low <= high && high - start <= bytes;
@@ -36,25 +37,33 @@ struct Spot {
   gpu::Export allocation;  // empty unless this rank may map all of it
 };
 
+struct Scope {
+  bool dynamic;
+  bool serves_host_memory;
+};
+
 class Directory {
  public:
-  explicit Directory(bool dynamic) : dynamic_(dynamic) {}
+  explicit Directory(Scope scope) : scope_(scope) {}
   void set_cards(std::vector<Card> cards) { cards_ = std::move(cards); }
 
-  bool dynamic() const { return dynamic_; }
-  bool may_have_gpu_memory(int rank) const { return dynamic_ || card_of(rank).gpu_bytes > 0; }
-  MPI_Aint spare_displacement(int rank) const { return static_cast<MPI_Aint>(card_of(rank).spare); }
+  bool dynamic() const { return scope_.dynamic; }
+  bool serves(const layout::Buffer& memory) const {
+    return scope_.serves_host_memory || memory.touches_gpu();
+  }
+  bool may_be_served(int rank) const { return dynamic() || card_of(rank).served_bytes > 0; }
+  MPI_Aint spare_displacement(int rank) const;
 
   void add(int rank, const Region& region) { regions_[rank][region.start] = region; }
   void remove(int rank, Address start) { regions_[rank].erase(start); }
-  // Nothing if the target is host memory. Throws if it lies outside the window.
+  // Nothing if the host MPI serves the target. Throws if it lies outside the window.
   std::optional<Spot> find(const Access& access) const;
 
  private:
   const Card& card_of(int rank) const { return cards_.at(narrow<std::size_t>(rank)); }
   const Region* region_overlapping(int rank, Address low, Address high) const;
 
-  bool dynamic_;
+  Scope scope_;
   std::vector<Card> cards_;
   std::unordered_map<int, std::map<Address, Region>> regions_;
 };
@@ -79,6 +88,7 @@ class Holdings {
   bool hold(Address low, Address high) const;
 
   std::map<Address, layout::Buffer> parts_;
+  std::map<gpu::Context*, int> contexts_;  // with the number of runs in each
 };
 
 }  // namespace ferry::rma

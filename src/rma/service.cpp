@@ -29,8 +29,8 @@ void wait_for(Engine::Lock& lock, MPI_Request request) {
 
 }  // namespace
 
-Service::Service(team::OwnedComm twin, std::uint64_t topic, bool dynamic)
-    : twin_(std::move(twin)), topic_(topic), directory_(dynamic) {
+Service::Service(team::OwnedComm twin, std::uint64_t topic, Scope scope)
+    : twin_(std::move(twin)), topic_(topic), directory_(scope) {
   PMPI_Comm_rank(comm(), &rank_);
   PMPI_Comm_size(comm(), &size_);
 }
@@ -46,7 +46,7 @@ void Service::open(Engine::Lock& lock, const Card& card, const layout::Buffer& m
   wait_for(lock, request);
   directory_.set_cards(std::move(cards));
   if (directory_.dynamic()) return;
-  if (memory.touches_gpu()) attach(lock, memory);
+  if (memory.bytes() > 0) attach(lock, memory);
   barrier(lock);
 }
 
@@ -56,7 +56,7 @@ void Service::close(Engine::Lock& lock) {
   lock.drive([&] { return over(); });
   team::Effort::links().subscribers.erase(topic_);
   engine().count_listeners(-1);
-  count_gpu_parts(-gpu_parts_);
+  count_served_parts(-served_parts_);
 }
 
 void Service::barrier(Engine::Lock& lock) {
@@ -65,10 +65,10 @@ void Service::barrier(Engine::Lock& lock) {
   wait_for(lock, request);
 }
 
-// A rank with GPU memory in a window polls in its blocking calls, so that orders need not wait for the
+// A rank with served memory polls in its blocking calls, so that orders need not wait for the
 // helper.
-void Service::count_gpu_parts(int change) {
-  gpu_parts_ += change;
+void Service::count_served_parts(int change) {
+  served_parts_ += change;
   engine().count_gpu_receives(change);
 }
 
@@ -76,11 +76,11 @@ void Service::await_notes(Engine::Lock& lock) {
   lock.drive([&] { return notes_awaited_ == 0; });
 }
 
-void Service::attach(Engine::Lock& lock, const layout::Buffer& memory) {
+void Service::attach(Engine::Lock& lock, const layout::Buffer& memory, MPI_Aint spare) {
   holdings_.add(memory);
-  if (!memory.touches_gpu()) return;
-  count_gpu_parts(1);
-  Region region{memory.runs().front().base, memory.bytes()};
+  if (!directory_.serves(memory)) return;
+  count_served_parts(1);
+  Region region{memory.runs().front().base, memory.bytes(), {}, spare};
   directory_.add(rank_, region);
   const std::vector<int> mates = team::mates_in(engine().job(), comm());
   const auto tell = [&](int rank) {
@@ -96,8 +96,9 @@ void Service::attach(Engine::Lock& lock, const layout::Buffer& memory) {
 }
 
 bool Service::detach(Engine::Lock& lock, Address start) {
-  if (!holdings_.remove(start).touches_gpu()) return false;
-  count_gpu_parts(-1);
+  const layout::Buffer memory = holdings_.remove(start);
+  if (memory.bytes() == 0 || !directory_.serves(memory)) return false;
+  count_served_parts(-1);
   directory_.remove(rank_, start);
   for (int rank = 0; rank < size_; ++rank) {
     if (rank != rank_) write(rank, Subject::detached, 0, [&](Writer& out) { out.put(start); });

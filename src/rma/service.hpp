@@ -30,16 +30,16 @@ class Service final : public message::Chore, public std::enable_shared_from_this
   static constexpr int every_rank = INT_MIN;
 
   // The topic is the same on every rank, and no other window or team has it.
-  Service(team::OwnedComm twin, std::uint64_t topic, bool dynamic);
+  Service(team::OwnedComm twin, std::uint64_t topic, Scope scope);
   // Both are collective. `memory` is this rank's, in a window that is not dynamic.
   void open(message::Engine::Lock& lock, const Card& card, const layout::Buffer& memory);
   void close(message::Engine::Lock& lock);
   // It serves orders while it waits.
   void barrier(message::Engine::Lock& lock);
 
-  // Both return once every rank that needs to know of GPU memory does.
-  void attach(message::Engine::Lock& lock, const layout::Buffer& memory);
-  // Returns whether the memory was a GPU's.
+  // Both return once every rank that needs to know of served memory does.
+  void attach(message::Engine::Lock& lock, const layout::Buffer& memory, MPI_Aint spare = 0);
+  // Returns whether the memory was served.
   bool detach(message::Engine::Lock& lock, Address start);
 
   bool has_room() const;
@@ -72,7 +72,7 @@ class Service final : public message::Chore, public std::enable_shared_from_this
  private:
   void hear(int peer, Reader& body);
   void await_notes(message::Engine::Lock& lock);
-  void count_gpu_parts(int change);
+  void count_served_parts(int change);
 
   team::OwnedComm twin_;
   std::uint64_t topic_;
@@ -80,7 +80,7 @@ class Service final : public message::Chore, public std::enable_shared_from_this
   Directory directory_;
   Holdings holdings_;
   Epochs epochs_;
-  int gpu_parts_ = 0;
+  int served_parts_ = 0;
   int notes_awaited_ = 0;
 
   std::uint64_t serials_ = 0;

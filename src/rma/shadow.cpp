@@ -14,8 +14,14 @@ Shadow::Shadow(message::Engine::Lock& lock, layout::Buffer memory, std::byte* ex
            "a window's GPU memory is mirrored on the host, in MPI's separate memory model, which is slow. "
            "Give all of its ranks a GPU driver and the helper thread, in one job");
   layout::Buffer copy(address_of(agreed_.data()), agreed_.size());
-  message::copy_now(lock, memory_, copy, copy.bytes());
-  std::ranges::copy(agreed_, exposed_);
+  if (own_.empty()) {
+    // Peers may be writing already.
+    std::copy_n(exposed_, agreed_.size(), agreed_.begin());
+    message::copy_now(lock, copy, memory_, copy.bytes());
+  } else {
+    message::copy_now(lock, memory_, copy, copy.bytes());
+    own_.assign(agreed_.begin(), agreed_.end());
+  }
 }
 
 void Shadow::reconcile(message::Engine::Lock& lock) {

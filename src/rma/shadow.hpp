@@ -9,7 +9,7 @@ namespace ferry::rma {
 // the two are MPI's private and public copies in its separate memory model.
 class Shadow {
  public:
-  // `exposed` is the host MPI's memory, or null for some of the shadow's own. Both copies start equal.
+  // `exposed` is the host MPI's memory, or null for some of the shadow's own, which starts as a copy.
   Shadow(message::Engine::Lock& lock, layout::Buffer memory, std::byte* exposed);
 
   std::byte* exposed() const { return exposed_; }

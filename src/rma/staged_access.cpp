@@ -54,6 +54,9 @@ bool StagedAccess::deliver() {
     if (has_result()) layout::copy({result_.copy}, {result_.user}, bytes_, upload_);
   }
   over_ = uploading_ && upload_.done();
+  if (over_) {
+    for (StandIn* each : {&origin_, &compare_, &result_}) *each = {};
+  }
   return over_;
 }
 

@@ -154,8 +154,7 @@ int post(MPI_Win handle, MPI_Group origins, const Native& native) {
   return synchronize(handle, native, [&](Synchronization& s) {
     s.reconcile();
     Service* const service = s.service();
-    if (!s.call_host() || service == nullptr || !service->directory().may_have_gpu_memory(service->rank()))
-      return;
+    if (!s.call_host() || service == nullptr || !service->directory().may_be_served(service->rank())) return;
     for (const int origin : s.ranks_in(origins)) service->write(origin, Subject::posted, 0, [](Writer&) {});
     engine().advance();
   });
@@ -165,7 +164,7 @@ int start(MPI_Win handle, MPI_Group targets, const Native& native) {
   return synchronize(handle, native, [&](Synchronization& s) {
     if (!s.call_host() || s.service() == nullptr) return;
     for (const int target : s.ranks_in(targets))
-      s.service()->epochs().start(target, s.service()->directory().may_have_gpu_memory(target));
+      s.service()->epochs().start(target, s.service()->directory().may_be_served(target));
   });
 }
 

@@ -1,4 +1,5 @@
 #include "rma/window.hpp"
+#include <bit>
 
 namespace ferry::rma {
 namespace {
@@ -10,7 +11,8 @@ std::atomic<bool> has_windows{false};
 
 // A program that completes calls by their requests alone may never synchronise.
 void Window::keep(std::shared_ptr<StagedAccess> access) {
-  while (!staged.empty() && staged.front()->over()) staged.pop_front();
+  if (std::has_single_bit(staged.size()))
+    std::erase_if(staged, [](const auto& each) { return each->over(); });
   staged.push_back(std::move(access));
 }
 

@@ -1,5 +1,5 @@
 #pragma once
-#include <list>
+#include <vector>
 
 #include "gpu/allocation.hpp"
 #include "rma/service.hpp"
@@ -12,7 +12,7 @@ namespace ferry::rma {
 struct Window {
   void keep(std::shared_ptr<StagedAccess> access);
 
-  std::list<std::shared_ptr<StagedAccess>> staged;
+  std::vector<std::shared_ptr<StagedAccess>> staged;
   std::shared_ptr<Service> service;
   bool has_host_targets = true;
   std::optional<Shadow> shadow;
@@ -28,7 +28,8 @@ struct Window {
   // Memory that goes with the window. Freeing a GPU's waits for kernels, so do it without the lock.
   std::unique_ptr<gpu::Allocation> on_gpu;
   std::unique_ptr<std::byte[]> on_host;
-  std::uint64_t spare = 0;  // for the host MPI to expose in place of GPU memory
+  std::uint64_t spare = 0;  // for the host MPI to expose in place of memory that Ferry serves
+  bool spare_attached = false;
 };
 
 // Needs no lock.

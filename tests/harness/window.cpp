@@ -69,15 +69,14 @@ Bytes Window::read() const {
   return contents;
 }
 
-bool host_mpi_has(Window::Flavor flavor) {
+void WindowTest::SetUp() {
   const Lenient lenient;
   std::uint64_t word = 0;
   MPI_Win window = MPI_WIN_NULL;
-  const int code = flavor == Window::Flavor::dynamic
-                       ? PMPI_Win_create_dynamic(MPI_INFO_NULL, lenient.comm, &window)
-                       : PMPI_Win_create(&word, sizeof word, 1, MPI_INFO_NULL, lenient.comm, &window);
-  if (code == MPI_SUCCESS) PMPI_Win_free(&window);
-  return code == MPI_SUCCESS;
+  const int code = MPI_Win_create(&word, sizeof word, 1, MPI_INFO_NULL, lenient.comm, &window);
+  if (code != MPI_SUCCESS && !ferry::settings().helper_thread)
+    GTEST_SKIP() << "the host MPI creates no windows";
+  MPI_Win_free(&window);
 }
 
 }  // namespace test

@@ -35,7 +35,10 @@ class Window {
   MPI_Win handle_ = MPI_WIN_NULL;
 };
 
-// Open MPI 4 lacks some kinds of window on one rank, or without its single-copy transport.
-bool host_mpi_has(Window::Flavor flavor);
+// Skips a suite if no window can be created: Open MPI 4 may lack that, and Ferry needs its helper to step in.
+class WindowTest : public testing::Test {
+ protected:
+  void SetUp() override;
+};
 
 }  // namespace test

@@ -6,6 +6,7 @@
 namespace test {
 namespace {
 
+using Atomics = WindowTest;
 template <class T>
 std::vector<T> small_numbers(std::size_t count, unsigned seed) {
   std::vector<T> values(count);
@@ -59,15 +60,14 @@ void accumulate(MPI_Datatype type, MPI_Op op, std::size_t count, int step, bool 
   EXPECT_TRUE(values_of<T>(in.read()) == fetched);
 }
 
-TEST(Atomics, EveryWayOfAccumulatingAgreesWithTheHostMpi) {
-  const bool host_windows = host_mpi_has(Window::Flavor::created);
+TEST_F(Atomics, EveryWayOfAccumulatingAgreesWithTheHostMpi) {
   const std::array<std::size_t, 3> counts{3, ferry::settings().eager_limit, 40001};
   for (const std::size_t count : counts) {
     for (const bool fetch : {false, true}) {
       accumulate<int>(MPI_INT, MPI_SUM, count, 1, fetch, Memory::device, Memory::device);
       accumulate<double>(MPI_DOUBLE, MPI_PROD, count, 3, fetch, Memory::pool, Memory::host);
       accumulate<short>(MPI_SHORT, MPI_REPLACE, count, 2, fetch, Memory::device, Memory::managed);
-      if (host_windows) accumulate<float>(MPI_FLOAT, MPI_MAX, count, 2, fetch, Memory::host, Memory::device);
+      accumulate<float>(MPI_FLOAT, MPI_MAX, count, 2, fetch, Memory::host, Memory::device);
       if (!ferry::settings().helper_thread) continue;
       accumulate<long double>(MPI_LONG_DOUBLE, MPI_SUM, count, 1, fetch, Memory::device, Memory::device);
       accumulate<DoubleInt>(MPI_DOUBLE_INT, MPI_MINLOC, count, 2, fetch, Memory::device, Memory::device);
@@ -76,7 +76,7 @@ TEST(Atomics, EveryWayOfAccumulatingAgreesWithTheHostMpi) {
   }
 }
 
-TEST(Atomics, AStridedOriginIsAccumulatedInPieces) {
+TEST_F(Atomics, AStridedOriginIsAccumulatedInPieces) {
   constexpr int count = 50000;
   const Window window(Memory::device, bytes_of(std::vector(count, 5)));
   std::vector<int> numbers(std::size_t{2} * count);
@@ -96,7 +96,7 @@ TEST(Atomics, AStridedOriginIsAccumulatedInPieces) {
   EXPECT_TRUE(values_of<int>(in.read()) == numbers);
 }
 
-TEST(Atomics, AllRanksMayAccumulateIntoTheSameElements) {
+TEST_F(Atomics, AllRanksMayAccumulateIntoTheSameElements) {
   constexpr int count = 3000, rounds = 10;
   const Window window(Memory::device, Bytes(count * sizeof(int)));
   const Array ones(rank % 2 == 0 ? Memory::device : Memory::host, bytes_of(std::vector(count, 1)));
@@ -111,7 +111,7 @@ TEST(Atomics, AllRanksMayAccumulateIntoTheSameElements) {
   EXPECT_TRUE(values_of<int>(window.read()) == expected);
 }
 
-TEST(Atomics, OneOriginsCallsKeepTheirOrder) {
+TEST_F(Atomics, OneOriginsCallsKeepTheirOrder) {
   constexpr int count = 60000;
   const Window window(Memory::device, Bytes(count * sizeof(int)));
   const Array large(Memory::device, bytes_of(std::vector(count, 7)));
@@ -126,7 +126,7 @@ TEST(Atomics, OneOriginsCallsKeepTheirOrder) {
   EXPECT_EQ(values_of<int>(window.read()).back(), 9);
 }
 
-TEST(Atomics, ACounterGivesEachNumberOnce) {
+TEST_F(Atomics, ACounterGivesEachNumberOnce) {
   constexpr int each = 30;
   const Window window(Memory::device, Bytes(2 * sizeof(long)));
   const Array one(Memory::device, bytes_of(std::vector{1L}));

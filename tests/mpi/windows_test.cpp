@@ -7,6 +7,7 @@
 namespace test {
 namespace {
 
+using Windows = WindowTest;
 using namespace std::chrono_literals;
 using Flavor = Window::Flavor;
 
@@ -34,31 +35,28 @@ void put_and_get(Memory at_target, Memory at_origin, std::size_t bytes, Epoch ep
   EXPECT_TRUE(same(window.read(), expected));
 }
 
-TEST(Windows, PutAndGetTakeAnyMemoryAtBothEnds) {
-  const bool host_windows = host_mpi_has(Flavor::created);
+TEST_F(Windows, PutAndGetTakeAnyMemoryAtBothEnds) {
   std::size_t turn = 0;
   for (const Memory at_target : all_memory) {
     for (const Memory at_origin : {Memory::host, Memory::pinned, Memory::device, Memory::pool}) {
       const std::size_t bytes = one_size_per_route()[++turn % 3];
-      if (on_gpu(at_target) || host_windows)
-        put_and_get(at_target, at_origin, bytes, all_epochs[turn / 3 % 4]);
+      put_and_get(at_target, at_origin, bytes, all_epochs[turn / 3 % 4]);
     }
   }
 }
 
-TEST(Windows, EveryKindOfEpochWorksOnEveryKindOfWindow) {
-  const bool mixed = host_mpi_has(Flavor::created);
-  const bool dynamic = host_mpi_has(Flavor::dynamic) && cooperating();
+TEST_F(Windows, EveryKindOfEpochWorksOnEveryKindOfWindow) {
+  const bool dynamic = cooperating();
   const Memory mine = rank % 2 == 0 ? Memory::device : Memory::host;
   for (const Epoch epoch : all_epochs) {
     put_and_get(Memory::device, Memory::device, 40000, epoch);
-    if (mixed) put_and_get(mine, Memory::device, 40000, epoch);
+    put_and_get(mine, Memory::device, 40000, epoch);
     if (dynamic) put_and_get(Memory::device, Memory::device, 40000, epoch, Flavor::dynamic);
     if (dynamic) put_and_get(mine, Memory::pool, 100, epoch, Flavor::dynamic);
   }
 }
 
-TEST(Windows, PutAndGetGoStraightThroughIpcOnANode) {
+TEST_F(Windows, PutAndGetGoStraightThroughIpcOnANode) {
   const RoutesTaken routes("one_sided");
   put_and_get(Memory::device, Memory::device, 64, Epoch::fence);
   const bool maps = same_node(rank, next) && ferry::settings().allow_ipc &&
@@ -66,7 +64,7 @@ TEST(Windows, PutAndGetGoStraightThroughIpcOnANode) {
   EXPECT_EQ(routes.names(), !cooperating() ? "staged" : ranks == 1 ? "self" : maps ? "ipc" : "served");
 }
 
-TEST(Windows, DerivedTypesWorkOnBothSides) {
+TEST_F(Windows, DerivedTypesWorkOnBothSides) {
   for (unsigned seed = 0; seed < 12; ++seed) {
     const RandomType type(seed);
     SCOPED_TRACE(type.recipe());
@@ -74,11 +72,13 @@ TEST(Windows, DerivedTypesWorkOnBothSides) {
     const Window window(memory, pattern(type.span(), 1));
     const Array out(Memory::device, pattern(type.span(), 2));
     const Array in(seed % 2 == 0 ? Memory::device : Memory::host, pattern(type.span(), 1));
-    // What the host MPI makes of a message with this type at both ends.
     Bytes expected = pattern(type.span(), 1);
-    PMPI_Sendrecv(pattern(type.span(), 2).data() + type.lead(), type.count(), type.type(), 0, 0,
-                  expected.data() + type.lead(), type.count(), type.type(), 0, 0, MPI_COMM_SELF,
-                  MPI_STATUS_IGNORE);
+    Bytes packed(static_cast<std::size_t>(type.packed_bytes()) + 1);
+    std::array positions{0, 0};
+    PMPI_Pack(pattern(type.span(), 2).data() + type.lead(), type.count(), type.type(), packed.data(),
+              type.packed_bytes(), positions.data(), world);
+    PMPI_Unpack(packed.data(), type.packed_bytes(), &positions[1], expected.data() + type.lead(),
+                type.count(), type.type(), world);
     if (type.lead() < 0 || !cooperating()) continue;
     window.during(Epoch::fence, [&] {
       MPI_Put(out.data() + type.lead(), type.count(), type.type(), next, type.lead(), type.count(),
@@ -93,7 +93,7 @@ TEST(Windows, DerivedTypesWorkOnBothSides) {
   }
 }
 
-TEST(Windows, AStridedGpuOriginReachesAHostWindow) {
+TEST_F(Windows, AStridedGpuOriginReachesAHostWindow) {
   int* base = nullptr;
   MPI_Win window = MPI_WIN_NULL;
   // MPICH 4.0 misplaces windows that are not a multiple of 16 bytes.
@@ -111,9 +111,8 @@ TEST(Windows, AStridedGpuOriginReachesAHostWindow) {
   MPI_Win_free(&window);
 }
 
-TEST(Windows, RequestsAndFlushesCompleteCalls) {
+TEST_F(Windows, RequestsAndFlushesCompleteCalls) {
   for (const Memory memory : {Memory::device, Memory::vmm, Memory::host}) {
-    if (memory == Memory::host && !host_mpi_has(Flavor::created)) continue;
     const Window window(memory, Bytes(3000));
     const Array out(Memory::device, pattern(3000, seed_of(rank)));
     const Array in(Memory::device, Bytes(3000));
@@ -135,7 +134,7 @@ TEST(Windows, RequestsAndFlushesCompleteCalls) {
 }
 
 // The target waits for the data without a call, so only its helper can have served the origin.
-TEST(Windows, APassiveTargetMakesNoCall) {
+TEST_F(Windows, APassiveTargetMakesNoCall) {
   if (ranks == 1 || !cooperating()) GTEST_SKIP() << "needs a second rank with a helper";
   for (const Memory memory : {Memory::device, Memory::pool}) {
     const Window window(memory, Bytes(100000));
@@ -156,7 +155,7 @@ TEST(Windows, APassiveTargetMakesNoCall) {
   }
 }
 
-TEST(Windows, AnExclusiveLockKeepsOthersOut) {
+TEST_F(Windows, AnExclusiveLockKeepsOthersOut) {
   const Window window(Memory::device, Bytes(sizeof(int)));
   const Array value(Memory::device, Bytes(sizeof(int)));
   for (int round = 0; round < 20; ++round) {
@@ -171,7 +170,7 @@ TEST(Windows, AnExclusiveLockKeepsOthersOut) {
   EXPECT_EQ(values_of<int>(window.read())[0], rank == 0 ? 20 * ranks : 0);
 }
 
-TEST(Windows, OpeningAnEpochWaitsForTheTargetsDefaultStream) {
+TEST_F(Windows, OpeningAnEpochWaitsForTheTargetsDefaultStream) {
   for (const Epoch epoch : {Epoch::fence, Epoch::post_start}) {
     const Window window(Memory::device, Bytes(64));
     const Array in(Memory::host, Bytes(64));
@@ -195,7 +194,7 @@ T attribute_of(MPI_Win window, int key) {
   return value;
 }
 
-TEST(Windows, AnInfoKeyAllocatesOnTheGpu) {
+TEST_F(Windows, AnInfoKeyAllocatesOnTheGpu) {
   MPI_Info info = MPI_INFO_NULL;
   MPI_Info_create(&info);
   MPI_Info_set(info, "ferry_memory_kind", "cuda:device");
@@ -221,7 +220,7 @@ TEST(Windows, AnInfoKeyAllocatesOnTheGpu) {
   EXPECT_EQ(memory.type, cudaMemoryTypeUnregistered);
 }
 
-TEST(Windows, MisuseIsAnError) {
+TEST_F(Windows, MisuseIsAnError) {
   if (!cooperating()) GTEST_SKIP() << "the host MPI checks these";
   const Window window(Memory::device, Bytes(64));
   const Array out(Memory::device, Bytes(64, 1));
@@ -244,8 +243,8 @@ TEST(Windows, MisuseIsAnError) {
   EXPECT_TRUE(same(window.read(), Bytes(64)));
 }
 
-TEST(Windows, TheTargetOfADynamicWindowChecksTheRange) {
-  if (!cooperating() || !host_mpi_has(Flavor::dynamic)) GTEST_SKIP() << "needs a dynamic window and a helper";
+TEST_F(Windows, TheTargetOfADynamicWindowChecksTheRange) {
+  if (!cooperating()) GTEST_SKIP() << "needs a helper";
   const Window window(Memory::device, Bytes(64), Flavor::dynamic);
   const Bytes out(64, 1);
   MPI_Win_lock_all(0, window);

@@ -23,6 +23,7 @@ for folder in spec.submodule_search_locations if spec else ():
 std::string abi_of(const std::string& soname) {
   if (soname == "libmpi.so.40") return "openmpi";
   if (soname.starts_with("libmpi_abi.so")) return "standard";
+  if (soname == "libmpi.so.0") return "mpich";  // MVAPICH 4
   return soname.starts_with("libmpi") && soname.ends_with(".so.12") &&
                  soname.find("fort") == std::string::npos && soname.find("cxx") == std::string::npos
              ? "mpich"
