@@ -50,7 +50,9 @@ int create(void* base, const Plan& plan, const Native& native) {
   Founding founding(plan, MPI_WIN_FLAVOR_CREATE);
   founding.use(base, on_gpu);
   if (!team::can_cooperate(plan.comm)) return on_gpu ? founding.found_with_shadow() : native();
-  return founding.take_census() || FERRY_MAY_BE_OPEN_MPI ? founding.found_together() : native();
+  if (founding.take_census()) return founding.found_together();
+  // Open MPI may refuse a host window only because Ferry has raised the thread level.
+  return FERRY_MAY_BE_OPEN_MPI && founding.any_had_level_raised() ? founding.found_together() : native();
 }
 
 int allocate(void* base_out, const Plan& plan, const Native& native) {

@@ -53,6 +53,7 @@ bool Founding::take_census() {
   constexpr std::int64_t window_bit = std::int64_t{1} << 62U;
   static std::atomic<std::uint32_t> windows_made{0};
   census_ = {on_gpu_ ? 1 : 0, dynamic() || (!on_gpu_ && plan_.bytes > 0) ? 1 : 0, failure_ ? 1 : 0,
+             engine().user_threads() ? 0 : 1,
              window_bit | std::int64_t{engine().job().rank()} << 32U | ++windows_made};
   engine().hand_over();
   pass_on(PMPI_Allreduce(MPI_IN_PLACE, &census_, sizeof census_ / sizeof(std::int64_t), MPI_INT64_T, MPI_MAX,

@@ -20,6 +20,7 @@ class Founding {
 
   // Collective. Returns whether any rank has GPU memory.
   bool take_census();
+  bool any_had_level_raised() const { return census_.level_raised != 0; }
   // Collective, after the census.
   int found_together();
   // For GPU memory among ranks that may be without Ferry: this one makes the call that they do.
@@ -28,7 +29,7 @@ class Founding {
  private:
   // What the ranks have among them. Each is the largest.
   struct Census {
-    std::int64_t on_gpu, on_host, failed, topic;
+    std::int64_t on_gpu, on_host, failed, level_raised, topic;
   };
 
   template <class Work>
