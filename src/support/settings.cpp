@@ -53,6 +53,18 @@ bool read_log(Settings& settings, std::string_view text) {
   return on.has_value();
 }
 
+bool read_report(Settings& settings, std::string_view text) {
+  const auto on = parse_switch(text);
+  settings.report = on.value_or(true);
+  settings.report_file = on ? "" : text;
+  return true;
+}
+
+bool read_trace(Settings& settings, std::string_view text) {
+  settings.trace_file = text;
+  return true;
+}
+
 bool read_routes(Settings& settings, std::string_view text) {
   auto words = words_of(text);
   const bool all = std::erase(words, "all") > 0;
@@ -92,6 +104,8 @@ std::vector<Setting> table() {
   // The payload of a ticketed message must cover the ticket that it replaces, hence 128 B.
   return {
       {"FERRY_LOG", "routes or none", read_log},
+      {"FERRY_REPORT", "on, off or a file", read_report},
+      {"FERRY_TRACE", "a file", read_trace},
       {"FERRY_ROUTES", "all, none, or a list of self, ipc and shared", read_routes},
       size("FERRY_EAGER_LIMIT", &Settings::eager_limit, 128, GiB),
       size("FERRY_IPC_THRESHOLD", &Settings::ipc_threshold, 0, huge),

@@ -12,6 +12,8 @@ enum class Choice { off, automatic, on };
 // The FERRY_* variables, with their defaults. docs/settings.md explains each.
 struct Settings {
   bool log_routes = false;
+  bool report = false;
+  std::string report_file, trace_file;
   bool allow_self = true;
   bool allow_ipc = true;
   bool allow_shared = true;

@@ -8,15 +8,36 @@
 
 namespace {
 
+using ferry::command::RunOptions;
+
 // How many words are Ferry's own. Everything from the program's name on is left untouched.
 int own_words(int count, char** words) {
   int own = std::min(count, 2);
   while (own < count && words[own][0] == '-') {
     const std::string_view option = words[own++];
     if (option == "--") break;
-    if (option == "--mpi" && own < count) ++own;
+    if ((option == "--mpi" || option == "--trace") && own < count) ++own;
   }
   return own;
+}
+
+void add_mpi_options(CLI::App& app, RunOptions& options) {
+  app.add_flag("--simulate", options.simulate, "Use the simulator in place of the CUDA driver");
+  app.add_option("--mpi", options.mpi, "The MPI's ABI, if Ferry should not work it out")
+      ->transform(CLI::IsMember({"openmpi", "mpich", "standard"}, CLI::ignore_case));
+}
+
+// A tool is an MPI program, which reads all its other options itself.
+int tool(int count, char** words) {
+  RunOptions options;
+  CLI::App app;
+  app.set_help_flag();
+  app.allow_extras();
+  add_mpi_options(app, options);
+  CLI11_PARSE(app, count - 1, words + 1);
+  options.command = app.remaining();
+  options.command.insert(options.command.begin(), words[1]);
+  return ferry::command::run_tool(options);
 }
 
 int command(int count, char** words) {
@@ -24,18 +45,27 @@ int command(int count, char** words) {
     std::cout << (ferry::gpu::initialize_and_find_gpu() ? "yes" : "no");
     return 0;
   }
+  if (count > 1 && (words[1] == std::string_view("doctor") || words[1] == std::string_view("bench")))
+    return tool(count, words);
+
   CLI::App app("Makes any MPI GPU-aware.", "ferry");
   app.require_subcommand(1);
-  ferry::command::RunOptions options;
+  RunOptions options;
   CLI::App* run = app.add_subcommand("run", "Run an MPI program with Ferry");
+  app.add_subcommand("doctor", "Find out whether GPU buffers work here, and why not");
+  app.add_subcommand("bench", "Measure latency, bandwidth and collectives");
   run->footer(
       "Put it between the launcher and the program:\n  mpiexec -n 2 ferry run [OPTIONS] PROGRAM "
       "[ARGUMENTS...]");
-  run->add_flag("--simulate", options.simulate, "Use the simulator in place of the CUDA driver");
-  run->add_option("--mpi", options.mpi, "The program's MPI ABI, if Ferry should not work it out")
-      ->transform(CLI::IsMember({"openmpi", "mpich", "standard"}, CLI::ignore_case));
+  add_mpi_options(*run, options);
+  std::string report;
+  const CLI::Option* reports = run->add_flag(
+      "--report", report, "Print a table of routes at the end; --report=FILE.json also writes it");
+  run->add_option("--trace", options.trace, "Write a timeline of all ranks, for Perfetto")->type_name("FILE");
+
   const int own = own_words(count, words);
   CLI11_PARSE(app, words[own - 1] == std::string_view("--") ? own - 1 : own, words);
+  if (reports->count() > 0) options.report = report == "true" ? "" : report;
   options.command.assign(words + own, words + count);
   if (options.command.empty()) return app.exit(CLI::RequiredError("A program to run"));
   return ferry::command::run(options);

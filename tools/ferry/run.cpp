@@ -36,6 +36,15 @@ std::string choose_abi(const RunOptions& options, const Detected& detected) {
   throw std::runtime_error("cannot tell which MPI " + options.command[0] + " uses; say " + choices);
 }
 
+// Outside a launcher: that of the mpiexec on PATH.
+std::string default_abi() {
+  const std::string version = output_of({"mpiexec", "--version"});
+  const bool open_mpi =
+      version.find("Open MPI") != std::string::npos || version.find("OpenRTE") != std::string::npos;
+  if (!version.empty()) return open_mpi ? "openmpi" : "mpich";
+  return exists(library_for("openmpi")) ? "openmpi" : "mpich";
+}
+
 void append(const char* variable, const std::string& item) {
   const std::string before = environment_variable(variable);
   if (!item.empty()) setenv(variable, (before.empty() ? item : before + ":" + item).c_str(), 1);
@@ -50,6 +59,21 @@ void preload(const fs::path& library) {
   setenv("LD_LIBRARY_PATH", library.parent_path().c_str(), 1);
   append("LD_LIBRARY_PATH", later);
   append("LD_PRELOAD", library.filename());
+}
+
+// Each application has a switch of its own. MPICH_GPU_SUPPORT_ENABLED is the MPI's, and aborts some.
+void tell_applications() {
+  for (const char* name : {"SLATE_GPU_AWARE_MPI", "MPI4JAX_USE_CUDA_MPI", "GMX_FORCE_GPU_AWARE_MPI",
+                           "TPETRA_ASSUME_GPU_AWARE_MPI"})
+    setenv(name, "1", 0);
+  setenv("JULIA_MPI_HAS_CUDA", "true", 0);
+}
+
+// The program may change its working directory.
+void ask_for_records(const RunOptions& options) {
+  if (options.report)
+    setenv("FERRY_REPORT", options.report->empty() ? "on" : fs::absolute(*options.report).c_str(), 1);
+  if (!options.trace.empty()) setenv("FERRY_TRACE", fs::absolute(options.trace).c_str(), 1);
 }
 
 void prepare_environment(const RunOptions& options, const Detected& detected) {
@@ -70,6 +94,8 @@ void prepare_environment(const RunOptions& options, const Detected& detected) {
   for (const char* setting : {"FERRY_NCCL", "FERRY_NATIVE"}) {
     if (options.simulate) setenv(setting, "off", 0);
   }
+  tell_applications();
+  ask_for_records(options);
   preload(library_for(abi));
   if (detected.linked) return;
   // A program that loads MPI later would load it where Ferry cannot see it.
@@ -101,6 +127,20 @@ int run(RunOptions options) {
   const int cause = errno;
   say(options.command[0] + ": " + std::generic_category().message(cause));
   return cause == ENOENT ? not_found : cannot_execute;
+}
+
+int run_tool(RunOptions options) {
+  const std::string name = options.command[0];
+  if (options.mpi.empty()) options.mpi = launcher_abi();
+  if (options.mpi.empty()) options.mpi = default_abi();
+  const fs::path program = library_folder() / "ferry" / (name + "-" + options.mpi);
+  if (!exists(program)) {
+    say("ferry " + name + " was not built for " + options.mpi +
+        "; install that MPI's development files and build Ferry again");
+    return cannot_set_up;
+  }
+  options.command[0] = program;
+  return run(std::move(options));
 }
 
 }  // namespace ferry::command
