@@ -30,6 +30,7 @@ target_compile_definitions(ferry_gpu PRIVATE FERRY_FATBIN="${fatbin}")
 set_source_files_properties(gpu/kernels.cpp PROPERTIES OBJECT_DEPENDS "${fatbin}")
 
 ferry_layer(ferry_layout layout ferry_gpu)
+ferry_layer(ferry_report report ferry_support)
 
 # The layers above name MPI's types, and so are built once for each ABI.
 foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
@@ -52,7 +53,7 @@ foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
   file(GLOB by_hand CONFIGURE_DEPENDS mpi/*.cpp)
   add_library(ferry-${abi} SHARED "${generated}.cpp" ${by_hand})
   target_include_directories(ferry-${abi} PUBLIC "${PROJECT_SOURCE_DIR}/include")
-  target_link_libraries(ferry-${abi} PRIVATE ferry_collective_${abi} ferry_io_${abi} ferry_rma_${abi})
+  target_link_libraries(ferry-${abi} PRIVATE ferry_collective_${abi} ferry_io_${abi} ferry_rma_${abi} ferry_report)
   target_link_options(ferry-${abi} PRIVATE "LINKER:--version-script=${here}/exports.map" "LINKER:-z,lazy")
   set_target_properties(ferry-${abi} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 endforeach()

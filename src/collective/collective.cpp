@@ -41,6 +41,7 @@ Task<> by_host_mpi(Part& part) {
   effort.check(call.pass_to_host(&request));
   co_await effort.end_of(request);
   co_await team::Until([&] { return !staging || effort.failed() || staging->drain(); });
+  if (staging) effort.host_bytes += staging->host_bytes();
   if (!staging) team::heed_alarms(part.occasion);
 }
 

@@ -15,9 +15,11 @@ Part::Part(const Call& of, const Shape& place, const std::optional<Usage>& buffe
   for (const Piece& piece : usage->receive) effort.admit(piece.data);
 }
 
-void Part::conclude() const {
+void Part::conclude() {
   if (effort.failed()) std::rethrow_exception(effort.failure());
   if (usage) report(call, *usage, effort.route_taken, effort.why);
+  if (usage && usage->touches_gpu)
+    effort.record.finish({effort.route_taken, usage->bytes, effort.host_bytes, effort.why});
 }
 
 void report(const Call& call, const Usage& usage, Route route, const char* why) {

@@ -10,7 +10,7 @@ struct Part {
   // Make it inside the user's call, under the lock. The first three must outlive it.
   Part(const Call& of, const Shape& place, const std::optional<Usage>& buffers, const team::Occasion& when);
   // Once the effort is over: reports the route, or throws the failure.
-  void conclude() const;
+  void conclude();
 
   const Call& call;
   const Shape& shape;

@@ -15,8 +15,11 @@ using message::State;
 // The host MPI's request on staged buffers, and then the upload of its results.
 class StagedOperation final : public message::Operation {
  public:
-  StagedOperation(std::shared_ptr<Staging> staging, MPI_Request native)
-      : staging_(std::move(staging)), native_(native) {}
+  StagedOperation(std::shared_ptr<Staging> staging, MPI_Request native, const Record& record,
+                  const Entry& entry)
+      : staging_(std::move(staging)), native_(native) {
+    account(record, entry);
+  }
 
  private:
   State step() override {
@@ -30,34 +33,41 @@ class StagedOperation final : public message::Operation {
   int native_done_ = 0;
 };
 
-int run_staged(Engine::Lock& lock, Staging& staging) {
+int run_staged(Engine::Lock& lock, Staging& staging, const Entry& entry) {
+  Record record = Record::started();
   staging.fill(lock);
   pass_on(lock.without([&] {
     engine().hand_over();
     return staging.call().pass_to_host();
   }));
   lock.drive([&] { return staging.drain(); });
+  if (entry.bytes > 0) record.finish(entry);
   return MPI_SUCCESS;
 }
 
-int start_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, MPI_Request* request) {
+int start_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, const Entry& entry,
+                 MPI_Request* request) {
   return message::issue(staging->call().comm, request, [&] {
+    const Record record = Record::started();
     staging->fill(lock);
     MPI_Request started = MPI_REQUEST_NULL;
     pass_on(staging->call().pass_to_host(&started));
-    return std::make_unique<StagedOperation>(staging, started);
+    return std::make_unique<StagedOperation>(staging, started, record, entry);
   });
 }
 
-int init_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, MPI_Request* request) {
+int init_staged(Engine::Lock& lock, const std::shared_ptr<Staging>& staging, const Entry& entry,
+                MPI_Request* request) {
   staging->fill(lock);  // MPICH 4.0 reads some blocks now, and not at each start
   const auto inner = std::make_shared<message::PersistentRequest>();
   pass_on(lock.without([&] { return staging->call().pass_to_host(&inner->handle); }));
-  return message::issue_persistent(staging->call().comm, request, [staging, inner](Engine::Lock& held) {
-    staging->fill(held);
-    pass_on(PMPI_Start(&inner->handle));
-    return std::make_unique<StagedOperation>(staging, inner->handle);
-  });
+  return message::issue_persistent(
+      staging->call().comm, request, [staging, inner, entry](Engine::Lock& held) {
+        const Record record = Record::started();
+        staging->fill(held);
+        pass_on(PMPI_Start(&inner->handle));
+        return std::make_unique<StagedOperation>(staging, inner->handle, record, entry);
+      });
 }
 
 }  // namespace
@@ -73,12 +83,16 @@ int perform_plainly(const Call& call, const Shape& shape, const std::optional<Us
   }
   report(call, *usage, Route::staged, why);
   Engine::Lock lock(engine());
+  const auto entry_for = [&](const Staging& staging) {
+    return Entry{Route::staged, usage->touches_gpu ? usage->bytes : 0, staging.host_bytes(), why};
+  };
   if (call.timing == Timing::blocking) {
     Staging staging(call, shape, *usage, occasion);
-    return run_staged(lock, staging);
+    return run_staged(lock, staging, entry_for(staging));
   }
-  return (call.timing == Timing::nonblocking ? start_staged : init_staged)(
-      lock, std::make_shared<Staging>(call, shape, *usage, occasion), request);
+  const auto staging = std::make_shared<Staging>(call, shape, *usage, occasion);
+  return (call.timing == Timing::nonblocking ? start_staged : init_staged)(lock, staging, entry_for(*staging),
+                                                                           request);
 }
 
 }  // namespace ferry::collective

@@ -107,6 +107,15 @@ void StagedSide::upload(gpu::Completion& completion) {
 
 bool StagedSide::has_output() const { return std::ranges::any_of(parts_, &Part::written); }
 
+std::size_t StagedSide::host_bytes() const {
+  std::size_t bytes = 0;
+  for (const Part& part : parts_) {
+    if (part.user.touches_gpu())
+      bytes += (part.read ? part.user.bytes() : 0) + (part.written ? part.user.bytes() : 0);
+  }
+  return bytes;
+}
+
 Staging::Staging(const Call& call, const Shape& shape, const Usage& usage, const team::Occasion& occasion)
     : call_(call),
       occasion_(occasion),

@@ -25,6 +25,7 @@ class StagedSide {
   void download(gpu::Completion& completion);
   void upload(gpu::Completion& completion);
   bool has_output() const;
+  std::size_t host_bytes() const;
 
  private:
   struct Part {
@@ -63,6 +64,8 @@ class Staging {
   // After it: one step of writing the results back. Returns true when that is complete, and throws
   // any failure, be it this rank's or another's.
   bool drain();
+  // What each run copies between a GPU and the host.
+  std::size_t host_bytes() const { return send_.host_bytes() + receive_.host_bytes(); }
 
  private:
   void begin();

@@ -32,6 +32,7 @@ bool DefaultStream::reached(std::uint64_t mark) {
   } else if (needed < pending_.size() && happened(pending_[needed - 1])) {
     retire(needed);
   }
+  if (open_ledger.load(std::memory_order_relaxed) != nullptr) stopwatch_.look(mark <= reached_);
   return mark <= reached_;
 }
 

@@ -3,6 +3,7 @@
 #include <deque>
 #include <vector>
 
+#include "gpu/wait_stopwatch.hpp"
 #include "support/small_list.hpp"
 
 struct CUevent_st;
@@ -27,6 +28,7 @@ class DefaultStream {
   std::uint64_t reached_ = 0;
   std::deque<CUevent_st*> pending_;  // for the marks after `reached_`, in order
   std::vector<CUevent_st*> spare_;
+  WaitStopwatch stopwatch_;
 };
 
 // Opens once the work that the default streams held at an MPI call has finished.

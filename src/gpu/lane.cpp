@@ -100,6 +100,9 @@ void Lane::submit() noexcept {
   }
   if (traffic_ == Traffic::on_device && finished_ + 1 == submitted_)
     turn_timer_.start(submitted_, open_bytes_);
+  // Asking the default stream would cost a small message a tenth more, so a late copy is taken for a wait.
+  constexpr Ticks longest_small_copy = 100000;
+  if (times_waits() && finished_ + 1 == submitted_) stopwatch_.expect(longest_small_copy + open_bytes_ / 4);
   copies_.clear();
   jobs_.clear();
   blocks_.clear();
@@ -118,6 +121,7 @@ bool Lane::finished(Batch batch) noexcept {
     ask_driver();
   }
   turn_timer_.observed(finished_);
+  if (times_waits()) stopwatch_.look(finished_ == submitted_);
   return batch <= finished_;
 }
 

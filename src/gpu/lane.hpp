@@ -7,6 +7,7 @@
 #include "gpu/kernels.hpp"
 #include "gpu/rows.hpp"
 #include "gpu/turn_timer.hpp"
+#include "gpu/wait_stopwatch.hpp"
 #include "support/mapping.hpp"
 #include "support/small_list.hpp"
 
@@ -48,6 +49,9 @@ class Lane {
   // Returns whether the last of them will set the flag.
   bool launch_kernels();
   void ask_driver() noexcept;
+  bool times_waits() const {
+    return traffic_ == Traffic::ordered && open_ledger.load(std::memory_order_relaxed) != nullptr;
+  }
 
   Context& context_;
   Traffic traffic_;
@@ -66,6 +70,7 @@ class Lane {
   Address flag_on_device_ = 0;  // 0 if that does not work
   unsigned polls_ = 0;
   TurnTimer turn_timer_;
+  WaitStopwatch stopwatch_;  // of the `ordered` lane
 };
 
 // Submits the open batch of every lane.

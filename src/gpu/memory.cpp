@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <chrono>
 
 #include "gpu/driver.hpp"
+#include "support/ticks.hpp"
 
 namespace ferry::gpu {
 namespace {
@@ -27,17 +27,6 @@ void query(Address address, std::array<CUpointer_attribute, Count> names, std::a
 Kind kind_from(unsigned type, unsigned managed) {
   if (type == 0) return Kind::pageable;
   return type == CU_MEMORYTYPE_HOST && managed == 0 ? Kind::pinned : Kind::device;
-}
-
-// It counts at least two a nanosecond on any processor that a GPU is paired with, and reading it
-// takes a third as long as reading the system's clock.
-std::uint64_t ticks() {
-#ifdef __x86_64__
-  return __builtin_ia32_rdtsc();
-#else
-  return 2 * static_cast<std::uint64_t>(
-                 std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
-#endif
 }
 
 // A page that held a host buffer a moment ago. To become GPU memory it would have to be unmapped,

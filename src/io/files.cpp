@@ -16,6 +16,8 @@ using datatype::Data;
 using message::Engine;
 using message::engine;
 
+constexpr const char* why_staged = "the host MPI reads and writes host memory";
+
 // A read's copy starts out with the buffer's contents too, and all of it goes back. That leaves what
 // a short read does not reach unchanged, which the count in a collective read's status could not.
 // After an accident the host MPI's call is made on no elements, since other ranks may wait for it.
@@ -36,8 +38,7 @@ class StagedAccess {
     if (!as_it_is) packed_ = datatype::packed_type(data.type);
     data_ = {copy_.data(), data.count, as_it_is ? data.type : packed_.get()};
     if (settings().log_routes)
-      say("file access of " + std::to_string(buffer_.bytes()) +
-          " B: staged (the host MPI reads and writes host memory)");
+      say("file access of " + std::to_string(buffer_.bytes()) + " B: staged (" + why_staged + ")");
   }
 
   const Data& data() const { return data_; }
@@ -49,10 +50,13 @@ class StagedAccess {
       layout::copy({copy_.buffer}, {buffer_}, buffer_.bytes(), upload_);
       gpu::submit_lanes();
     }
-    return upload_.done();
+    if (!upload_.done()) return false;
+    record_.finish({Route::staged, buffer_.bytes(), (uploading_ ? 2 : 1) * buffer_.bytes(), why_staged});
+    return true;
   }
 
  private:
+  Record record_ = Record::started();
   Direction direction_;
   Data data_;
   layout::Buffer buffer_;

@@ -8,6 +8,7 @@
 #include "gpu/host_space.hpp"
 #include "layout/cursor.hpp"
 #include "layout/host_copy.hpp"
+#include "support/ledger.hpp"
 
 namespace ferry::layout {
 namespace {
@@ -112,6 +113,7 @@ class GpuCopy {
     const auto width = static_cast<std::uint32_t>(bits & -bits);
     const unsigned per_thread = bytes_ / width <= threads_to_fill_a_gpu ? 1 : gpu::most_units_per_thread;
     completion_.add(lane_, lane_.add(gpu::CopyJob{*from, *to, bytes_, width, per_thread}));
+    count_crossing(bytes_);
     return true;
   }
 
@@ -133,7 +135,14 @@ class GpuCopy {
     });
   }
 
-  void add(const gpu::Rows& rows) { completion_.add(lane_, lane_.add(rows, !from_.on_gpu())); }
+  void add(const gpu::Rows& rows) {
+    completion_.add(lane_, lane_.add(rows, !from_.on_gpu()));
+    count_crossing(rows.width * rows.count);
+  }
+
+  void count_crossing(std::size_t bytes) const {
+    if (from_.on_gpu() != to_.on_gpu()) HostMeter::count(bytes);
+  }
 
   const Side& from_;
   const Side& to_;

@@ -2,6 +2,7 @@
 #include <exception>
 
 #include "datatype/host_mpi.hpp"
+#include "support/ledger.hpp"
 #include "support/recycling.hpp"
 
 namespace ferry::message {
@@ -25,6 +26,7 @@ class Operation : public Recycled {
     try {
       const State state = step();
       complete_ = state == State::complete;
+      if (complete_ && !failure_ && entry_.bytes > 0) record_.finish(entry_);
       return state;
     } catch (...) {
       fail(std::current_exception());
@@ -32,6 +34,12 @@ class Operation : public Recycled {
       return State::complete;
     }
   }
+  // For the ledger, which gets the entry when this completes.
+  void account(const Record& record, const Entry& entry) {
+    record_ = record;
+    entry_ = entry;
+  }
+
   virtual void cancel() {}
   virtual bool is_receive() const { return false; }
 
@@ -52,6 +60,8 @@ class Operation : public Recycled {
     if (!failure_) failure_ = failure;
   }
   MPI_Status status_ = empty_status();
+  Record record_;
+  Entry entry_;
 
  private:
   std::exception_ptr failure_;

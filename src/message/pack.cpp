@@ -14,6 +14,15 @@ layout::Buffer packed_part(const Packed& packed, std::size_t bytes) {
   return layout::Buffer::locate(displaced(address_of(packed.start), packed.position), layout::Layout(bytes));
 }
 
+std::size_t convert_natively(Engine::Lock& lock, Direction direction, const datatype::Data& data,
+                             const Packed& packed) {
+  layout::Buffer typed = data.locate();
+  layout::Buffer dense = packed_part(packed, typed.bytes());
+  copy_now(lock, direction == Direction::pack ? typed : dense, direction == Direction::pack ? dense : typed,
+           typed.bytes());
+  return typed.bytes();
+}
+
 // The host MPI converts, between two packed copies on the host.
 std::size_t convert_external(Engine::Lock& lock, Direction direction, const char* representation,
                              const datatype::Data& data, const Packed& packed) {
@@ -51,14 +60,18 @@ bool packs_on_gpu(const datatype::Data& data, const Packed& packed) {
 MPI_Count convert(Direction direction, const char* representation, const datatype::Data& data,
                   const Packed& packed) {
   Engine::Lock lock(engine());
-  if (representation != nullptr)
-    return packed.position +
-           narrow<MPI_Count>(convert_external(lock, direction, representation, data, packed));
-  layout::Buffer typed = data.locate();
-  layout::Buffer dense = packed_part(packed, typed.bytes());
-  copy_now(lock, direction == Direction::pack ? typed : dense, direction == Direction::pack ? dense : typed,
-           typed.bytes());
-  return packed.position + narrow<MPI_Count>(typed.bytes());
+  MPI_Count position = packed.position;
+  Record record = Record::started();
+  Entry entry{representation != nullptr ? Route::staged : Route::self, data.bytes(), 0,
+              "the host MPI converts"};
+  {
+    const HostMeter meter(entry.host_bytes);
+    position += narrow<MPI_Count>(representation != nullptr
+                                      ? convert_external(lock, direction, representation, data, packed)
+                                      : convert_natively(lock, direction, data, packed));
+  }
+  record.finish(entry);
+  return position;
 }
 
 }  // namespace ferry::message

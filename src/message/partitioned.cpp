@@ -42,6 +42,8 @@ class PartitionedOperation final : public Operation {
       if (!all_->sending) gate_ = all_->user.gate();
     });
     pass_on(PMPI_Start(&all_->native.handle));
+    account(Record::started(),
+            {Route::staged, all_->user.bytes(), all_->user.bytes(), "the host MPI matches partitions"});
     (all_->sending ? counters.sent : counters.received)[Route::staged].add();
     if (settings().log_routes)
       say("partitioned message of " + std::to_string(all_->user.bytes()) +

@@ -119,6 +119,7 @@ class TicketSend final : public QueuedSend {
     if (!sent()) return State::with_ferry;
     explicit_bzero(transfer_->ticket.secret.data(), sizeof(route::Secret));
     fail(transfer_->failure);
+    entry_ = transfer_->entry();
     return State::complete;
   }
 

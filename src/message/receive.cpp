@@ -52,6 +52,7 @@ Receive::Receive(const datatype::Data& data, MPI_Comm comm, bool blocking, bool 
 layout::Buffer Receive::admit(const datatype::Data& data) {
   try {
     layout::Buffer buffer = data.locate();
+    if (buffer.touches_gpu()) record_.start();
     gate_ = buffer.gate();
     return buffer;
   } catch (const Error& error) {
@@ -61,8 +62,9 @@ layout::Buffer Receive::admit(const datatype::Data& data) {
   }
 }
 
-void Receive::report(Route route, const char* why) const {
+void Receive::report(Route route, const char* why) {
   counters.received[route].add();
+  entry_ = {route, taken_, route == Route::native ? 0 : taken_, why};
   if (settings().log_routes) {
     say(fmt::format("receive {} B from rank {}, tag {}, to GPU: {} ({})", taken_, status_.MPI_SOURCE,
                     status_.MPI_TAG, name_of(route), why));
@@ -165,6 +167,7 @@ void Receive::land() {
     fail(std::make_exception_ptr(Error(Fault::truncated, "the message is longer than the buffer")));
   if (ticket || taken_ < sent) set_received_bytes(status_, taken_);
   if (ticket) {
+    record_.start();
     landing_.give_back();
     transfer_ = engine().exchange().claim(*ticket, status_.MPI_TAG, buffer_, gate_);
     stage_ = Stage::transferring;
@@ -203,6 +206,7 @@ State Receive::step() {
     case Stage::transferring:
       if (!transfer_->complete) return State::with_ferry;
       fail(transfer_->failure);
+      entry_ = transfer_->entry();
       return State::complete;
     default: return State::complete;
   }

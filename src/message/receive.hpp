@@ -28,7 +28,7 @@ class Receive final : public Operation, public Watched {
   enum class Stage { posted, landed, uploading, transferring, over };
   State step() override;
   layout::Buffer admit(const datatype::Data& data);
-  void report(Route route, const char* why) const;
+  void report(Route route, const char* why);
   void watch(int code);
   void unwatch();
   bool test_native();

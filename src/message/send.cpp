@@ -41,6 +41,11 @@ void report_send(Route route, std::size_t bytes, const Envelope& to, const char*
 
 // Null if the host MPI can be given the send as it is after all.
 std::unique_ptr<QueuedSend> make_send(Mode mode, const Data& data, const Envelope& to, bool blocking) {
+  const Record record = Record::started();
+  const auto accounted = [&](std::unique_ptr<QueuedSend> send, const Entry& entry) {
+    send->account(record, entry);
+    return send;
+  };
   layout::Buffer buffer = data.locate();
   buffer.bind();
   const std::size_t bytes = buffer.bytes();
@@ -49,14 +54,16 @@ std::unique_ptr<QueuedSend> make_send(Mode mode, const Data& data, const Envelop
   if (engine().job().reaches_natively(peer) && mode != Mode::buffered && buffer.all_on_gpu()) {
     if (auto send = send_from_gpu(mode, buffer, to)) {
       report_send(Route::native, bytes, to, "the receiver is on another node, and the host MPI is GPU-aware");
-      return send;
+      return accounted(std::move(send), {Route::native, bytes});
     }
   }
   const char* const no_ticket = reason_for_no_ticket(mode, buffer, peer);
-  if (no_ticket == nullptr) return send_behind_ticket(std::move(buffer), peer, to);
+  if (no_ticket == nullptr) return accounted(send_behind_ticket(std::move(buffer), peer, to), {});
   if (!buffer.touches_gpu()) return nullptr;
-  report_send(bytes <= settings().eager_limit ? Route::eager : Route::staged, bytes, to, no_ticket);
-  return send_through_host(mode, std::move(buffer), to, blocking);
+  const Route route = bytes <= settings().eager_limit ? Route::eager : Route::staged;
+  report_send(route, bytes, to, no_ticket);
+  return accounted(send_through_host(mode, std::move(buffer), to, blocking),
+                   {route, bytes, bytes, no_ticket});
 }
 
 std::unique_ptr<Operation> enqueue_send(Engine::Lock& lock, Mode mode, std::unique_ptr<QueuedSend> send) {

@@ -15,6 +15,7 @@
 #include "message/waiting.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/lifetime.hpp"
+#include "mpi/observing.hpp"
 #include "rma/access.hpp"
 #include "rma/synchronization.hpp"
 
@@ -58,6 +59,7 @@ template <class Owner, class Native, class Work>
 int enter(const char* call, Owner owner, std::initializer_list<const void*> buffers, const Native& native,
           const Work& work) {
   if (message::running_engine.load(std::memory_order_acquire) != nullptr) {
+    const CallSpan span(call);
     message::HandlersDeferred handlers;
     return handlers.finish(call, guarded(call, owner, work));
   }

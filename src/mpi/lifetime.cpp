@@ -11,6 +11,7 @@
 #include "message/engine.hpp"
 #include "message/errors.hpp"
 #include "mpi/declarations.hpp"
+#include "mpi/observing.hpp"
 #include "mpi/own_session.hpp"
 #include "mpi/redirect.hpp"
 #include "support/log.hpp"
@@ -90,6 +91,7 @@ int shut_down(MPI_Comm, int, void*, void*) {
       process.engine->stop_helper();
       process.engine->close();
     }
+    end_observing(*process.job);
     if (process.sessions == 0) dismantle();
     return MPI_SUCCESS;
   } catch (...) {
@@ -123,6 +125,7 @@ void start(bool wants_helper, int level) {
   check_mpi(PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr));
   PMPI_Comm_free_keyval(&key);
   team::found_world_team(*process.job);
+  begin_observing(*process.job);
 #ifdef MPI_SESSION_NULL
   // A peer's threads may be receiving in a session, so no ticket may leave before it has adopted
   // the job. Founding the team has waited for that, if there is one.

@@ -100,16 +100,17 @@ int stage(Engine::Lock& lock, const Access& access, MPI_Request* request) {
   check_sizes(access);
   const auto staged = std::make_shared<StagedAccess>(lock, access);
   window_for(access.window).keep(staged);
-  report(access.name, access.bytes(), access.rank, Route::staged, "the window is in host memory there");
   return conclude(access, request, staged);
 }
 
 }  // namespace
 
-void report(const char* call, std::size_t bytes, int rank, Route route, const char* why) {
-  counters.one_sided[route].add();
+void report(const char* call, int rank, Record& record, const Entry& entry) {
+  counters.one_sided[entry.route].add();
+  record.finish(entry);
   if (settings().log_routes)
-    say(fmt::format("{} of {} B at rank {}: {} ({})", call, bytes, rank, name_of(route), why));
+    say(fmt::format("{} of {} B at rank {}: {} ({})", call, entry.bytes, rank, name_of(entry.route),
+                    entry.why));
 }
 
 int perform(Access access, MPI_Request* request) {

@@ -1,7 +1,7 @@
 // A one-sided call's arguments, in one form for all of them.
 #pragma once
 #include "datatype/data.hpp"
-#include "support/counters.hpp"
+#include "support/ledger.hpp"
 
 namespace ferry::rma {
 
@@ -29,7 +29,7 @@ struct Access {
 
 int perform(Access access, MPI_Request* request);
 
-// Counts and logs a call.
-void report(const char* call, std::size_t bytes, int rank, Route route, const char* why);
+// Counts, logs and records a call that is over.
+void report(const char* call, int rank, Record& record, const Entry& entry);
 
 }  // namespace ferry::rma

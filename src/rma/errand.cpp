@@ -69,6 +69,11 @@ bool Errand::advance() noexcept {
   task_.reset();
   import_.reset();
   give_up_place();
+  if (!effort_.failed())
+    effort_.catching([&] {
+      report(call_, rank_, effort_.record,
+             {effort_.route_taken, order_.bytes, effort_.host_bytes, effort_.why});
+    });
   return effort_.over = true;
 }
 
@@ -91,7 +96,7 @@ team::Task<> Errand::run() {
            (!place_ || service_.line_to(rank_).is_first(*place_));
   });
   if (order_.verb >= Verb::accumulate) {
-    report(call_, order_.bytes, rank_, Route::served, "the target makes atomic calls one at a time");
+    effort_.took(Route::served, "the target makes atomic calls one at a time");
     co_await order_in_pieces();
     co_return;
   }
@@ -100,7 +105,7 @@ team::Task<> Errand::run() {
   effort_.attempt([&] { why_not = copy_directly(completion); });
   co_await copies_of(effort_, completion);
   if (why_not == nullptr) co_return;
-  report(call_, order_.bytes, rank_, Route::served, why_not);
+  effort_.took(Route::served, why_not);
   co_await order(0, order_.bytes, origin_, result_);
 }
 
@@ -109,7 +114,7 @@ const char* Errand::copy_directly(gpu::Completion& completion) try {
   layout::Buffer theirs;
   if (rank_ == service_.rank()) {
     theirs = service_.holdings().locate(spot_.base, spot_.layout);
-    report(call_, order_.bytes, rank_, Route::self, "the rank is its own target");
+    effort_.took(Route::self, "the rank is its own target");
   } else {
     const int peer = service_.job_rank(rank_);
     route::Links& links = team::Effort::links();
@@ -126,7 +131,7 @@ const char* Errand::copy_directly(gpu::Completion& completion) try {
     SmallList<layout::Run> runs;
     runs.push_back({0, spot_.layout.bytes(), base, import_->memory()});
     theirs = {spot_.layout, std::move(runs)};
-    report(call_, order_.bytes, rank_, Route::ipc, "one copy, with the target's memory mapped");
+    effort_.took(Route::ipc, "one copy, with the target's memory mapped");
   }
   const bool puts = order_.verb == Verb::put;
   layout::copy({puts ? own : theirs}, {puts ? theirs : own}, order_.bytes, completion);

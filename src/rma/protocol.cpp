@@ -11,6 +11,7 @@ constexpr std::uint64_t behind_ticket = UINT64_MAX;  // in place of a payload's 
 team::Task<> end_of_transfer(team::Effort& effort, const route::Transfer& transfer) {
   co_await team::Until([&] { return transfer.complete; });
   effort.fail(transfer.failure);
+  effort.host_bytes += transfer.host_bytes;
 }
 
 }  // namespace

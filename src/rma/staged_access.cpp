@@ -29,7 +29,7 @@ void StagedAccess::StandIn::replace(datatype::Data& data, bool by_element) {
 }
 
 StagedAccess::StagedAccess(message::Engine::Lock& lock, Access access)
-    : rank_(access.rank), bytes_(access.bytes()) {
+    : call_(access.name), rank_(access.rank), bytes_(access.bytes()) {
   origin_.replace(access.origin, access.is_atomic());
   compare_.replace(access.compare, true);
   result_.replace(access.result, access.is_atomic());
@@ -54,10 +54,12 @@ bool StagedAccess::deliver() {
     if (has_result()) layout::copy({result_.copy}, {result_.user}, bytes_, upload_);
   }
   over_ = uploading_ && upload_.done();
-  if (over_) {
-    for (StandIn* each : {&origin_, &compare_, &result_}) *each = {};
-  }
-  return over_;
+  if (!over_) return false;
+  std::size_t host_bytes = 0;
+  for (StandIn* each : {&origin_, &compare_, &result_})
+    host_bytes += std::min(bytes_, std::exchange(*each, {}).user.bytes());
+  report(call_, rank_, record_, {Route::staged, bytes_, host_bytes, "the window is in host memory there"});
+  return true;
 }
 
 }  // namespace ferry::rma

@@ -30,6 +30,8 @@ class StagedAccess {
     OwnedType type;
   };
 
+  Record record_ = Record::started();
+  const char* call_;
   int rank_;
   std::size_t bytes_;
   StandIn origin_, compare_, result_;

@@ -167,7 +167,9 @@ Next Exchange::accept(Transfer& transfer) {
     const Situation situation{
         transfer.ticket,     target, transfer.bytes, links_.job.rank(), links_.peers[transfer.peer],
         transfer.attempt > 0};
-    transfer.method = plan(situation, settings().log_routes ? &reasons : nullptr);
+    const Plan chosen = plan(situation, settings().log_routes ? &reasons : nullptr);
+    transfer.method = chosen.method;
+    transfer.why_not_faster = chosen.first_refusal;
   } else {
     transfer.method = method_between_nodes(links_.job);
     if (settings().log_routes) reasons = "the sender is on another node";

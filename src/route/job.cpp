@@ -21,13 +21,15 @@ Secret make_secret() {
   return {any(source) | high_bits, any(source) | high_bits};
 }
 
-Terms own_terms(bool takes_tickets) {
+Terms own_terms(bool takes_tickets, int rank) {
   return {takes_tickets ? 1 : 0,
           narrow<std::int64_t>(settings().collective_threshold),
           narrow<std::int64_t>(settings().chunk_size),
           narrow<std::int64_t>(gpu::DevicePool::slab_bytes() / 2),
           static_cast<std::int64_t>(settings().nccl),
-          takes_tickets && host_mpi_takes_gpu_memory() ? 1 : 0};
+          takes_tickets && host_mpi_takes_gpu_memory() ? 1 : 0,
+          rank != 0 || settings().report ? 1 : 0,
+          rank != 0 || !settings().trace_file.empty() ? 1 : 0};
 }
 
 // The board only tunes copies, so a rank that cannot have it goes without.
@@ -73,7 +75,7 @@ Job::Job(bool takes_tickets) : takes_tickets_(takes_tickets), control_(copy_of_w
   find_largest_tag(MPI_COMM_WORLD);
   if (rank_ == 0) secret_ = make_secret();
   check_mpi(PMPI_Bcast(secret_.data(), sizeof secret_, MPI_BYTE, 0, control_));
-  terms_ = own_terms(takes_tickets);
+  terms_ = own_terms(takes_tickets, rank_);
   check_mpi(PMPI_Allreduce(MPI_IN_PLACE, &terms_, sizeof terms_ / sizeof(std::int64_t), MPI_INT64_T, MPI_MIN,
                            control_));
   meet_neighbours();
@@ -86,7 +88,7 @@ Job Job::solitary_on(MPI_Comm alone) {
   job.size_ = 1;
   job.control_ = alone;
   job.secret_ = make_secret();
-  job.terms_ = own_terms(false);
+  job.terms_ = own_terms(false, 0);
   job.find_largest_tag(alone);
   return job;
 }

@@ -12,6 +12,7 @@ using Secret = std::array<std::uint64_t, 2>;
 // What must be the same on every rank. Each is the job's smallest.
 struct Terms {
   std::int64_t all_take_tickets, collective_threshold, chunk_bytes, round_bytes, nccl, native;
+  std::int64_t reports, traces;  // as rank 0 asks
 };
 
 // A copy of MPI_COMM_WORLD that returns its errors. Make it only inside MPI_Init.

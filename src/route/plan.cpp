@@ -92,17 +92,19 @@ Method method_between_nodes(const Job& job) {
   return job.terms().native != 0 ? Method::native : Method::pipeline;
 }
 
-Method plan(const Situation& situation, std::string* reasons) {
+Plan plan(const Situation& situation, std::string* reasons) {
+  const char* first_refusal = nullptr;
   for (const Candidate& candidate : candidates) {
     const Verdict verdict = candidate.judge(situation);
     if (verdict.method) {
       if (reasons != nullptr) reasons->insert(0, verdict.why);
-      return *verdict.method;
+      return {*verdict.method, first_refusal};
     }
+    if (first_refusal == nullptr) first_refusal = verdict.why;
     if (reasons != nullptr && verdict.why != nullptr)
       *reasons += fmt::format("; not {}: {}", name_of(candidate.route), verdict.why);
   }
-  return Method::through_mpi;
+  return {Method::through_mpi, first_refusal};
 }
 
 }  // namespace ferry::route

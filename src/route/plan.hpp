@@ -31,7 +31,12 @@ struct Situation {
   bool ipc_failed;  // for this message
 };
 
+struct Plan {
+  Method method;
+  const char* first_refusal;  // null if no faster route would have suited
+};
+
 // Takes the first route on a node that can serve. If `reasons` is given, it is told why.
-Method plan(const Situation& situation, std::string* reasons);
+Plan plan(const Situation& situation, std::string* reasons);
 
 }  // namespace ferry::route

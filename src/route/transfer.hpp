@@ -5,6 +5,7 @@
 
 #include "gpu/lane.hpp"
 #include "route/plan.hpp"
+#include "support/ledger.hpp"
 #include "support/recycling.hpp"
 
 namespace ferry::route {
@@ -44,6 +45,8 @@ struct Transfer {
   std::size_t bytes = 0;
   Method method = Method::through_mpi;
   std::uint8_t attempt = 0;
+  const char* why_not_faster = nullptr;  // known to the receiver
+  std::uint64_t host_bytes = 0;
 
   bool complete = false;  // Ferry has finished with the user's buffer
   bool finished = false;  // and with the peer
@@ -60,6 +63,7 @@ struct Transfer {
   // "is it over?", which is yes after a failure.
   template <class Work>
   bool unless_failed(const Work& work) {
+    const HostMeter meter(host_bytes);
     try {
       return failure || work();
     } catch (const Error&) {
@@ -74,6 +78,7 @@ struct Transfer {
   bool over(gpu::Completion& completion);
   void note_peer_failure(const Note& heard);
   void mark_complete();
+  Entry entry() const { return {route_of(method), bytes, host_bytes, why_not_faster}; }
 };
 
 }  // namespace ferry::route

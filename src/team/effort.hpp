@@ -30,6 +30,7 @@ class Effort {
   void fail_for_peer() { fail(Fault::peer, "the collective failed on another rank"); }
   template <class Work>
   void catching(const Work& work) noexcept {
+    const HostMeter meter(host_bytes);
     try {
       work();
     } catch (...) {
@@ -77,6 +78,8 @@ class Effort {
   }
   Route route_taken = Route::staged;
   const char* why = "";
+  std::uint64_t host_bytes = 0;
+  Record record = Record::started();
   bool over = false;
 
  private:

@@ -30,6 +30,7 @@ class Window {
     steps_taken += std::erase_if(open_, [&](const Open& open) {
       if (!open.transfer || !open.transfer->complete) return false;
       effort_.fail(open.transfer->failure);
+      effort_.host_bytes += open.transfer->host_bytes;
       return true;
     });
     return open_.empty() && waiting_.empty();

@@ -1,0 +1,138 @@
+#include "mpi/observing.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "gpu/nvtx.hpp"
+#include "report/writing.hpp"
+#include "route/channel.hpp"
+#include "support/log.hpp"
+#include "support/settings.hpp"
+
+namespace ferry::mpi {
+namespace {
+
+constexpr int observing_tag = route::Channel::stand_in_tag;  // otherwise used only by a rank with itself
+
+// One of rank 0's results. It is opened at once, so that a bad path is known before the run.
+class ResultFile {
+ public:
+  explicit ResultFile(std::string path) : path_(std::move(path)) {
+    if (path_.empty()) return;
+    MPI_Comm parent = MPI_COMM_NULL;
+    PMPI_Comm_get_parent(&parent);
+    if (parent != MPI_COMM_NULL) path_ += fmt::format(".{}", getpid());
+    out_.open(path_);
+    check();
+  }
+  void write(std::string_view text) { out_ << text; }
+  void close() {
+    if (!out_.is_open()) return;
+    out_.close();
+    check();
+  }
+
+ private:
+  void check() {
+    if (out_.fail()) say("cannot write " + path_ + ": " + std::generic_category().message(errno));
+  }
+
+  std::string path_;
+  std::ofstream out_;
+};
+
+struct Observation {
+  bool nvtx = false;
+  ResultFile* report = nullptr;
+  ResultFile* timeline = nullptr;
+} observation;
+
+void send_bytes(const route::Job& job, int to, std::span<const std::byte> bytes) {
+  check_mpi(PMPI_Send(bytes.data(), narrow<int>(bytes.size()), MPI_BYTE, to, observing_tag, job.control()));
+}
+
+std::vector<std::byte> receive_bytes(const route::Job& job, int from) {
+  MPI_Status status;
+  check_mpi(PMPI_Probe(from, observing_tag, job.control(), &status));
+  std::vector<std::byte> bytes(received_bytes(status));
+  check_mpi(PMPI_Recv(bytes.data(), narrow<int>(bytes.size()), MPI_BYTE, from, observing_tag, job.control(),
+                      MPI_STATUS_IGNORE));
+  return bytes;
+}
+
+// The summaries merge up a binary tree.
+void report_job(const route::Job& job, int ranks, report::Summary summary) {
+  for (const std::int64_t child : {2L * job.rank() + 1, 2L * job.rank() + 2}) {
+    if (child < ranks) summary.add(receive_bytes(job, narrow<int>(child)));
+  }
+  if (job.rank() > 0) return send_bytes(job, (job.rank() - 1) / 2, summary.serialize());
+  std::fputs(report::as_table(summary).c_str(), stderr);
+  observation.report->write(report::as_json(summary));
+}
+
+// Rank 0 calls on one rank at a time. An empty message is the call, and ends the answer.
+void write_timeline(const route::Job& job, int ranks, const Ledger& ledger) {
+  if (ledger.spans_dropped() > 0)
+    say(fmt::format("the timeline lacks this rank's last {} events; it keeps {}", ledger.spans_dropped(),
+                    Ledger::most_spans));
+  if (job.rank() > 0) {
+    receive_bytes(job, 0);
+    report::write_events(ledger, job.rank(), [&](const std::string& piece) {
+      send_bytes(job, 0, std::as_bytes(std::span(piece)));
+    });
+    return send_bytes(job, 0, {});
+  }
+  ResultFile& file = *observation.timeline;
+  file.write(report::timeline_opening);
+  report::write_events(ledger, 0, [&](const std::string& piece) { file.write(piece); });
+  for (int rank = 1; rank < ranks; ++rank) {
+    send_bytes(job, rank, {});
+    for (auto piece = receive_bytes(job, rank); !piece.empty(); piece = receive_bytes(job, rank))
+      file.write({reinterpret_cast<const char*>(piece.data()), piece.size()});
+  }
+  file.write(report::timeline_closing);
+}
+
+}  // namespace
+
+void begin_observing(const route::Job& job) {
+  observation.nvtx = gpu::nvtx_is_listening();
+  const bool traces = job.terms().traces != 0;
+  calls_have_spans = observation.nvtx || traces;
+  if (job.terms().reports == 0 && !traces) return;
+  observation.report = new ResultFile(job.rank() == 0 ? settings().report_file : "");
+  observation.timeline = new ResultFile(job.rank() == 0 ? settings().trace_file : "");
+  check_mpi(PMPI_Barrier(job.control()));  // every rank's clock starts here
+  open_ledger = new Ledger(traces);
+}
+
+// The ledger is not freed, since a thread in a session may still hold it.
+void end_observing(const route::Job& job) {
+  Ledger* const ledger = open_ledger.exchange(nullptr);
+  if (ledger == nullptr) return;
+  const double age = ledger->close();
+  int ranks = 0;
+  PMPI_Comm_size(job.control(), &ranks);
+  if (job.terms().reports != 0) report_job(job, ranks, {*ledger, age});
+  if (job.terms().traces != 0) write_timeline(job, ranks, *ledger);
+  observation.report->close();
+  observation.timeline->close();
+}
+
+void CallSpan::begin(const char* call) noexcept {
+  call_ = call;
+  if (observation.nvtx) gpu::push_nvtx_range(call);
+  start_ = ticks();
+}
+
+void CallSpan::end() noexcept try {
+  if (observation.nvtx) gpu::pop_nvtx_range();
+  Ledger* const ledger = open_ledger;
+  if (ledger != nullptr && ledger->keeps_timeline()) ledger->add_call(call_, start_);
+} catch (const std::bad_alloc&) {
+  return;  // the timeline goes without it
+}
+
+}  // namespace ferry::mpi

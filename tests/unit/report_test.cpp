@@ -1,0 +1,37 @@
+#include <gtest/gtest.h>
+
+#include "report/advice.hpp"
+#include "support/numbers.hpp"
+
+namespace ferry::report {
+namespace {
+
+Summary summary_with(const char* reason, std::uint64_t mean_bytes, double share) {
+  Summary summary(Ledger(false), 10);
+  const Figures fallen{4, 4 * mean_bytes, 0, share};
+  summary.rows[{"MPI_Recv", Route::shared}] = {fallen, {{reason, fallen}}};
+  summary.rows[{"MPI_Recv", Route::ipc}].all = {1, MiB, 0, 1 - share};
+  return summary;
+}
+
+TEST(Advice, IsGivenOnlyWhereItWouldHelp) {
+  using Sentences = std::vector<std::string>;
+  EXPECT_EQ(advice_on(summary_with("below FERRY_IPC_THRESHOLD", MiB, 0.5)),
+            Sentences{"Lower FERRY_IPC_THRESHOLD."});
+  EXPECT_EQ(advice_on(summary_with("below FERRY_IPC_THRESHOLD", MiB, 0.01)), Sentences{});
+  EXPECT_EQ(advice_on(summary_with("below FERRY_IPC_THRESHOLD", 16 * KiB, 0.5)), Sentences{});
+  Summary waiting = summary_with("no remedy is known", MiB, 0.5);
+  waiting.default_stream_seconds = 2;
+  EXPECT_NE(advice_on(waiting).at(0).find("default stream"), std::string::npos);
+}
+
+TEST(Summary, RefusesBytesThatAreCutShort) {
+  Summary summary = summary_with("a reason", MiB, 0.5);
+  const std::vector<std::byte> bytes = summary.serialize();
+  summary.add(bytes);
+  EXPECT_EQ(summary.rows.at({"MPI_Recv", Route::shared}).fallbacks.at("a reason").count, 8);
+  EXPECT_THROW(summary.add(std::span(bytes).first(bytes.size() - 1)), Error);
+}
+
+}  // namespace
+}  // namespace ferry::report
