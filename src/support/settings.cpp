@@ -11,39 +11,50 @@
 namespace ferry {
 namespace {
 
-struct Setting {
-  std::string name;
+// How a setting is read and shown.
+struct Form {
   std::string takes;
   // Returns false, and changes nothing, for a bad value.
   std::function<bool(Settings&, std::string_view)> read;
+  std::function<std::string(const Settings&)> show;
 };
 
-Setting size(const char* name, std::size_t Settings::*field, std::size_t least, std::size_t most) {
-  return {name, fmt::format("a size from {} to {}, such as 64k or 2 MiB", size_text(least), size_text(most)),
+struct Setting {
+  std::string name;
+  Form form;
+  const char* help;
+};
+
+Form size(std::size_t Settings::*field, std::size_t least, std::size_t most) {
+  return {fmt::format("a size from {} to {}, such as 64k or 2 MiB", size_text(least), size_text(most)),
           [=](Settings& settings, std::string_view text) {
             const auto value = parse_size(text);
             if (!value || *value < least || *value > most) return false;
             settings.*field = *value;
             return true;
-          }};
+          },
+          [=](const Settings& settings) { return size_text(settings.*field); }};
 }
 
-Setting number(const char* name, std::size_t Settings::*field, std::size_t most) {
-  return {name, fmt::format("a whole number from 0 to {}", most),
+Form number(std::size_t Settings::*field, std::size_t most) {
+  return {fmt::format("a whole number from 0 to {}", most),
           [=](Settings& settings, std::string_view text) {
             const auto value = parse_number(text);
             if (!value || *value > most) return false;
             settings.*field = *value;
             return true;
-          }};
+          },
+          [=](const Settings& settings) { return std::to_string(settings.*field); }};
 }
 
-Setting on_off(const char* name, bool Settings::*field) {
-  return {name, "1, on, true or yes, or 0, off, false or no", [=](Settings& settings, std::string_view text) {
+Form on_off(bool Settings::*field) {
+  return {"1, on, true or yes, or 0, off, false or no",
+          [=](Settings& settings, std::string_view text) {
             const auto value = parse_switch(text);
             if (value) settings.*field = *value;
             return value.has_value();
-          }};
+          },
+          [=](const Settings& settings) { return settings.*field ? "on" : "off"; }};
 }
 
 bool read_log(Settings& settings, std::string_view text) {
@@ -53,11 +64,18 @@ bool read_log(Settings& settings, std::string_view text) {
   return on.has_value();
 }
 
+std::string show_log(const Settings& settings) { return settings.log_routes ? "routes" : "none"; }
+
 bool read_report(Settings& settings, std::string_view text) {
   const auto on = parse_switch(text);
   settings.report = on.value_or(true);
   settings.report_file = on ? "" : text;
   return true;
+}
+
+std::string show_report(const Settings& settings) {
+  if (!settings.report_file.empty()) return settings.report_file;
+  return settings.report ? "on" : "off";
 }
 
 bool read_trace(Settings& settings, std::string_view text) {
@@ -79,13 +97,26 @@ bool read_routes(Settings& settings, std::string_view text) {
   return true;
 }
 
-Setting choice(const char* name, Choice Settings::*field) {
-  return {name, "auto, on or off", [=](Settings& settings, std::string_view text) {
-            const auto on = parse_switch(text);
-            if (!on && normalized(text) != "auto") return false;
-            settings.*field = !on ? Choice::automatic : *on ? Choice::on : Choice::off;
-            return true;
-          }};
+std::string show_routes(const Settings& settings) {
+  if (settings.allow_self && settings.allow_ipc && settings.allow_shared) return "all";
+  const std::string list =
+      fmt::format("{}{}{}", settings.allow_self ? ",self" : "", settings.allow_ipc ? ",ipc" : "",
+                  settings.allow_shared ? ",shared" : "");
+  return list.empty() ? "none" : list.substr(1);
+}
+
+Form choice(Choice Settings::*field) {
+  return {
+      "auto, on or off",
+      [=](Settings& settings, std::string_view text) {
+        const auto on = parse_switch(text);
+        if (!on && normalized(text) != "auto") return false;
+        settings.*field = !on ? Choice::automatic : *on ? Choice::on : Choice::off;
+        return true;
+      },
+      [=](const Settings& settings) {
+        return settings.*field == Choice::automatic ? "auto" : settings.*field == Choice::on ? "on" : "off";
+      }};
 }
 
 bool read_sim_fail(Settings& settings, std::string_view text) {
@@ -103,24 +134,38 @@ std::vector<Setting> table() {
   constexpr std::size_t huge = 1024 * GiB;
   // The payload of a ticketed message must cover the ticket that it replaces, hence 128 B.
   return {
-      {"FERRY_LOG", "routes or none", read_log},
-      {"FERRY_REPORT", "on, off or a file", read_report},
-      {"FERRY_TRACE", "a file", read_trace},
-      {"FERRY_ROUTES", "all, none, or a list of self, ipc and shared", read_routes},
-      size("FERRY_EAGER_LIMIT", &Settings::eager_limit, 128, GiB),
-      size("FERRY_IPC_THRESHOLD", &Settings::ipc_threshold, 0, huge),
-      size("FERRY_IPC_THRESHOLD_SAME_GPU", &Settings::ipc_threshold_same_gpu, 0, huge),
-      size("FERRY_PINNED_THRESHOLD", &Settings::pinned_threshold, 128, huge),
-      size("FERRY_COLLECTIVE_THRESHOLD", &Settings::collective_threshold, 1, huge),
-      choice("FERRY_NCCL", &Settings::nccl),
-      choice("FERRY_NATIVE", &Settings::native),
-      size("FERRY_CHUNK_SIZE", &Settings::chunk_size, 4 * KiB, 8 * MiB),
-      size("FERRY_PINNED_POOL", &Settings::pinned_pool, MiB, huge),
-      size("FERRY_DEVICE_POOL", &Settings::device_pool, MiB, huge),
-      on_off("FERRY_HELPER_THREAD", &Settings::helper_thread),
-      number("FERRY_RANKS_PER_NODE", &Settings::ranks_per_node, 1000000),
-      number("FERRY_SIM_DEVICES", &Settings::sim_devices, 16),
-      {"FERRY_SIM_FAIL", "a list of driver calls, each as NAME or NAME:N", read_sim_fail},
+      {"FERRY_LOG", {"routes or none", read_log, show_log}, "Print each GPU message's route and the reason"},
+      {"FERRY_REPORT",
+       {"on, off or a file", read_report, show_report},
+       "Print a report at the end; a file name also writes it as JSON"},
+      {"FERRY_TRACE", {"a file", read_trace, &Settings::trace_file}, "The file for a timeline of all ranks"},
+      {"FERRY_ROUTES",
+       {"all, none, or a list of self, ipc and shared", read_routes, show_routes},
+       "The routes that may be used on a node"},
+      {"FERRY_EAGER_LIMIT", size(&Settings::eager_limit, 128, GiB),
+       "The largest GPU message sent as ordinary data"},
+      {"FERRY_IPC_THRESHOLD", size(&Settings::ipc_threshold, 0, huge), "The smallest message for ipc"},
+      {"FERRY_IPC_THRESHOLD_SAME_GPU", size(&Settings::ipc_threshold_same_gpu, 0, huge),
+       "The smallest message for ipc while two ranks take turns on one GPU"},
+      {"FERRY_PINNED_THRESHOLD", size(&Settings::pinned_threshold, 128, huge),
+       "The smallest message from pinned host memory that Ferry routes"},
+      {"FERRY_COLLECTIVE_THRESHOLD", size(&Settings::collective_threshold, 1, huge),
+       "The smallest block for which a collective stays on the GPU"},
+      {"FERRY_NCCL", choice(&Settings::nccl), "Whether collectives use NCCL"},
+      {"FERRY_NATIVE", choice(&Settings::native), "Whether the host MPI is handed GPU memory between nodes"},
+      {"FERRY_CHUNK_SIZE", size(&Settings::chunk_size, 4 * KiB, 8 * MiB),
+       "The largest chunk that goes through host memory"},
+      {"FERRY_PINNED_POOL", size(&Settings::pinned_pool, MiB, huge), "The most host memory that a rank pins"},
+      {"FERRY_DEVICE_POOL", size(&Settings::device_pool, MiB, huge),
+       "The most GPU memory that a rank takes in each context"},
+      {"FERRY_HELPER_THREAD", on_off(&Settings::helper_thread),
+       "Whether a thread moves messages on; without it all are staged"},
+      {"FERRY_RANKS_PER_NODE", number(&Settings::ranks_per_node, 1000000),
+       "For testing: treat a machine as nodes of this many ranks"},
+      {"FERRY_SIM_DEVICES", number(&Settings::sim_devices, 16), "The number of simulated GPUs"},
+      {"FERRY_SIM_FAIL",
+       {"a list of driver calls, each as NAME or NAME:N", read_sim_fail, &Settings::sim_fail},
+       "Calls that the simulator fails"},
   };
 }
 
@@ -130,9 +175,9 @@ void read_entry(Settings& settings, const std::string& name, const std::string& 
   const Setting& nearest = *std::ranges::min_element(known, {}, distance);
   if (distance(nearest) > 0) {
     settings.complaints.push_back(fmt::format("{} is not a setting; did you mean {}?", name, nearest.name));
-  } else if (!normalized(value).empty() && !nearest.read(settings, value)) {
+  } else if (!normalized(value).empty() && !nearest.form.read(settings, value)) {
     settings.complaints.push_back(
-        fmt::format("{}='{}' is ignored: it takes {}", nearest.name, value, nearest.takes));
+        fmt::format("{}='{}' is ignored: it takes {}", nearest.name, value, nearest.form.takes));
   }
 }
 
@@ -153,6 +198,13 @@ std::vector<std::string> setting_names() {
   std::vector<std::string> names;
   for (const Setting& setting : table()) names.push_back(setting.name);
   return names;
+}
+
+std::vector<SettingText> describe_settings(const Settings& current) {
+  std::vector<SettingText> texts;
+  for (const auto& [name, form, help] : table())
+    texts.push_back({name, form.show(Settings{}), form.show(current), form.takes, help});
+  return texts;
 }
 
 const Settings& settings() {

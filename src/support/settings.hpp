@@ -40,6 +40,12 @@ struct Settings {
 Settings read_settings(std::span<const std::string> environment);
 std::vector<std::string> setting_names();
 
+// Both values are in a form that the variable takes.
+struct SettingText {
+  std::string name, default_value, value, takes, help;
+};
+std::vector<SettingText> describe_settings(const Settings& current);
+
 // This process's settings, read on first use.
 const Settings& settings();
 

@@ -50,6 +50,17 @@ TEST(Settings, AMisspeltNameGetsTheNearest) {
             std::vector<std::string>{"FERRY_EGER_LIMT is not a setting; did you mean FERRY_EAGER_LIMIT?"});
 }
 
+TEST(Settings, ShownValuesReadBackTheSame) {
+  const Settings changed = with({"FERRY_ROUTES=shared self", "FERRY_CHUNK_SIZE=1.5m", "FERRY_NCCL=yes"});
+  std::vector<std::string> shown;
+  for (const SettingText& text : describe_settings(changed)) shown.push_back(text.name + "=" + text.value);
+  const Settings again = with(shown);
+  EXPECT_TRUE(again.complaints.empty());
+  EXPECT_TRUE(again.allow_self && again.allow_shared && !again.allow_ipc);
+  EXPECT_EQ(again.chunk_size, 1536 * KiB);
+  EXPECT_EQ(again.nccl, Choice::on);
+}
+
 TEST(Settings, AllAreDocumented) {
   std::stringstream page;
   page << std::ifstream(FERRY_SETTINGS_PAGE).rdbuf();
