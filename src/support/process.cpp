@@ -1,11 +1,13 @@
 #include "support/process.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 #include <sstream>
 
@@ -57,12 +59,32 @@ std::string output_of(const std::vector<std::string>& command) {
   posix_spawn_file_actions_destroy(&actions);
   close(pipe_ends[1]);
   std::string output;
-  std::array<char, 4096> part{};
-  for (ssize_t got = 0; (got = read(pipe_ends[0], part.data(), part.size())) > 0;)
-    output.append(part.data(), static_cast<std::size_t>(got));
+  Reading reading = Reading::more;
+  while (reading == Reading::more) reading = read_more(pipe_ends[0], output, std::chrono::minutes(1));
   close(pipe_ends[0]);
+  if (failed == 0 && reading == Reading::timed_out) kill(child, SIGKILL);
   if (failed == 0) waitpid(child, nullptr, 0);
   return output;
+}
+
+Reading read_more(int descriptor, std::string& text, std::chrono::milliseconds patience) {
+  pollfd wanted{descriptor, POLLIN, 0};
+  const int ready = patience.count() > 0 ? poll(&wanted, 1, static_cast<int>(patience.count())) : 0;
+  if (ready == 0) return Reading::timed_out;
+  std::array<char, 4096> part{};
+  const ssize_t got = ready < 0 ? -1 : read(descriptor, part.data(), part.size());
+  if (got > 0) text.append(part.data(), static_cast<std::size_t>(got));
+  return got > 0 || (got < 0 && errno == EINTR) ? Reading::more : Reading::ended;
+}
+
+std::string contents_of(const std::filesystem::path& file) {
+  std::string text;
+  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return text;
+  while (read_more(descriptor, text, std::chrono::seconds(1)) == Reading::more) {
+  }
+  close(descriptor);
+  return text;
 }
 
 void become(const std::vector<std::string>& command) {

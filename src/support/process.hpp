@@ -1,4 +1,5 @@
 #pragma once
+#include <chrono>
 #include <csignal>
 #include <filesystem>
 #include <optional>
@@ -14,7 +15,15 @@ std::string environment_variable(const std::string& name);
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
 // Runs a command, with no shell, and returns its standard output. Empty if it cannot be run.
+// One that is silent for a minute is killed.
 std::string output_of(const std::vector<std::string>& command);
+
+// Appends what comes next from a descriptor to `text`, waiting for at most `patience`.
+enum class Reading { more, ended, timed_out };
+Reading read_more(int descriptor, std::string& text, std::chrono::milliseconds patience);
+
+// Empty if it cannot be read.
+std::string contents_of(const std::filesystem::path& file);
 
 // Returns only on failure, with errno set.
 void become(const std::vector<std::string>& command);
