@@ -88,6 +88,7 @@ FERRY_SIM_EXPORT CUresult cuGetErrorName(CUresult error, const char** name) {
     case CUDA_ERROR_CONTEXT_IS_DESTROYED: *name = "CUDA_ERROR_CONTEXT_IS_DESTROYED"; break;
     case CUDA_ERROR_ILLEGAL_ADDRESS: *name = "CUDA_ERROR_ILLEGAL_ADDRESS"; break;
     case CUDA_ERROR_MISALIGNED_ADDRESS: *name = "CUDA_ERROR_MISALIGNED_ADDRESS"; break;
+    case CUDA_ERROR_NO_DEVICE: *name = "CUDA_ERROR_NO_DEVICE"; break;
     case CUDA_ERROR_UNKNOWN: *name = "CUDA_ERROR_UNKNOWN"; break;
     default: return CUDA_ERROR_INVALID_VALUE;
   }
@@ -113,6 +114,22 @@ FERRY_SIM_EXPORT CUresult cuDeviceGetName(char* name, int length, CUdevice devic
 
 FERRY_SIM_EXPORT CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
   return entry(__func__, [&] { std::memset(uuid, 1 + physical_device(device), sizeof *uuid); });
+}
+
+// No real device is in this PCI domain.
+FERRY_SIM_EXPORT CUresult cuDeviceGetPCIBusId(char* id, int length, CUdevice device) {
+  return entry(__func__, [&] {
+    std::snprintf(id, static_cast<std::size_t>(length), "FFFF:%02X:00.0", physical_device(device));
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
+  return entry(__func__, [&] { *can = physical_device(device) != physical_device(peer) ? 1 : 0; });
+}
+
+FERRY_SIM_EXPORT CUresult cuDriverGetVersion(int* version) {
+  *version = CUDA_VERSION;
+  return CUDA_SUCCESS;
 }
 
 FERRY_SIM_EXPORT CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute name, CUdevice device) {

@@ -2,12 +2,8 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
-
-#include "support/loaded_object.hpp"
-#include "support/process.hpp"
+#include "gpu/transports.hpp"
 #include "support/settings.hpp"
-#include "support/text.hpp"
 
 namespace ferry::route {
 namespace {
@@ -25,22 +21,9 @@ bool switched_off_in_open_mpi() {
   return parameter != nullptr && !*parameter;
 }
 
-bool is_loaded(std::string_view library) {
-  return std::ranges::any_of(LoadedObject::all(), [&](const LoadedObject& object) {
-    return object.path().find(library) != std::string::npos;
-  });
-}
-
 // Open MPI also makes it when UCX, beneath it, would crash on a GPU address.
 bool ucx_lacks_gpu_support() {
-  if (!is_loaded("libucp.so")) return false;
-  const std::string transports = normalized(environment_variable("UCX_TLS"));
-  const bool names_cuda = std::ranges::any_of(words_of(transports), [](const std::string& word) {
-    return word.ends_with("cuda") || word.ends_with("cuda_copy");
-  });
-  const bool allowed =
-      transports.starts_with('^') ? !names_cuda : names_cuda || transports.empty() || transports == "all";
-  return !allowed || !is_loaded("libuct_cuda");
+  return gpu::ucx_is_loaded() && !(gpu::ucx_tls_allows_cuda() && gpu::ucx_has_cuda_module());
 }
 
 }  // namespace
@@ -51,7 +34,7 @@ bool host_mpi_takes_gpu_memory() {
 }
 
 bool is_worth_passing_natively(std::size_t bytes) {
-  static const bool has_gdrcopy = is_loaded("libgdrapi");
+  static const bool has_gdrcopy = gpu::gdrcopy_is_loaded();
   return has_gdrcopy || bytes > settings().eager_limit;
 }
 

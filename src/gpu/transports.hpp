@@ -1,0 +1,12 @@
+// What the libraries beneath the host MPI can do with GPU memory. Ask after MPI_Init, which loads them.
+#pragma once
+
+namespace ferry::gpu {
+
+bool ucx_is_loaded();
+bool ucx_has_cuda_module();
+// Whether UCX_TLS leaves UCX the transport that it needs to recognise and copy GPU memory.
+bool ucx_tls_allows_cuda();
+bool gdrcopy_is_loaded();
+
+}  // namespace ferry::gpu
