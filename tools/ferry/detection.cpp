@@ -5,6 +5,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "launcher.hpp"
 #include "support/process.hpp"
 
 namespace ferry::command {
@@ -89,11 +90,6 @@ Detected inspect(const fs::path& program) {
   if (detected.linked) return detected;
   const auto python = python_for(program);
   return python ? mpi4py_libraries(*python) : detected;
-}
-
-std::string launcher_abi() {
-  if (!environment_variable("OMPI_COMM_WORLD_SIZE").empty()) return "openmpi";
-  return environment_variable("PMI_RANK").empty() && environment_variable("PMI_ID").empty() ? "" : "mpich";
 }
 
 }  // namespace ferry::command

@@ -14,7 +14,4 @@ struct Detected {
 
 Detected inspect(const std::filesystem::path& program);
 
-// The ABI that goes with the launcher that started this process. Empty if there is none.
-std::string launcher_abi();
-
 }  // namespace ferry::command

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "binding.hpp"
 #include "gpu/platform.hpp"
 #include "run.hpp"
 #include "support/log.hpp"
@@ -23,6 +24,8 @@ int own_words(int count, char** words) {
 
 void add_mpi_options(CLI::App& app, RunOptions& options) {
   app.add_flag("--simulate", options.simulate, "Use the simulator in place of the CUDA driver");
+  app.add_flag("--bind-gpu", options.bind_gpu,
+               "Make a GPU near each rank its device 0; the others stay visible");
   app.add_option("--mpi", options.mpi, "The MPI's ABI, if Ferry should not work it out")
       ->transform(CLI::IsMember({"openmpi", "mpich", "standard"}, CLI::ignore_case));
 }
@@ -40,13 +43,41 @@ int tool(int count, char** words) {
   return ferry::command::run_tool(options);
 }
 
+// The doctor's options are read here, and handed on in the fixed order that its start.cpp expects.
+int doctor(int count, char** words) {
+  RunOptions options;
+  bool json = false;
+  bool list_settings = false;
+  int seconds = 30;
+  std::string program;
+  CLI::App app("Finds out whether GPU buffers work here, and why not.", "ferry doctor");
+  app.footer(
+      "Run it alone, or under the launcher as you would your job.\n"
+      "Exit status: 0 if all is well, 1 with warnings, 2 with faults.");
+  app.add_option("program", program, "A program or Python script whose MPI to check; it is not run");
+  app.add_flag("--json", json, "Print JSON");
+  app.add_flag("--settings", list_settings, "Only list Ferry's settings");
+  app.add_option("--timeout", seconds, "Seconds for the trial without Ferry; other steps get twice that")
+      ->check(CLI::Range(1, 3600))
+      ->capture_default_str();
+  add_mpi_options(app, options);
+  CLI11_PARSE(app, count - 1, words + 1);
+  options.command = {"doctor", list_settings ? "settings" : "examine", json ? "json" : "text",
+                     std::to_string(seconds), program};
+  return ferry::command::run_doctor(options, program);
+}
+
 int command(int count, char** words) {
   if (count == 2 && words[1] == std::string_view(ferry::gpu::probe_option)) {
     std::cout << (ferry::gpu::initialize_and_find_gpu() ? "yes" : "no");
     return 0;
   }
-  if (count > 1 && (words[1] == std::string_view("doctor") || words[1] == std::string_view("bench")))
-    return tool(count, words);
+  if (count == 2 && words[1] == std::string_view(ferry::command::list_gpus_option)) {
+    ferry::command::list_gpus();
+    return 0;
+  }
+  if (count > 1 && words[1] == std::string_view("doctor")) return doctor(count, words);
+  if (count > 1 && words[1] == std::string_view("bench")) return tool(count, words);
 
   CLI::App app("Makes any MPI GPU-aware.", "ferry");
   app.require_subcommand(1);

@@ -7,7 +7,9 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "binding.hpp"
 #include "detection.hpp"
+#include "launcher.hpp"
 #include "support/log.hpp"
 #include "support/process.hpp"
 
@@ -21,6 +23,21 @@ constexpr int cannot_set_up = 125, cannot_execute = 126, not_found = 127;
 fs::path library_folder() { return fs::canonical("/proc/self/exe").parent_path().parent_path() / "lib"; }
 
 fs::path library_for(const std::string& abi) { return library_folder() / ("libferry-" + abi + ".so"); }
+
+fs::path tool_for(const std::string& name, const std::string& abi) {
+  return library_folder() / "ferry" / (name + "-" + abi);
+}
+
+// That ABI goes by several file names, so the loader would not find another maker's library by itself.
+fs::path mpich_beside(const fs::path& launcher) {
+  if (!launcher.filename().string().starts_with("hydra") && launcher.extension() != ".hydra") return {};
+  for (const char* name :
+       {"lib/libmpi.so.12", "lib64/libmpi.so.12", "lib/libmpi.so.0", "lib64/libmpi.so.0"}) {
+    fs::path library = launcher.parent_path().parent_path() / name;
+    if (access(library.c_str(), R_OK) == 0) return library;
+  }
+  return {};
+}
 
 std::string choose_abi(const RunOptions& options, const Detected& detected) {
   if (!options.mpi.empty()) return options.mpi;
@@ -38,10 +55,7 @@ std::string choose_abi(const RunOptions& options, const Detected& detected) {
 
 // Outside a launcher: that of the mpiexec on PATH.
 std::string default_abi() {
-  const std::string version = output_of({"mpiexec", "--version"});
-  const bool open_mpi =
-      version.find("Open MPI") != std::string::npos || version.find("OpenRTE") != std::string::npos;
-  if (!version.empty()) return open_mpi ? "openmpi" : "mpich";
+  if (std::string abi = abi_of_mpiexec(); !abi.empty()) return abi;
   return exists(library_for("openmpi")) ? "openmpi" : "mpich";
 }
 
@@ -88,6 +102,7 @@ void prepare_environment(const RunOptions& options, const Detected& detected) {
   preload(detected.sanitizer);
   append("LD_PRELOAD", earlier);
   if (options.simulate) preload(library_folder() / "ferry-simulator" / "libcuda.so.1");
+  if (options.bind_gpu) bind_gpu();
   // UCX would go on taking an address for GPU memory after a reset has given it back to the host.
   setenv("UCX_MEMTYPE_CACHE", "n", 0);
   // Neither NCCL nor a GPU-aware MPI can run on the simulator.
@@ -97,6 +112,7 @@ void prepare_environment(const RunOptions& options, const Detected& detected) {
   tell_applications();
   ask_for_records(options);
   preload(library_for(abi));
+  preload(options.mpi_library);
   if (detected.linked) return;
   // A program that loads MPI later would load it where Ferry cannot see it.
   if (detected.abi == abi && !detected.mpi.empty()) {
@@ -133,7 +149,7 @@ int run_tool(RunOptions options) {
   const std::string name = options.command[0];
   if (options.mpi.empty()) options.mpi = launcher_abi();
   if (options.mpi.empty()) options.mpi = default_abi();
-  const fs::path program = library_folder() / "ferry" / (name + "-" + options.mpi);
+  const fs::path program = tool_for(name, options.mpi);
   if (!exists(program)) {
     say("ferry " + name + " was not built for " + options.mpi +
         "; install that MPI's development files and build Ferry again");
@@ -141,6 +157,26 @@ int run_tool(RunOptions options) {
   }
   options.command[0] = program;
   return run(std::move(options));
+}
+
+int run_doctor(RunOptions options, const std::string& program) {
+  const auto file = program.empty() ? std::nullopt : find_program(program);
+  if (!program.empty() && !(file && exists(*file))) {
+    say(program + ": no such program");
+    return not_found;
+  }
+  const Detected detected = file ? inspect(*file) : Detected{};
+  // Under the wrong launcher the doctor must still start, to say so.
+  const bool can_start = launcher_abi().empty() || detected.abi == "standard";
+  if (options.mpi.empty())
+    options.mpi = can_start && exists(tool_for("doctor", detected.abi)) ? detected.abi : launcher_abi();
+  if (options.mpi.empty()) options.mpi = default_abi();
+  if (detected.abi == options.mpi) {
+    options.mpi_library = detected.mpi;
+  } else if (options.mpi == "mpich") {
+    options.mpi_library = mpich_beside(launcher_program());
+  }
+  return run_tool(std::move(options));
 }
 
 }  // namespace ferry::command
