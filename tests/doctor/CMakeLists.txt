@@ -11,6 +11,6 @@ foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
   endif()
   add_test(NAME ${abi}.doctor COMMAND Python3::Interpreter -B
     "${CMAKE_CURRENT_SOURCE_DIR}/doctor_test.py" "${PROJECT_BINARY_DIR}" ${abi} ${only})
-  set_tests_properties(${abi}.doctor PROPERTIES TIMEOUT 300 PROCESSORS 2
+  set_tests_properties(${abi}.doctor PROPERTIES TIMEOUT 300
     ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/command")
 endforeach()

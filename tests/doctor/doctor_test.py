@@ -24,8 +24,8 @@ OTHER_ABI = "mpich" if ABI == "openmpi" else "openmpi"
 OTHER_PROGRAM = BUILD / f"lib/ferry/doctor-{OTHER_ABI}"
 PRIVATE_MOUNTS = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
 
-# A Python without mpi4py comes first, and Open MPI neither starts a daemon nor looks for networks.
-os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+# For speed: this Python comes before any wrapper, and Open MPI starts no daemon and seeks no network.
+PROGRAMS = os.environ["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 os.environ.update(OMPI_MCA_ess_singleton_isolated="1", OMPI_MCA_pml="ob1")
 os.environ.pop("CUDA_VISIBLE_DEVICES", None)
 
@@ -80,11 +80,12 @@ class HostMpi(DoctorCase):
         self.assertEqual(done.returncode, int("\nwarning: " in done.stdout), done.stdout)
 
     def test_an_aware_mpi_passes_and_gets_the_native_route(self):
-        variables = ["FERRY_NATIVE=on", "FERRY_RANKS_PER_NODE=1", f"LD_PRELOAD={AWARE}"]
-        report = self.report(*ranks_with(variables, variables))
+        variables = ["FERRY_NATIVE=on", "FERRY_RANKS_PER_NODE=1", f"LD_PRELOAD={AWARE}", f"PATH={PROGRAMS}"]
+        repeated = f"PATH={PROGRAMS}:{PROGRAMS}"
+        report = self.report(*ranks_with(variables, [*variables, repeated]))
         self.assertEqual((report["mpi"]["trial"], report["mpi"]["claims_gpu"]), ("works", True))
         self.assertEqual((report["transfers"][-1]["route"], report["transfers"][-1]["ok"]), ("native", True))
-        self.lacks(report, "mpi-without-cuda", "native-forced")
+        self.lacks(report, "mpi-without-cuda", "native-forced", "environment-differs")
 
     def test_names_the_switch_that_is_off(self):
         for version, switch, off in (

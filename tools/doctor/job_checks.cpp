@@ -7,9 +7,19 @@
 #include "checks.hpp"
 #include "support/process.hpp"
 #include "support/settings.hpp"
+#include "support/text.hpp"
 
 namespace ferry::doctor {
 namespace {
+
+// Open MPI puts its own folders in front once more on remote nodes, which changes no search.
+std::string without_repeats(const std::string& path) {
+  std::vector<std::string> folders;
+  for (const std::string& folder : split(path, ':')) {
+    if (std::ranges::count(folders, folder) == 0) folders.push_back(folder);
+  }
+  return join(folders, ":");
+}
 
 void compare_values(const std::string& name, const std::string& expected, Report& report) {
   std::vector<int> others;
@@ -64,7 +74,9 @@ void check_placement(const Node& node, Report& report) {
 
 std::map<std::string, std::string> shared_environment(const Report& report) {
   std::map<std::string, std::string> values{{"The MPI", report.mpi_name + " in " + report.mpi_library}};
-  for (const char* name : {"PATH", "LD_LIBRARY_PATH", "UCX_TLS"}) values[name] = environment_variable(name);
+  for (const char* name : {"PATH", "LD_LIBRARY_PATH"})
+    values[name] = without_repeats(environment_variable(name));
+  values["UCX_TLS"] = environment_variable("UCX_TLS");
   for (const SettingText& setting : describe_settings(settings())) values[setting.name] = setting.value;
   return values;
 }
