@@ -14,3 +14,18 @@ foreach(abi IN LISTS FERRY_ABIS)
     target_link_libraries(${target} PRIVATE ferry_mpi_${abi} ferry_cudart)
   endforeach()
 endforeach()
+
+# The tiles are a header, so these too run under `ferry run`. The product needs a real GPU.
+list(GET FERRY_ABIS 0 abi)
+function(ferry_tile_example target source)
+  add_executable(${target} ${source})
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/include")
+  target_link_libraries(${target} PRIVATE ferry_mpi_${abi} ferry_cudart ${ARGN})
+endfunction()
+
+ferry_tile_example(tile-send tile_send.cpp)
+cmake_path(GET FERRY_CUDART PARENT_PATH cuda_libraries)
+find_library(FERRY_CUBLAS cublas HINTS "${cuda_libraries}")
+if(FERRY_CUBLAS)
+  ferry_tile_example(summa summa/main.cpp "${FERRY_CUBLAS}")
+endif()

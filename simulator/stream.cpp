@@ -203,6 +203,10 @@ FERRY_SIM_EXPORT CUresult cuStreamQuery(CUstream stream) {
   return entry(__func__, [&] { require(reached(tails_before(resolve(stream))), CUDA_ERROR_NOT_READY); });
 }
 
+FERRY_SIM_EXPORT CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
+  return entry(__func__, [&] { *context = &context_of(resolve(stream)); });
+}
+
 FERRY_SIM_EXPORT CUresult cuStreamSynchronize(CUstream stream) {
   return entry(__func__, [&] { finish(resolve(stream)); });
 }

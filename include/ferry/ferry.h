@@ -29,8 +29,31 @@ long long ferry_counter(const char* name);
 MPI_Datatype ferry_float16(void);
 MPI_Datatype ferry_bfloat16(void);
 
+/* From here on, the calling thread's MPI calls see GPU buffers after the work that `stream` holds at
+ * each call, in place of the default stream's. It is a cudaStream_t or CUstream, which must exist
+ * whenever such a call is made; NULL for the default stream; or FERRY_NO_STREAM to wait for nothing.
+ * Returns what the thread followed before, which at first is what FERRY_STREAM says. */
+void* ferry_follow_stream(void* stream);
+#define FERRY_NO_STREAM ((void*)-1)
+
 #ifdef __cplusplus
 }
+
+namespace ferry {
+
+/* Follows a stream, or FERRY_NO_STREAM, until the end of the scope. */
+class FollowStream {
+ public:
+  explicit FollowStream(void* stream) : before_(ferry_follow_stream(stream)) {}
+  FollowStream(const FollowStream&) = delete;
+  FollowStream& operator=(const FollowStream&) = delete;
+  ~FollowStream() { ferry_follow_stream(before_); }
+
+ private:
+  void* before_;
+};
+
+}  // namespace ferry
 #endif
 
 #endif

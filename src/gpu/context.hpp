@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "gpu/device_pool.hpp"
+#include "gpu/events.hpp"
 #include "gpu/gate.hpp"
 #include "gpu/kernels.hpp"
 #include "gpu/lane.hpp"
@@ -27,6 +28,7 @@ class Context {
   bool kernels_reach_pinned_memory() const { return kernels_reach_pinned_memory_; }
 
   Lane& lane(Traffic traffic);
+  Events& events() { return events_; }
   DefaultStream& default_stream() { return default_stream_; }
   DevicePool& pool() { return pool_; }
   Kernels& kernels() { return kernels_; }
@@ -38,6 +40,7 @@ class Context {
   bool is_primary_ = false;
   bool kernels_reach_pinned_memory_ = false;
   std::array<std::unique_ptr<Lane>, traffic_kinds> lanes_;
+  Events events_{*this};
   DefaultStream default_stream_{*this};
   DevicePool pool_{*this};
   Kernels kernels_{*this};

@@ -32,6 +32,7 @@ namespace ferry::gpu {
   X(cuMemcpy2DAsync)             \
   X(cuStreamCreateWithPriority)  \
   X(cuStreamDestroy)             \
+  X(cuStreamGetCtx)              \
   X(cuStreamQuery)               \
   X(cuStreamWriteValue64)        \
   X(cuEventCreate)               \

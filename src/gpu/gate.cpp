@@ -8,48 +8,38 @@
 namespace ferry::gpu {
 
 std::uint64_t DefaultStream::mark() {
-  const Current current(context_);
   constexpr std::size_t crowd = 256;
   if (pending_.size() % crowd == crowd - 1) reached(reached_ + 1);
-  if (spare_.empty()) {
-    CUevent event = nullptr;
-    check(driver().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING), "creating an event");
-    spare_.push_back(event);
-  }
-  check(driver().cuEventRecord(spare_.back(), CU_STREAM_LEGACY), "following the default stream");
-  pending_.push_back(spare_.back());
-  spare_.pop_back();
+  pending_.push_back(context_.events().record(CU_STREAM_LEGACY));
   return reached_ + pending_.size();
 }
 
 bool DefaultStream::reached(std::uint64_t mark) {
   if (mark <= reached_) return true;
-  if (!context_.alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
-  const Current current(context_);
   const std::size_t needed = mark - reached_;
-  if (happened(pending_.back())) {
+  if (context_.events().happened(pending_.back())) {
     retire(pending_.size());
-  } else if (needed < pending_.size() && happened(pending_[needed - 1])) {
+  } else if (needed < pending_.size() && context_.events().happened(pending_[needed - 1])) {
     retire(needed);
   }
   if (open_ledger.load(std::memory_order_relaxed) != nullptr) stopwatch_.look(mark <= reached_);
   return mark <= reached_;
 }
 
-bool DefaultStream::happened(CUevent_st* event) const {
-  const CUresult result = driver().cuEventQuery(event);
-  if (result != CUDA_ERROR_NOT_READY) check(result, "waiting for the default stream");
-  return result == CUDA_SUCCESS;
-}
-
 void DefaultStream::retire(std::size_t count) {
   for (; count > 0; --count, ++reached_) {
-    spare_.push_back(pending_.front());
+    context_.events().give_back(pending_.front());
     pending_.pop_front();
   }
 }
 
 void Gate::add(Context& context) {
+  if (void* const followed = followed_stream(); !is_default_stream(followed)) {
+    if (followed != no_stream &&
+        std::ranges::none_of(others_, [&](const auto& known) { return known->covers(context); }))
+      others_.push_back(std::make_shared<StreamMark>(followed, context));
+    return;
+  }
   DefaultStream& stream = context.default_stream();
   if (std::ranges::none_of(marks_, [&](const Mark& known) { return known.stream == &stream; })) {
     marks_.push_back({&stream, stream.mark()});
@@ -57,7 +47,8 @@ void Gate::add(Context& context) {
 }
 
 bool Gate::open() {
-  return std::ranges::all_of(marks_, [](const Mark& each) { return each.stream->reached(each.mark); });
+  return std::ranges::all_of(marks_, [](const Mark& each) { return each.stream->reached(each.mark); }) &&
+         std::ranges::all_of(others_, &StreamMark::reached);
 }
 
 void Gate::look_ahead() noexcept {

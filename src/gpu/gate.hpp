@@ -1,8 +1,10 @@
 #pragma once
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <vector>
 
+#include "gpu/stream.hpp"
 #include "gpu/wait_stopwatch.hpp"
 #include "support/small_list.hpp"
 
@@ -21,19 +23,19 @@ class DefaultStream {
   bool reached(std::uint64_t mark);
 
  private:
-  bool happened(CUevent_st* event) const;
   void retire(std::size_t count);
 
   Context& context_;
   std::uint64_t reached_ = 0;
   std::deque<CUevent_st*> pending_;  // for the marks after `reached_`, in order
-  std::vector<CUevent_st*> spare_;
+
   WaitStopwatch stopwatch_;
 };
 
-// Opens once the work that the default streams held at an MPI call has finished.
+// Opens once the work that the followed streams held at an MPI call has finished.
 class Gate {
  public:
+  // In the thread of the call.
   void add(Context& context);
   // Throws if a GPU has failed.
   bool open();
@@ -46,6 +48,7 @@ class Gate {
     std::uint64_t mark = 0;
   };
   SmallList<Mark> marks_;
+  std::vector<std::shared_ptr<StreamMark>> others_;
 };
 
 }  // namespace ferry::gpu

@@ -193,6 +193,7 @@ void copy(Place from, Place to, std::size_t bytes, gpu::Completion& completion) 
 }
 
 bool copy_behind_default_stream(Place from, Place to, std::size_t bytes, gpu::Completion& completion) {
+  if (!gpu::is_default_stream(gpu::followed_stream())) return false;
   if (bytes == 0 || from.buffer.runs().size() != 1 || to.buffer.runs().size() != 1) return false;
   const Side source{from.buffer.layout(), from.buffer.runs().front(), from.at};
   const Side target{to.buffer.layout(), to.buffer.runs().front(), to.at};

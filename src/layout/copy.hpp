@@ -16,7 +16,8 @@ struct Place {
 void copy(Place from, Place to, std::size_t bytes, gpu::Completion& completion);
 
 // Like `copy`, but needs no gate: the work goes on the default stream, behind what that holds.
-// Returns false, having done nothing, if it would take the CPU or a second context.
+// Returns false, having done nothing, if it would take the CPU or a second context, or if the thread
+// follows another stream.
 bool copy_behind_default_stream(Place from, Place to, std::size_t bytes, gpu::Completion& completion);
 
 // What the copy engines would take for this layout, beyond the time for its bytes.

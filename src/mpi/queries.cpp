@@ -2,6 +2,7 @@
 #include "datatype/arithmetic.hpp"
 #include "ferry/ferry.h"
 #include "gpu/platform.hpp"
+#include "gpu/stream.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/lifetime.hpp"
 #include "support/counters.hpp"
@@ -40,6 +41,8 @@ FERRY_EXPORT int MPIX_GPU_query_support(int gpu_type, int* is_supported) {
 FERRY_EXPORT MPI_Datatype ferry_float16() { return half_type(ferry::gpu::Number::float16); }
 
 FERRY_EXPORT MPI_Datatype ferry_bfloat16() { return half_type(ferry::gpu::Number::bfloat16); }
+
+FERRY_EXPORT void* ferry_follow_stream(void* stream) { return ferry::gpu::follow_stream(stream); }
 
 FERRY_EXPORT long long ferry_counter(const char* name) {
   const auto value = name == nullptr ? std::nullopt : ferry::read_counter(name);

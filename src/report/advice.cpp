@@ -51,8 +51,8 @@ std::vector<std::string> advice_on(const Summary& summary) {
   }
   if (summary.default_stream_seconds > summary.seconds * static_cast<double>(summary.ranks) / 10)
     at_stake
-        ["Calls wait for the default stream: keep kernels that do not touch their buffers on other "
-         "streams."] = in_all;
+        ["Calls wait for the default stream. If the program synchronises its buffers itself, set "
+         "FERRY_STREAM=none."] = in_all;
   std::vector<std::string> advice;
   for (const auto& [sentence, seconds] : at_stake) {
     if (seconds >= in_all / 10) advice.push_back(sentence);

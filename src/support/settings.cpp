@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <functional>
 
 #include "support/text.hpp"
@@ -83,6 +84,18 @@ bool read_trace(Settings& settings, std::string_view text) {
   return true;
 }
 
+constexpr std::array<const char*, 3> stream_names{"default", "per-thread", "none"};
+
+bool read_stream(Settings& settings, std::string_view text) {
+  const auto* const found = std::ranges::find(stream_names, normalized(text));
+  if (found != stream_names.end()) settings.stream = static_cast<Followed>(found - stream_names.begin());
+  return found != stream_names.end();
+}
+
+std::string show_stream(const Settings& settings) {
+  return stream_names.at(static_cast<std::size_t>(settings.stream));
+}
+
 bool read_routes(Settings& settings, std::string_view text) {
   auto words = words_of(text);
   const bool all = std::erase(words, "all") > 0;
@@ -139,6 +152,9 @@ std::vector<Setting> table() {
        {"on, off or a file", read_report, show_report},
        "Print a report at the end; a file name also writes it as JSON"},
       {"FERRY_TRACE", {"a file", read_trace, &Settings::trace_file}, "The file for a timeline of all ranks"},
+      {"FERRY_STREAM",
+       {"default, per-thread or none", read_stream, show_stream},
+       "The stream that MPI calls wait for, unless a thread names one"},
       {"FERRY_ROUTES",
        {"all, none, or a list of self, ipc and shared", read_routes, show_routes},
        "The routes that may be used on a node"},

@@ -8,12 +8,14 @@
 namespace ferry {
 
 enum class Choice { off, automatic, on };
+enum class Followed { default_stream, per_thread, none };
 
 // The FERRY_* variables, with their defaults. docs/settings.md explains each.
 struct Settings {
   bool log_routes = false;
   bool report = false;
   std::string report_file, trace_file;
+  Followed stream = Followed::default_stream;
   bool allow_self = true;
   bool allow_ipc = true;
   bool allow_shared = true;
