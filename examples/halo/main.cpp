@@ -2,13 +2,17 @@
 // edges and corners straight from the GPU array as subarray types: there is no pack kernel. At the
 // end each rank repeats the whole computation alone, on the host, and compares.
 //
-//   mpiexec -n 4 ferry run build/examples/halo-openmpi [CELLS_PER_EDGE [STEPS]]
+//   mpiexec -n 4 ferry run build/examples/halo-openmpi [CELLS_PER_EDGE [STEPS [rows]]]
+//
+// With `rows`, each neighbour gets only one contiguous row, to time plain messages between kernels.
+// The check is then that the same exchange on the host changes nothing.
 #include <mpi.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <string_view>
 #include <vector>
 
 #include "gpu_grid.hpp"
@@ -17,17 +21,28 @@ namespace {
 
 using Triple = std::array<int, 3>;
 
-MPI_Datatype box(const Triple& within, const Triple& size, const Triple& start) {
+// Some cells of the array, as MPI's calls take them.
+struct Box {
+  int first, count;
+  MPI_Datatype type;
+};
+
+Box whole_box(const Triple& within, const Triple& size, const Triple& start) {
   MPI_Datatype type = MPI_DATATYPE_NULL;
   MPI_Type_create_subarray(3, within.data(), size.data(), start.data(), MPI_ORDER_C, MPI_UINT64_T, &type);
   MPI_Type_commit(&type);
-  return type;
+  return {0, 1, type};
+}
+
+Box first_row(const Triple& within, const Triple& size, const Triple& start) {
+  return {(start[0] * within[1] + start[1]) * within[2] + start[2], size[2], MPI_UINT64_T};
 }
 
 // The exchange of one rank's ghost layer.
 class Halo {
  public:
-  Halo(MPI_Comm grid, const Triple& place, int edge) : grid_(grid) {
+  Halo(MPI_Comm grid, const Triple& place, int edge, bool rows) : grid_(grid) {
+    const auto box = rows ? first_row : whole_box;
     const Triple padded{edge + 2, edge + 2, edge + 2};
     for (int code = 0; code < 27; ++code) {
       const Triple step{code / 9 - 1, code / 3 % 3 - 1, code % 3 - 1};
@@ -49,25 +64,30 @@ class Halo {
   Halo& operator=(const Halo&) = delete;
   ~Halo() {
     for (Link& link : links_) {
-      MPI_Type_free(&link.sent);
-      MPI_Type_free(&link.ghost);
+      for (Box* box : {&link.sent, &link.ghost}) {
+        if (box->type != MPI_UINT64_T) MPI_Type_free(&box->type);
+      }
     }
   }
 
   void exchange(Cell* cells) const {
     std::array<MPI_Request, 52> requests{};
     for (std::size_t i = 0; i < 26; ++i) {
-      MPI_Irecv(cells, 1, links_[i].ghost, links_[i].from, static_cast<int>(i), grid_, &requests[i]);
+      const Box& box = links_[i].ghost;
+      MPI_Irecv(cells + box.first, box.count, box.type, links_[i].from, static_cast<int>(i), grid_,
+                &requests[i]);
     }
     for (std::size_t i = 0; i < 26; ++i) {
-      MPI_Isend(cells, 1, links_[i].sent, links_[i].to, static_cast<int>(i), grid_, &requests[26 + i]);
+      const Box& box = links_[i].sent;
+      MPI_Isend(cells + box.first, box.count, box.type, links_[i].to, static_cast<int>(i), grid_,
+                &requests[26 + i]);
     }
     MPI_Waitall(52, requests.data(), MPI_STATUSES_IGNORE);
   }
 
  private:
   struct Link {
-    MPI_Datatype sent, ghost;
+    Box sent, ghost;
     int to = 0, from = 0;
   };
   MPI_Comm grid_;
@@ -118,7 +138,7 @@ class Whole {
   std::vector<Cell> cells_;
 };
 
-bool run(int edge, int steps) {
+bool run(int edge, int steps, bool rows) {
   int rank = 0;
   int ranks = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -132,8 +152,9 @@ bool run(int edge, int steps) {
 
   Whole whole({shape[0] * edge, shape[1] * edge, shape[2] * edge});
   GpuGrid cells(rank, edge, whole.part(place, edge, false));
-  const Halo halo(grid, place, edge);
+  const Halo halo(grid, place, edge, rows);
   halo.exchange(cells.data());
+  MPI_Barrier(grid);
   double seconds = -MPI_Wtime();
   for (int step = 0; step < steps; ++step) {
     cells.step();
@@ -141,8 +162,10 @@ bool run(int edge, int steps) {
   }
   seconds += MPI_Wtime();
 
-  for (int step = 0; step < steps; ++step) whole.step();
-  int right = cells.to_host() == whole.part(place, edge, true) ? 1 : 0;
+  for (int step = 0; !rows && step < steps; ++step) whole.step();
+  std::vector<Cell> expected = rows ? cells.to_host() : whole.part(place, edge, true);
+  if (rows) halo.exchange(expected.data());
+  int right = cells.to_host() == expected ? 1 : 0;
   MPI_Allreduce(MPI_IN_PLACE, &right, 1, MPI_INT, MPI_LAND, grid);
   if (rank == 0)
     std::printf("%d ranks, %d steps, %.0f us a step: %s\n", ranks, steps, seconds / steps * 1e6,
@@ -156,12 +179,13 @@ bool run(int edge, int steps) {
 int main(int argc, char** argv) {
   const int edge = argc > 1 ? std::atoi(argv[1]) : 40;
   const int steps = argc > 2 ? std::atoi(argv[2]) : 5;
-  if (edge < 1 || edge > 512 || steps < 1) {
-    std::fputs("usage: halo [CELLS_PER_EDGE, 1 to 512 [STEPS, 1 or more]]\n", stderr);
+  const bool rows = argc > 3 && argv[3] == std::string_view("rows");
+  if ((argc > 3 && !rows) || edge < 1 || edge > 512 || steps < 1) {
+    std::fputs("usage: halo [CELLS_PER_EDGE, 1 to 512 [STEPS, 1 or more [rows]]]\n", stderr);
     return 2;
   }
   MPI_Init(&argc, &argv);
-  const bool right = run(edge, steps);
+  const bool right = run(edge, steps, rows);
   MPI_Finalize();
   return right ? 0 : 1;
 }

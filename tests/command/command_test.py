@@ -83,7 +83,7 @@ class Command(Case):
         symbols = self.succeeds("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).stdout.split()
         self.assertIn("MPI_Send", symbols)
         others = [name for name in symbols if not name.startswith(("MPI_", "MPIX_"))]
-        self.assertEqual(others, ["ferry_bfloat16", "ferry_counter", "ferry_float16"])
+        self.assertEqual(others, ["ferry_bfloat16", "ferry_counter", "ferry_float16", "ferry_follow_stream"])
 
     def test_the_examples_check_out(self):
         demo = self.succeeds(*TWO_RANKS, *RUN, BUILD / f"examples/demo-{ABI}")
@@ -91,6 +91,7 @@ class Command(Case):
         halo = BUILD / "examples" / (f"halo-{ABI}" if HAS_GPU else f"halo-simulated-{ABI}")
         for ranks in ("1", "4"):
             self.assertIn(": right", self.succeeds(TWO_RANKS[0], ranks, *RUN, halo).stdout)
+        self.assertIn(": right", self.succeeds(*TWO_RANKS, *RUN, halo, "8", "2", "rows").stdout)
 
     def test_a_child_process_without_mpi_is_undisturbed(self):
         self.assertEqual(self.succeeds("echo", "fine", LD_PRELOAD=str(LIBRARY)).stdout, "fine\n")
