@@ -7,3 +7,25 @@ target_link_libraries(pack-bench PRIVATE ferry_mpi_${abi} ferry_cudart)
 
 add_executable(collectives-bench collectives.cpp)
 target_link_libraries(collectives-bench PRIVATE ferry_mpi_${abi} ferry_cudart)
+
+# `ferry bench`. All that names no MPI type is in core/, and is compiled once.
+find_package(nlohmann_json 3.9 REQUIRED)
+file(GLOB core_sources CONFIGURE_DEPENDS core/*.cpp)
+add_library(ferry_bench STATIC ${core_sources})
+target_include_directories(ferry_bench INTERFACE .)
+target_link_libraries(ferry_bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ferry_cuda_headers ${CMAKE_DL_LIBS})
+# Its timed loops only call MPI, and optimising CLI11 and the JSON library would double the build.
+target_compile_options(ferry_bench PRIVATE -Og -g0)
+
+foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
+  add_executable(bench-${abi} mpi/main.cpp mpi/trial_job.cpp mpi/world.cpp)
+  target_link_libraries(bench-${abi} PRIVATE ferry_bench ferry_mpi_${abi})
+  # With DT_RUNPATH in place of DT_RPATH, LD_LIBRARY_PATH can choose another MPI of that ABI.
+  target_link_options(bench-${abi} PRIVATE LINKER:--enable-new-dtags)
+  set_target_properties(bench-${abi} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/ferry")
+endforeach()
+
+if(FERRY_TESTS)
+  enable_testing()
+  add_subdirectory("${PROJECT_SOURCE_DIR}/tests/bench" "${PROJECT_BINARY_DIR}/tests/bench")
+endif()

@@ -1,0 +1,33 @@
+#pragma once
+#include <sys/types.h>
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+namespace ferry::bench {
+
+// Another run of this program, outside this job and without Ferry. It does not outlive this object.
+class Child {
+ public:
+  explicit Child(const std::vector<std::string>& arguments);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  // Whether it prints `text` before it ends or the time is up.
+  bool prints(std::string_view text, std::chrono::seconds limit);
+  bool has_ended() const;
+
+ private:
+  // Waits a moment for output, and says whether there was any.
+  bool read_some();
+
+  pid_t process_ = 0;
+  int pipe_ = -1;
+  std::string output_;
+};
+
+std::string own_program();
+
+}  // namespace ferry::bench
