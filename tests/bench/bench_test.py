@@ -21,6 +21,9 @@ AWARE = BUILD / f"tests/libfake_aware_{ABI}.so"
 LOSSY = BUILD / "tests/bench/libfake_lossy.so"
 SVG = "{http://www.w3.org/2000/svg}"
 
+# Open MPI would look for a network as each job starts, and pause as it ends one that has failed.
+os.environ.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl="^ofi,openib,uct", OMPI_MCA_odls_base_sigkill_timeout="0")
+
 
 def job(words, *more, ranks=2, preload=""):
     return [LAUNCH, str(ranks), "env", f"LD_PRELOAD={preload}", *BENCH, *words.split(), *BRIEFLY, *more]

@@ -25,8 +25,9 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 
 // The user's tuning stays, so that the child's MPI takes the same transports.
 bool ties_to_job(std::string_view variable) {
-  if (starts_with_any(variable, {"OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix", "OMPI_MCA_num_procs",
-                                 "OMPI_MCA_initial_wdir", "OMPI_MCA_rmaps_", "OMPI_MCA_hwloc_"}))
+  if (starts_with_any(variable,
+                      {"OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix", "OMPI_MCA_num_procs",
+                       "OMPI_MCA_initial_wdir", "OMPI_MCA_rmaps_", "OMPI_MCA_hwloc_", "OMPI_MCA_PREFIXES"}))
     return true;
   if (starts_with_any(variable,
                       {"OMPI_MCA_", "PMIX_MCA_", "PMIX_PREFIX", "PMIX_INSTALL_PREFIX", "PRTE_PREFIX"}))
@@ -45,14 +46,18 @@ std::string without_ferry(std::string preload) {
   return kept;
 }
 
-std::vector<std::string> child_environment() {
+std::vector<std::string> child_environment(const std::string& programs) {
   // The child's ranks share this job's cores, and its user, whom the launcher has accepted.
   std::vector<std::string> variables{"OMPI_MCA_rmaps_base_oversubscribe=1",
                                      "PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
-                                     "OMPI_ALLOW_RUN_AS_ROOT=1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"};
-  const std::string preload = "LD_PRELOAD=";
+                                     "OMPI_ALLOW_RUN_AS_ROOT=1",
+                                     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
+                                     "PRTE_ALLOW_RUN_AS_ROOT=1",
+                                     "PRTE_ALLOW_RUN_AS_ROOT_CONFIRM=1"};
+  const std::string preload = "LD_PRELOAD=", path = "PATH=";
   for (char** each = environ; *each != nullptr; ++each) {
-    const std::string variable = *each;
+    std::string variable = *each;
+    if (variable.starts_with(path)) variable.insert(path.size(), programs + ":");
     if (ties_to_job(variable)) continue;
     variables.push_back(
         variable.starts_with(preload) ? preload + without_ferry(variable.substr(preload.size())) : variable);
@@ -75,8 +80,8 @@ std::string own_program() {
   return path.data();
 }
 
-Child::Child(const std::vector<std::string>& arguments) {
-  std::vector<std::string> command{own_program()}, environment = child_environment();
+Child::Child(const std::vector<std::string>& arguments, const std::string& programs) {
+  std::vector<std::string> command{own_program()}, environment = child_environment(programs);
   command.insert(command.end(), arguments.begin(), arguments.end());
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::system_error(errno, std::generic_category(), "pipe");

@@ -10,7 +10,8 @@ namespace ferry::bench {
 // Another run of this program, outside this job and without Ferry. It does not outlive this object.
 class Child {
  public:
-  explicit Child(const std::vector<std::string>& arguments);
+  // `programs` is a folder to put first on its PATH.
+  Child(const std::vector<std::string>& arguments, const std::string& programs);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();

@@ -26,15 +26,15 @@ class PingPong final : public Workload {
         out_(output_piece(carrier, 0, task.bytes)) {}
 
   void step() override {
-    if (leads_) send();
+    if (leads_) send_input();
     mpi_.receive(out_.message(), partner_, data_tag);
     out_.upload();
     out_.finish();
-    if (!leads_) send();
+    if (!leads_) send_input();
   }
 
  private:
-  void send() {
+  void send_input() {
     in_.download();
     mpi_.send(in_.message(), partner_, data_tag);
   }
@@ -43,6 +43,28 @@ class PingPong final : public Workload {
   int partner_;
   bool leads_;
   Piece in_, out_;
+};
+
+// Tries PingPong's blocking calls on one rank, where each needs a non-blocking partner.
+class Echo final : public Workload {
+ public:
+  Echo(const Task& task, const Carrier& carrier)
+      : mpi_(carrier.mpi),
+        in_(input_piece(carrier, 0, task.bytes).message()),
+        out_(output_piece(carrier, 0, task.bytes).message()) {}
+
+  void step() override {
+    mpi_.start_receive(out_, 0, data_tag);
+    mpi_.send(in_, 0, data_tag);
+    mpi_.wait_for_all();
+    mpi_.start_send(in_, 0, data_tag);
+    mpi_.receive(out_, 0, data_tag);
+    mpi_.wait_for_all();
+  }
+
+ private:
+  Mpi& mpi_;
+  Message in_, out_;
 };
 
 // A window of messages. If they go one way, an empty reply says that they have arrived.
@@ -85,8 +107,8 @@ Contents pair_contents(const Task& task, std::uint64_t seed) {
 }
 
 std::unique_ptr<Workload> pair_workload(const Task& task, const Carrier& carrier) {
-  const bool takes_turns = task.operation() == Operation::ping_pong && task.ranks > 1;
-  return takes_turns ? make_workload<PingPong>(task, carrier) : make_workload<Stream>(task, carrier);
+  if (task.operation() != Operation::ping_pong) return make_workload<Stream>(task, carrier);
+  return task.ranks > 1 ? make_workload<PingPong>(task, carrier) : make_workload<Echo>(task, carrier);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Finds out whether the bare MPI can run a test on GPU buffers, at no risk to this job.
 //
 // A child process, the starter, begins an MPI job of its own and spawns a few members, which take one
-// checked step at every size. Where the MPI cannot spawn, the child is the only member.
+// checked step at every size. Where the MPI cannot spawn, the child tries messages alone.
 #pragma once
 #include "options.hpp"
 
