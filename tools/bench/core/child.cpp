@@ -25,9 +25,9 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 
 // The user's tuning stays, so that the child's MPI takes the same transports.
 bool ties_to_job(std::string_view variable) {
-  if (starts_with_any(variable,
-                      {"OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix", "OMPI_MCA_num_procs",
-                       "OMPI_MCA_initial_wdir", "OMPI_MCA_rmaps_", "OMPI_MCA_hwloc_", "OMPI_MCA_PREFIXES"}))
+  if (starts_with_any(variable, {"OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix", "OMPI_MCA_num_procs",
+                                 "OMPI_MCA_initial_wdir", "OMPI_MCA_rmaps_", "OMPI_MCA_hwloc_",
+                                 "OMPI_MCA_PREFIXES", "OMPI_MCA_btl_tcp_if_"}))
     return true;
   if (starts_with_any(variable,
                       {"OMPI_MCA_", "PMIX_MCA_", "PMIX_PREFIX", "PMIX_INSTALL_PREFIX", "PRTE_PREFIX"}))
@@ -54,6 +54,8 @@ std::vector<std::string> child_environment(const std::string& programs) {
                                      "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1",
                                      "PRTE_ALLOW_RUN_AS_ROOT=1",
                                      "PRTE_ALLOW_RUN_AS_ROOT_CONFIRM=1"};
+  // Open MPI reaches spawned ranks by TCP, and leaves out the one interface that every machine has.
+  variables.emplace_back("OMPI_MCA_btl_tcp_if_include=lo");
   const std::string preload = "LD_PRELOAD=", path = "PATH=";
   for (char** each = environ; *each != nullptr; ++each) {
     std::string variable = *each;

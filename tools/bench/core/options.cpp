@@ -14,7 +14,6 @@ struct Given {
   std::string test, accelerator, sizes, buffers;
   std::vector<std::string> placement;
   int iterations = 0, warmup = 0, window = 64;
-  bool trial_member = false;
 };
 
 void demand(bool condition, const std::string& complaint) {
@@ -42,7 +41,7 @@ void add_osu_options(CLI::App& app, Given& given, Options& options) {
   app.add_flag("-f,--full", options.full, "Add a collective's fastest and slowest rank, and the iterations");
 }
 
-void add_own_options(CLI::App& app, Given& given, Options& options) {
+void add_own_options(CLI::App& app, Options& options) {
   app.add_option("--time", options.seconds_per_size, "Seconds to spend timing each size (0.05)")
       ->excludes("-i");
   app.add_option("--block", options.block_bytes, "pack: bytes in a block (8)");
@@ -53,7 +52,7 @@ void add_own_options(CLI::App& app, Given& given, Options& options) {
   app.add_option("--plot", options.plot_file, "Draw the results")->type_name("FILE.svg");
   app.add_flag("--progress", options.progress, "Show progress even if standard error is no terminal");
   app.add_option("--trial-ranks", options.trial_ranks)->group("");
-  app.add_flag("--trial-member", given.trial_member)->group("");
+  app.add_option("--trial-pipe", options.trial_pipe)->group("");
   app.footer(
       "The ferry command also takes --mpi ABI and --simulate.\n"
       "Example:\n  mpiexec -n 2 ferry bench latency D H --compare");
@@ -123,7 +122,7 @@ void settle(const CLI::App& app, const Given& given, Options& options) {
   demand(app.count("--json") == 0 || (!options.json_file.empty() && options.json_file != options.plot_file),
          "--json needs a file of its own");
   if (options.trial_ranks > 0) options.trial = TrialRole::starter;
-  if (given.trial_member || options.trial_ranks == 1) options.trial = TrialRole::member;
+  if (!options.trial_pipe.empty() || options.trial_ranks == 1) options.trial = TrialRole::member;
 }
 
 // MPI has not started, so that help needs none.
@@ -142,7 +141,7 @@ std::variant<Options, int> parse_command_line(int count, char** words) {
   Options options;
   options.arguments.assign(words + 1, words + count);
   add_osu_options(app, given, options);
-  add_own_options(app, given, options);
+  add_own_options(app, options);
   try {
     app.parse(count, words);
     settle(app, given, options);

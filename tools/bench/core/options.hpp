@@ -36,6 +36,7 @@ struct Options {
   std::vector<std::string> arguments;  // as given, for a trial to repeat
   TrialRole trial = TrialRole::none;
   int trial_ranks = 0;
+  std::string trial_pipe;  // from a member to its starter
 };
 
 // The options, or else the exit status, after help or a complaint from the launcher's first process.

@@ -1,10 +1,13 @@
 #include "trial_job.hpp"
 
+#include <fcntl.h>
 #include <mpi.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdio>
 
@@ -21,49 +24,54 @@ void announce(const char* milestone) {
   std::fflush(stdout);
 }
 
-MPI_Comm spawn_members(Options options) {
-  options.arguments.insert(options.arguments.begin(), "--trial-member");
+void spawn_members(Options options, int pipe_end) {
+  const std::string path = "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(pipe_end);
+  options.arguments.insert(options.arguments.begin(), {"--trial-pipe", path});
   std::vector<char*> arguments(options.arguments.size() + 1);
   for (std::size_t i = 0; i < options.arguments.size(); ++i) arguments[i] = options.arguments[i].data();
   MPI_Comm members = MPI_COMM_NULL;
   MPI_Comm_spawn(own_program().c_str(), arguments.data(), options.trial_ranks, MPI_INFO_NULL, 0,
                  MPI_COMM_SELF, &members, MPI_ERRCODES_IGNORE);
-  return members;
 }
 
-// Each member sends its process id, and an empty message once it has passed. An MPI need not tell the
-// starter of a crash, so it watches those processes.
-void act_as_starter(const Options& options) {
-  MPI_Comm members = spawn_members(options);
-  std::vector<int> processes(static_cast<std::size_t>(options.trial_ranks));
-  int rank = 0;
-  for (int& process : processes) MPI_Recv(&process, 1, MPI_INT, rank++, 0, members, MPI_STATUS_IGNORE);
-  announce(trial_started);
-  for (rank = 0; rank < options.trial_ranks; ++rank) {
-    for (int arrived = 0; arrived == 0; usleep(1000)) {
-      for (const int process : processes) {
-        if (kill(process, 0) != 0) _exit(failure_status);
-      }
-      MPI_Iprobe(rank, 0, members, &arrived, MPI_STATUS_IGNORE);
-    }
-    MPI_Recv(nullptr, 0, MPI_INT, rank, 0, members, MPI_STATUS_IGNORE);
+// An MPI need not tell the starter of a crash, so it watches the members that it knows.
+pid_t next_report(int pipe_end, const std::vector<pid_t>& members) {
+  for (pid_t member = 0;; usleep(1000)) {
+    const bool lost =
+        std::any_of(members.begin(), members.end(), [](pid_t each) { return kill(each, 0) != 0; });
+    if (read(pipe_end, &member, sizeof member) == sizeof member) return member;
+    if (lost) _exit(failure_status);
   }
+}
+
+// Each member reports its process id as it starts, and again once all have passed. That goes by a pipe,
+// since shared-memory transports do not reach from one job to another.
+void act_as_starter(const Options& options) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) _exit(failure_status);
+  spawn_members(options, ends[1]);
+  std::vector<pid_t> members;
+  while (std::ssize(members) < options.trial_ranks) members.push_back(next_report(ends[0], members));
+  announce(trial_started);
+  next_report(ends[0], members);
   announce(trial_passed);
-  MPI_Barrier(members);
-  MPI_Comm_disconnect(&members);
 }
 
 void pass_or_end(const Options& options) {
   if (!try_every_size(options, *bare_world())) MPI_Abort(MPI_COMM_WORLD, failure_status);
 }
 
-void act_as_member(const Options& options, MPI_Comm starter) {
-  const int process = getpid();
-  MPI_Send(&process, 1, MPI_INT, 0, 0, starter);
+void act_as_member(const Options& options) {
+  const int pipe_end = open(options.trial_pipe.c_str(), O_WRONLY | O_CLOEXEC);
+  const auto report = [&] {
+    const pid_t own = getpid();
+    if (write(pipe_end, &own, sizeof own) != sizeof own) MPI_Abort(MPI_COMM_WORLD, failure_status);
+  };
+  report();
   pass_or_end(options);
-  MPI_Send(nullptr, 0, MPI_INT, 0, 0, starter);
-  MPI_Barrier(starter);
-  MPI_Comm_disconnect(&starter);
+  MPI_Barrier(MPI_COMM_WORLD);
+  report();
+  close(pipe_end);
 }
 
 }  // namespace
@@ -74,9 +82,7 @@ void take_part_in_trial(const Options& options) {
   // No launcher knows of this process, so none would end it with the job.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (options.trial == TrialRole::starter) return act_as_starter(options);
-  MPI_Comm starter = MPI_COMM_NULL;
-  MPI_Comm_get_parent(&starter);
-  if (starter != MPI_COMM_NULL) return act_as_member(options, starter);
+  if (!options.trial_pipe.empty()) return act_as_member(options);
   announce(trial_started);
   pass_or_end(options);
   announce(trial_passed);
