@@ -48,6 +48,7 @@ void GpuGrid::step() {
 #ifdef __CUDACC__
   step_kernel<<<(cells + 255) / 256, 256>>>(now_, next_, edge_);
   check(cudaGetLastError());
+  check(cudaStreamSynchronize(nullptr));  // which other MPIs need
 #else
   const std::vector<Cell> now = to_host();
   std::vector<Cell> next(count_);

@@ -139,6 +139,7 @@ class Whole {
 };
 
 bool run(int edge, int steps, bool rows) {
+  constexpr int warm_up = 2;
   int rank = 0;
   int ranks = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
@@ -154,15 +155,15 @@ bool run(int edge, int steps, bool rows) {
   GpuGrid cells(rank, edge, whole.part(place, edge, false));
   const Halo halo(grid, place, edge, rows);
   halo.exchange(cells.data());
-  MPI_Barrier(grid);
-  double seconds = -MPI_Wtime();
-  for (int step = 0; step < steps; ++step) {
+  double seconds = 0;
+  for (int step = -warm_up; step < steps; ++step) {
+    if (step == 0) seconds = -MPI_Wtime();
     cells.step();
     halo.exchange(cells.data());
   }
   seconds += MPI_Wtime();
 
-  for (int step = 0; !rows && step < steps; ++step) whole.step();
+  for (int step = -warm_up; !rows && step < steps; ++step) whole.step();
   std::vector<Cell> expected = rows ? cells.to_host() : whole.part(place, edge, true);
   if (rows) halo.exchange(expected.data());
   int right = cells.to_host() == expected ? 1 : 0;

@@ -39,9 +39,10 @@ std::vector<Exports::Freed> Exports::collect_freed() {
 Import::Import(const Export& remote, Context& context) : remote_start_(remote.start) {
   const Current current(context);
   CUdeviceptr start = 0;
-  check(driver().cuIpcOpenMemHandle(&start, std::bit_cast<CUipcMemHandle>(remote.handle),
-                                    CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS),
-        "mapping a peer's GPU memory");
+  const CUresult result = driver().cuIpcOpenMemHandle(&start, std::bit_cast<CUipcMemHandle>(remote.handle),
+                                                      CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+  if (result == CUDA_ERROR_ALREADY_MAPPED) throw StillMapped{};
+  check(result, "mapping a peer's GPU memory");
   memory_ = locate(start);
   // The driver knows how much was mapped; the peer only claims to.
   memory_.bytes = std::min<std::size_t>(remote.bytes, memory_.start + memory_.bytes - start);

@@ -43,6 +43,9 @@ class Exports {
   std::map<std::uint64_t, Entry> entries_;
 };
 
+// Thrown while an earlier allocation at the same address is in use here, or being closed.
+struct StillMapped {};
+
 // A peer's allocation, mapped here. Closing it waits for every running kernel.
 class Import {
  public:

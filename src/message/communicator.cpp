@@ -1,12 +1,15 @@
 #include "message/communicator.hpp"
 
 #include <fmt/format.h>
+#include <vector>
 
 #include "datatype/lazy_handle.hpp"
 #include "message/engine.hpp"
 
 namespace ferry::message {
 namespace {
+
+auto* const let_go = new std::vector<MPI_Comm>;
 
 constinit CommKey communicator_key([](MPI_Comm, int, void* known, void*) -> int {
   delete static_cast<Communicator*>(known);
@@ -66,8 +69,19 @@ int Communicator::job_rank(int rank) {
 
 Hold::~Hold() {
   if (held_ == nullptr || --held_->holders_ > 0 || !held_->freed_) return;
-  MPI_Comm handle = held_->handle_;
-  PMPI_Comm_free(&handle);
+  let_go->push_back(held_->handle_);
+  any_let_go = true;
+}
+
+void free_communicators_let_go() {
+  std::vector<MPI_Comm> handles;
+  {
+    const Engine::Lock lock(engine());
+    handles.swap(*let_go);
+    any_let_go = false;
+  }
+  engine().hand_over();
+  for (MPI_Comm& handle : handles) PMPI_Comm_free(&handle);
 }
 
 void check_envelope(const route::Job& job, const Envelope& envelope, bool receiving) {

@@ -1,4 +1,5 @@
 #pragma once
+#include <atomic>
 #include <memory>
 #include <unordered_map>
 
@@ -51,6 +52,11 @@ class Hold {
  private:
   Communicator* held_ = nullptr;
 };
+
+// Communicators that the user has freed, and that the last Hold has left. Freeing runs the user's callbacks,
+// so it waits for the end of a call. Neither needs the lock.
+inline constinit std::atomic<bool> any_let_go{false};
+void free_communicators_let_go();
 
 // Whom a message goes to or comes from.
 struct Envelope {

@@ -22,30 +22,20 @@ int retire(const char* call, Request& request, MPI_Request& handle, MPI_Status* 
   return code;
 }
 
-// Ferry's active requests in a user's array. While this lives the array shows them as null, so it
-// can be given to the host MPI. Ferry's inactive ones are inactive there too, and stay.
-class Masked {
+// Ferry's active requests in a user's array. The host MPI can be given the whole array, since to it
+// they are inactive.
+class OwnRequests {
  public:
   struct Entry {
     Request* request;  // null once retired
     int index;
   };
 
-  explicit Masked(Handles handles) : handles_(handles) {
+  explicit OwnRequests(Handles handles) : handles_(handles) {
     entries_.reserve(handles.size());
     for (std::size_t i = 0; i < handles.size(); ++i) {
       Request* request = engine().requests().find(handles[i]);
-      if (request != nullptr && request->operation) {
-        entries_.push_back({request, static_cast<int>(i)});
-        handles[i] = MPI_REQUEST_NULL;
-      }
-    }
-  }
-  Masked(const Masked&) = delete;
-  Masked& operator=(const Masked&) = delete;
-  ~Masked() {
-    for (const Entry& entry : entries_) {
-      if (entry.request != nullptr) slot(entry) = entry.request->handle;
+      if (request != nullptr && request->operation) entries_.push_back({request, static_cast<int>(i)});
     }
   }
 
@@ -145,34 +135,33 @@ int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* s
 
 int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statuses) {
   Engine::Lock lock(engine());
-  Masked masked(handles);
+  OwnRequests own(handles);
   int code = MPI_SUCCESS;
   int done = 0;
   look_until(lock, flag == nullptr, [&] {
-    if (!masked.all_complete()) return false;
+    if (!own.all_complete()) return false;
     done = 1;
-    if (masked.all_ferrys()) return true;
+    if (own.all_ferrys()) return true;
     code = lock.without([&] {
-      return flag == nullptr && engine().quiet()
-                 ? PMPI_Waitall(masked.size(), handles.data(), statuses)
-                 : PMPI_Testall(masked.size(), handles.data(), &done, statuses);
+      return flag == nullptr && engine().quiet() ? PMPI_Waitall(own.size(), handles.data(), statuses)
+                                                 : PMPI_Testall(own.size(), handles.data(), &done, statuses);
     });
     return done != 0 || code != MPI_SUCCESS;
   });
   if (flag != nullptr) *flag = done;
   if (done == 0 && code == MPI_SUCCESS) return code;
   Results results(statuses, code);
-  for (Masked::Entry& entry : masked.entries())
-    results.add(entry.index, masked.retire(call, entry, results.at(entry.index)));
-  return results.finish(masked.size());
+  for (OwnRequests::Entry& entry : own.entries())
+    results.add(entry.index, own.retire(call, entry, results.at(entry.index)));
+  return results.finish(own.size());
 }
 
 int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status) {
   Engine::Lock lock(engine());
-  Masked masked(handles);
-  auto& entries = masked.entries();
+  OwnRequests own(handles);
+  auto& entries = own.entries();
   if (flag == nullptr && entries.empty() && engine().quiet()) {
-    return lock.without([&] { return PMPI_Waitany(masked.size(), handles.data(), index, status); });
+    return lock.without([&] { return PMPI_Waitany(own.size(), handles.data(), index, status); });
   }
   int code = MPI_SUCCESS;
   const bool found = look_until(lock, flag == nullptr, [&] {
@@ -180,11 +169,11 @@ int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_S
         std::ranges::find_if(entries, [](const auto& entry) { return is_complete(*entry.request); });
     if (ready != entries.end()) {
       *index = ready->index;
-      code = masked.retire(call, *ready, status);
+      code = own.retire(call, *ready, status);
       return true;
     }
     int done = 0;
-    code = lock.without([&] { return PMPI_Testany(masked.size(), handles.data(), index, &done, status); });
+    code = lock.without([&] { return PMPI_Testany(own.size(), handles.data(), index, &done, status); });
     return code != MPI_SUCCESS || (done != 0 && (*index != MPI_UNDEFINED || entries.empty()));
   });
   if (flag != nullptr) *flag = found ? 1 : 0;
@@ -194,23 +183,21 @@ int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_S
 int complete_some(const char* call, bool block, Handles handles, int* count, int* indices,
                   MPI_Status* statuses) {
   Engine::Lock lock(engine());
-  Masked masked(handles);
-  if (block && masked.entries().empty() && engine().quiet()) {
-    return lock.without(
-        [&] { return PMPI_Waitsome(masked.size(), handles.data(), count, indices, statuses); });
+  OwnRequests own(handles);
+  if (block && own.entries().empty() && engine().quiet()) {
+    return lock.without([&] { return PMPI_Waitsome(own.size(), handles.data(), count, indices, statuses); });
   }
   int code = MPI_SUCCESS;
   look_until(lock, block, [&] {
-    code =
-        lock.without([&] { return PMPI_Testsome(masked.size(), handles.data(), count, indices, statuses); });
-    if (masked.entries().empty() || (code != MPI_SUCCESS && code != MPI_ERR_IN_STATUS))
+    code = lock.without([&] { return PMPI_Testsome(own.size(), handles.data(), count, indices, statuses); });
+    if (own.entries().empty() || (code != MPI_SUCCESS && code != MPI_ERR_IN_STATUS))
       return code != MPI_SUCCESS || *count != 0;
     if (*count == MPI_UNDEFINED) *count = 0;
     Results results(statuses, code);
-    for (Masked::Entry& entry : masked.entries()) {
+    for (OwnRequests::Entry& entry : own.entries()) {
       if (!is_complete(*entry.request)) continue;
       indices[*count] = entry.index;
-      results.add(*count, masked.retire(call, entry, results.at(*count)));
+      results.add(*count, own.retire(call, entry, results.at(*count)));
       ++*count;
     }
     code = results.finish(*count);

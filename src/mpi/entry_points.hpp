@@ -49,6 +49,7 @@ int guarded(const char* call, Owner owner, const Work& work) noexcept {
   try {
     const int code = work();
     if (message::engine().has_freed_receives()) message::engine().settle_freed_receives();
+    if (message::any_let_go.load(std::memory_order_relaxed)) message::free_communicators_let_go();
     return code;
   } catch (...) {
     return raise_on(call, owner);

@@ -58,8 +58,15 @@ void stop_helper() {
   if (process.engine != nullptr) process.engine->stop_helper();
 }
 
+bool has_freed_requests() {
+  if (process.engine == nullptr) return false;
+  const Engine::Lock lock(*process.engine);
+  return process.engine->requests().has_detached();
+}
+
 // Leaves the process as it was before MPI began. The engine must be closed.
 void dismantle() {
+  if (message::any_let_go) message::free_communicators_let_go();
   running_engine = process.engine = nullptr;
   team::disband_world_team();
   datatype::free_half_types();
@@ -137,10 +144,11 @@ void start(bool wants_helper, int level) {
 }
 
 // No other thread may be inside MPI when it begins to finalize, unless a session keeps it running.
+// A freed request still needs the helper, though, if a callback of MPI_COMM_SELF's blocks.
 void prepare_to_finalize() {
   const std::lock_guard lock(process.mutex);
   process.finalize_called = true;
-  if (process.sessions == 0) stop_helper();
+  if (process.sessions == 0 && !has_freed_requests()) stop_helper();
 }
 
 void start_solitary_job() {

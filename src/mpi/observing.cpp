@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "gpu/nvtx.hpp"
+#include "message/engine.hpp"
 #include "report/writing.hpp"
 #include "route/channel.hpp"
 #include "support/log.hpp"
@@ -110,7 +111,10 @@ void begin_observing(const route::Job& job) {
 
 // The ledger is not freed, since a thread in a session may still hold it.
 void end_observing(const route::Job& job) {
+  std::optional<message::Engine::Lock> lock;
+  if (message::running_engine != nullptr) lock.emplace(message::engine());
   Ledger* const ledger = open_ledger.exchange(nullptr);
+  lock.reset();
   if (ledger == nullptr) return;
   const double age = ledger->close();
   int ranks = 0;

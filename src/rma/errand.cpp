@@ -136,8 +136,8 @@ const char* Errand::copy_directly(gpu::Completion& completion) try {
   const bool puts = order_.verb == Verb::put;
   layout::copy({puts ? own : theirs}, {puts ? theirs : own}, order_.bytes, completion);
   return nullptr;
-} catch (const route::Refusal&) {
-  team::Effort::links().peers[service_.job_rank(rank_)].ipc_refused = true;
+} catch (const route::Refusal& refusal) {
+  if (refusal.lasting) team::Effort::links().peers[service_.job_rank(rank_)].ipc_refused = true;
   return "the driver refused to map the target's memory";
 }
 

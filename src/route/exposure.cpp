@@ -111,6 +111,8 @@ gpu::Imports::Handle import_from(Links& links, int peer, const gpu::Export& remo
     return links.imports.open(peer, remote, context);
   } catch (const Error& error) {
     give_up_ipc(error, true);
+  } catch (const gpu::StillMapped&) {
+    throw Refusal{false};
   }
 }
 

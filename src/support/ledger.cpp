@@ -32,6 +32,7 @@ void Ledger::add_call(const char* call, Ticks start) {
 
 void Ledger::add_span(const Span& span) {
   const std::lock_guard lock(spans_mutex_);
+  if (closed_) return;
   if (spans_.size() < most_spans) {
     spans_.push_back(span);
   } else {
@@ -40,6 +41,8 @@ void Ledger::add_span(const Span& span) {
 }
 
 double Ledger::close() {
+  const std::lock_guard lock(spans_mutex_);
+  closed_ = true;
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - opened_).count();
   seconds_per_tick_ = seconds / static_cast<double>(std::max<Ticks>(1, ticks() - first_tick_));
   return seconds;

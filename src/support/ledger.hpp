@@ -66,6 +66,7 @@ class Ledger {
   std::vector<Total> totals_;
   Ticks default_stream_time_ = 0;
   std::mutex spans_mutex_;
+  bool closed_ = false;
   std::deque<Span> spans_;
   std::uint64_t spans_dropped_ = 0;
 };

@@ -1,6 +1,7 @@
 // Waiting, testing, cancelling and freeing.
 #include <deque>
 #include <functional>
+#include <thread>
 
 #include "harness/world.hpp"
 
@@ -205,6 +206,50 @@ TEST(Requests, MoveWhileTheirOwnerIsElsewhere) {
       EXPECT_TRUE(same(array.read(), pattern(bytes, seed_of(rank == 1 ? 0 : rank))));
     }
   }
+}
+
+// Rank 1 reaches the callback's barrier only once rank 0's helper has served its receive.
+TEST(Requests, ACallbackOfAFreedCommunicatorMayBlock) {
+  if (ranks != 2) GTEST_SKIP() << "needs two ranks";
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm comm = MPI_COMM_NULL;
+  const auto meet = [](MPI_Comm, int, void*, void*) { return MPI_Barrier(world); };
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, meet, &key, nullptr);
+  MPI_Comm_dup(world, &comm);
+  MPI_Comm_set_attr(comm, key, nullptr);
+  const Array array(Memory::device, pattern(one_size_per_route()[2], seed_of(rank)));
+  std::array<MPI_Request, 2> requests{};
+  if (rank == 0) {
+    MPI_Isend(array.data(), array.size(), MPI_BYTE, 1, 0, world, requests.data());
+    MPI_Irecv(nullptr, 0, MPI_BYTE, 1, 0, comm, &requests[1]);
+    MPI_Comm_free(&comm);
+    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    MPI_Wait(requests.data(), MPI_STATUS_IGNORE);
+  } else {
+    MPI_Send(nullptr, 0, MPI_BYTE, 0, 0, comm);
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    MPI_Recv(array.data(), array.size(), MPI_BYTE, 0, 0, world, MPI_STATUS_IGNORE);
+    MPI_Comm_free(&comm);
+  }
+  MPI_Comm_free_keyval(&key);
+  EXPECT_TRUE(same(array.read(), pattern(one_size_per_route()[2], seed_of(0))));
+}
+
+TEST(Threads, OneMayCancelWhatAnotherWaitsFor) {
+  int unused = 0;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Irecv(&unused, 1, MPI_INT, rank, 77, world, &request);
+  std::thread canceller([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    EXPECT_EQ(MPI_Cancel(&request), MPI_SUCCESS);
+  });
+  int index = -1;
+  int cancelled = 0;
+  MPI_Status status;
+  MPI_Waitany(1, &request, &index, &status);
+  canceller.join();
+  MPI_Test_cancelled(&status, &cancelled);
+  EXPECT_EQ(cancelled, 1);
 }
 
 }  // namespace

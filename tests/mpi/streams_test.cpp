@@ -69,6 +69,26 @@ TEST_F(Streams, WithNoneACallWaitsForNothing) {
   expect_calls_to_pass(side);
 }
 
+TEST_F(Streams, ASendThatWaitsForOneHoldsUpNoOtherCommunicator) {
+  if (!ferry::settings().helper_thread) GTEST_SKIP() << "without a helper, MPI_Isend itself waits";
+  const Lenient other;
+  const Array out(Memory::device, Bytes(64, 7));
+  const Array in(Memory::device, Bytes(64));
+  move(0, out, in);
+  MPI_Request held = MPI_REQUEST_NULL;
+  {
+    const Blockage blockage(side);
+    const ferry::FollowStream following(side);
+    MPI_Isend(out.data(), out.size(), MPI_BYTE, next, 0, other.comm, &held);
+    const ferry::FollowStream then(FERRY_NO_STREAM);
+    move(0, out, in);
+  }
+  in.write(Bytes(64));
+  MPI_Recv(in.data(), in.size(), MPI_BYTE, previous, 0, other.comm, MPI_STATUS_IGNORE);
+  MPI_Wait(&held, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(same(in.read(), Bytes(64, 7)));
+}
+
 TEST_F(Streams, TheChoiceIsTheThreadsAndEndsWithItsScope) {
   void* const at_first = ferry_follow_stream(nullptr);
   {
