@@ -1,9 +1,8 @@
 #include "message/point_to_point.hpp"
 
-#include <cstring>
-
 #include "datatype/contents.hpp"
 #include "layout/host_copy.hpp"
+#include "message/plain_receive.hpp"
 #include "message/receive.hpp"
 #include "support/mapping.hpp"
 
@@ -25,45 +24,6 @@ class KeptData {
   Data data_;
   std::shared_ptr<OwnedType> type_;
 };
-
-// For one thread at a time. What Open MPI writes past a truncated receive falls on pages that are
-// otherwise never touched, which is quicker than a type with a gap.
-void* roomy_landing() {
-  static const auto* const room = new Mapping(64 * MiB);
-  return pointer_to(room->start());
-}
-
-// The common host receive: it blocks in the host MPI, and takes the lock only for a ticket.
-int receive_plain(const Data& data, std::size_t capacity, const Envelope& from, MPI_Status* user_status) {
-  const bool in_place = capacity >= route::ticket_bytes;
-  const Data target = in_place ? data : Data{roomy_landing(), route::ticket_bytes, MPI_BYTE};
-  MPI_Status own_status;
-  MPI_Status& status = user_status == MPI_STATUS_IGNORE ? own_status : *user_status;
-  pass_on(FERRY_LARGE(PMPI_Recv)(target.writable(), native_count(target.count), target.type, from.rank,
-                                 from.tag, from.comm, &status));
-  const std::size_t sent = received_bytes(status);
-  if (sent == route::ticket_bytes &&
-      std::memcmp(target.pointer, engine().job().secret().data(), sizeof(route::Secret)) == 0) {
-    Engine::Lock lock(engine());
-    Arrival arrival{Hold(), status};
-    std::memcpy(arrival.bytes.data(), target.pointer, route::ticket_bytes);
-    explicit_bzero(target.writable(), sizeof(route::Secret));
-    Receive receive(data, from.comm, true);
-    receive.start(std::move(arrival));
-    return finish(lock, receive, user_status);
-  }
-  if (in_place) return MPI_SUCCESS;
-  if (capacity > 0) std::memcpy(data.writable(), target.pointer, std::min(sent, capacity));
-  if (sent <= capacity) return MPI_SUCCESS;
-  set_received_bytes(status, capacity);
-  throw Error(Fault::truncated, "the message is longer than the buffer");
-}
-
-bool is_plain_receive(const Data& data) {
-  if (!data.valid() || (data.pointer == nullptr && data.count > 0)) return false;
-  const datatype::Analysis& type = datatype::analysis_of(data.type);
-  return type.dense() && ticket_survives(type) && !data.touches_gpu();
-}
 
 }  // namespace
 
@@ -106,8 +66,7 @@ int send_init(Mode mode, const Data& data, const Envelope& to, MPI_Request* requ
 }
 
 int receive(const Data& data, const Envelope& from, MPI_Status* status) {
-  if (engine().may_block_in_receive() && is_plain_receive(data))
-    return receive_plain(data, data.bytes(), from, status);
+  if (engine().may_block_in_receive() && is_plain_receive(data)) return receive_plainly(data, from, status);
   Engine::Lock lock(engine());
   const auto receive = prepare_receive(data, from, true);
   receive->start(from);
@@ -116,14 +75,14 @@ int receive(const Data& data, const Envelope& from, MPI_Status* status) {
 
 int ireceive(const Data& data, const Envelope& from, MPI_Request* request) {
   const Engine::Lock lock(engine());
-  return issue(from.comm, request, [&] { return start_receive(data, from); });
+  return issue(from.comm, request, [&] { return start_any_receive(data, from); });
 }
 
 int receive_init(const Data& data, const Envelope& from, MPI_Request* request) {
   const Engine::Lock lock(engine());
   check_envelope(engine().job(), from, true);
   return issue_persistent(from.comm, request, [kept = KeptData(data), from](Engine::Lock&) {
-    return start_receive(kept.get(), from);
+    return start_any_receive(kept.get(), from);
   });
 }
 
