@@ -1,10 +1,28 @@
 # What the command and the doctor both know about programs and launchers.
-add_library(ferry_launch STATIC detection.cpp launcher.cpp)
-target_include_directories(ferry_launch PUBLIC .)
+add_library(ferry_launch STATIC detection.cpp launcher.cpp libraries.cpp mpi4py.cpp)
+target_include_directories(ferry_launch PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(ferry_launch PUBLIC ferry_gpu)
-
-add_executable(ferry binding.cpp main.cpp run.cpp)
-target_link_libraries(ferry PRIVATE ferry_launch CLI11::CLI11)
-target_compile_definitions(ferry PRIVATE
+target_compile_definitions(ferry_launch PRIVATE
   FERRY_MPICH_LIBRARY="${FERRY_mpich_LIBRARY}" FERRY_STANDARD_LIBRARY="${FERRY_standard_LIBRARY}")
+
+# `ferry run` and `import ferry` ask a Python the same questions.
+set(survey "${PROJECT_SOURCE_DIR}/python/ferry/_survey.py")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${survey}")
+file(READ "${survey}" survey_text)
+file(CONFIGURE OUTPUT survey.inc CONTENT "R\"python(@survey_text@)python\"\n" @ONLY)
+
+add_executable(ferry binding.cpp importing.cpp installation.cpp main.cpp run.cpp switches.cpp)
+target_link_libraries(ferry PRIVATE ferry_launch CLI11::CLI11)
+target_compile_definitions(ferry PRIVATE FERRY_VERSION="${PROJECT_VERSION}")
 set_target_properties(ferry PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+# Empty libraries, one with each soname of MPICH's ABI. See alias_for in installation.hpp.
+if(mpich IN_LIST FERRY_LIBRARY_ABIS)
+  file(CONFIGURE OUTPUT empty.cpp CONTENT "\n")
+  foreach(soname libmpi.so.12 libmpich.so.12 libmpi.so.0)
+    add_library(alias-${soname} SHARED "${CMAKE_CURRENT_BINARY_DIR}/empty.cpp")
+    set_target_properties(alias-${soname} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${soname}
+      LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/ferry-aliases")
+    add_dependencies(ferry alias-${soname})
+  endforeach()
+endif()

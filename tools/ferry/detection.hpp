@@ -10,6 +10,7 @@ struct Detected {
   std::string mpi;        // the path of that MPI's library
   bool linked = false;    // the program loads it at start-up
   std::string sanitizer;  // a run-time library that must be loaded before any other
+  std::string soname{};   // the name by which the program asks for its MPI
 };
 
 Detected inspect(const std::filesystem::path& program);

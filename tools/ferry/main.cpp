@@ -4,6 +4,7 @@
 
 #include "binding.hpp"
 #include "gpu/platform.hpp"
+#include "importing.hpp"
 #include "run.hpp"
 #include "support/log.hpp"
 
@@ -76,10 +77,15 @@ int command(int count, char** words) {
     ferry::command::list_gpus();
     return 0;
   }
+  if (count > 1 && words[1] == std::string_view(ferry::command::import_option)) {
+    ferry::command::print_import_plan({words + 2, words + count});
+    return 0;
+  }
   if (count > 1 && words[1] == std::string_view("doctor")) return doctor(count, words);
   if (count > 1 && words[1] == std::string_view("bench")) return tool(count, words);
 
   CLI::App app("Makes any MPI GPU-aware.", "ferry");
+  app.set_version_flag("--version", "ferry " FERRY_VERSION);
   app.require_subcommand(1);
   RunOptions options;
   CLI::App* run = app.add_subcommand("run", "Run an MPI program with Ferry");

@@ -9,9 +9,13 @@
 
 #include "binding.hpp"
 #include "detection.hpp"
+#include "installation.hpp"
 #include "launcher.hpp"
+#include "libraries.hpp"
 #include "support/log.hpp"
 #include "support/process.hpp"
+#include "support/text.hpp"
+#include "switches.hpp"
 
 namespace ferry::command {
 namespace {
@@ -19,25 +23,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int cannot_set_up = 125, cannot_execute = 126, not_found = 127;
-
-fs::path library_folder() { return fs::canonical("/proc/self/exe").parent_path().parent_path() / "lib"; }
-
-fs::path library_for(const std::string& abi) { return library_folder() / ("libferry-" + abi + ".so"); }
-
-fs::path tool_for(const std::string& name, const std::string& abi) {
-  return library_folder() / "ferry" / (name + "-" + abi);
-}
-
-// That ABI goes by several file names, so the loader would not find another maker's library by itself.
-fs::path mpich_beside(const fs::path& launcher) {
-  if (!launcher.filename().string().starts_with("hydra") && launcher.extension() != ".hydra") return {};
-  for (const char* name :
-       {"lib/libmpi.so.12", "lib64/libmpi.so.12", "lib/libmpi.so.0", "lib64/libmpi.so.0"}) {
-    fs::path library = launcher.parent_path().parent_path() / name;
-    if (access(library.c_str(), R_OK) == 0) return library;
-  }
-  return {};
-}
 
 std::string choose_abi(const RunOptions& options, const Detected& detected) {
   if (!options.mpi.empty()) return options.mpi;
@@ -75,14 +60,6 @@ void preload(const fs::path& library) {
   append("LD_PRELOAD", library.filename());
 }
 
-// Each application has a switch of its own. MPICH_GPU_SUPPORT_ENABLED is the MPI's, and aborts some.
-void tell_applications() {
-  for (const char* name : {"SLATE_GPU_AWARE_MPI", "MPI4JAX_USE_CUDA_MPI", "GMX_FORCE_GPU_AWARE_MPI",
-                           "TPETRA_ASSUME_GPU_AWARE_MPI"})
-    setenv(name, "1", 0);
-  setenv("JULIA_MPI_HAS_CUDA", "true", 0);
-}
-
 // The program may change its working directory.
 void ask_for_records(const RunOptions& options) {
   if (options.report)
@@ -90,12 +67,17 @@ void ask_for_records(const RunOptions& options) {
   if (!options.trace.empty()) setenv("FERRY_TRACE", fs::absolute(options.trace).c_str(), 1);
 }
 
+// A program that loads MPI later would load it where Ferry cannot see it.
+fs::path mpi_to_preload(const RunOptions& options, const Detected& detected, const std::string& abi) {
+  if (!options.mpi_library.empty() || detected.linked) return options.mpi_library;
+  if (detected.abi == abi && !detected.mpi.empty()) return detected.mpi;
+  // Ferry's library names Open MPI itself, and a wrapper script's program may bring its own.
+  return abi == "openmpi" && !libraries_of(library_for(abi)).mpi.empty() ? "" : find_mpi(abi);
+}
+
 void prepare_environment(const RunOptions& options, const Detected& detected) {
   const std::string abi = choose_abi(options, detected);
-  if (!exists(library_for(abi))) {
-    throw std::runtime_error(options.command[0] + " uses " + abi + ", but " + library_for(abi).string() +
-                             " is missing; install that MPI's development files and build Ferry again");
-  }
+  require_library(abi, options.command[0]);
   // What was preloaded already stays ahead of Ferry, but behind a sanitizer, which insists on being first.
   const std::string earlier = environment_variable("LD_PRELOAD");
   unsetenv("LD_PRELOAD");
@@ -103,25 +85,26 @@ void prepare_environment(const RunOptions& options, const Detected& detected) {
   append("LD_PRELOAD", earlier);
   if (options.simulate) preload(library_folder() / "ferry-simulator" / "libcuda.so.1");
   if (options.bind_gpu) bind_gpu();
-  // UCX would go on taking an address for GPU memory after a reset has given it back to the host.
-  setenv("UCX_MEMTYPE_CACHE", "n", 0);
   // Neither NCCL nor a GPU-aware MPI can run on the simulator.
   for (const char* setting : {"FERRY_NCCL", "FERRY_NATIVE"}) {
     if (options.simulate) setenv(setting, "off", 0);
   }
-  tell_applications();
+  for (const Switch& each : default_switches()) setenv(each.name, each.value, 0);
   ask_for_records(options);
   preload(library_for(abi));
-  preload(options.mpi_library);
-  if (detected.linked) return;
-  // A program that loads MPI later would load it where Ferry cannot see it.
-  if (detected.abi == abi && !detected.mpi.empty()) {
-    preload(detected.mpi);
-  } else if (abi == "mpich" && access(FERRY_MPICH_LIBRARY, R_OK) == 0) {
-    preload(FERRY_MPICH_LIBRARY);
-  } else if (abi == "standard" && access(FERRY_STANDARD_LIBRARY, R_OK) == 0) {
-    preload(FERRY_STANDARD_LIBRARY);
+  const fs::path mpi = mpi_to_preload(options, detected, abi);
+  preload(mpi);
+  if (detected.abi == abi) preload(alias_for(detected.soname, mpi));
+}
+
+// A tool was linked to the build's MPI, but should run on the job's. Empty if the loader knows best.
+fs::path mpi_for_tool(const fs::path& tool, const std::string& abi) {
+  const fs::path linked = libraries_of(tool).mpi;
+  if (linked.empty()) return find_mpi(abi);
+  for (const std::string& folder : split(environment_variable("LD_LIBRARY_PATH"), ':')) {
+    if (fs::path(folder) / linked.filename() == linked) return {};
   }
+  return abi == "standard" ? "" : mpi_beside_launcher(abi);
 }
 
 }  // namespace
@@ -156,6 +139,7 @@ int run_tool(RunOptions options) {
     return cannot_set_up;
   }
   options.command[0] = program;
+  if (options.mpi_library.empty()) options.mpi_library = mpi_for_tool(program, options.mpi);
   return run(std::move(options));
 }
 
@@ -171,11 +155,7 @@ int run_doctor(RunOptions options, const std::string& program) {
   if (options.mpi.empty())
     options.mpi = can_start && exists(tool_for("doctor", detected.abi)) ? detected.abi : launcher_abi();
   if (options.mpi.empty()) options.mpi = default_abi();
-  if (detected.abi == options.mpi) {
-    options.mpi_library = detected.mpi;
-  } else if (options.mpi == "mpich") {
-    options.mpi_library = mpich_beside(launcher_program());
-  }
+  if (detected.abi == options.mpi) options.mpi_library = detected.mpi;
   return run_tool(std::move(options));
 }
 

@@ -1,0 +1,106 @@
+#include "libraries.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <sstream>
+
+#include "launcher.hpp"
+#include "support/process.hpp"
+
+namespace ferry::command {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::array sonames{"libmpi.so.12", "libmpi.so.40",    "libmpich.so.12",
+                             "libmpi.so.0",  "libmpi_abi.so.1", "libmpi_abi.so.0"};
+
+std::string abi_of(const std::string& soname) {
+  if (soname == "libmpi.so.40") return "openmpi";
+  if (soname.starts_with("libmpi_abi.so")) return "standard";
+  if (soname == "libmpi.so.0") return "mpich";  // MVAPICH 4
+  return soname.starts_with("libmpi") && soname.ends_with(".so.12") &&
+                 soname.find("fort") == std::string::npos && soname.find("cxx") == std::string::npos
+             ? "mpich"
+             : "";
+}
+
+// Reads the loader's lines, "\tSONAME => PATH (ADDRESS)".
+Detected read_listing(const std::string& listing) {
+  Detected detected;
+  std::istringstream lines(listing);
+  for (std::string line; std::getline(lines, line);) {
+    const auto arrow = line.find(" => ");
+    if (arrow == std::string::npos) continue;
+    const auto start = line.find_first_not_of(" \t");
+    const std::string soname = line.substr(start, arrow - start);
+    const auto address = line.rfind(" (0x");
+    const std::string path = address == std::string::npos ? "" : line.substr(arrow + 4, address - arrow - 4);
+    if (soname.starts_with("libasan.")) detected.sanitizer = path;
+    if (detected.abi.empty() && !abi_of(soname).empty()) {
+      detected.abi = abi_of(soname);
+      detected.mpi = path;
+      detected.soname = soname;
+    }
+  }
+  return detected;
+}
+
+bool is_readable(const fs::path& file) { return access(file.c_str(), R_OK) == 0; }
+
+fs::path mpi_on_search_path(const std::string& abi) {
+  for (const std::string soname : sonames) {
+    if (abi_of(soname) != abi) continue;
+    // Asked to trace, the loader says what it would load, and runs nothing.
+    const Detected found = read_listing(output_of(
+        {"env", "LD_TRACE_LOADED_OBJECTS=1", "LD_PRELOAD=" + soname, fs::read_symlink("/proc/self/exe")}));
+    if (!found.mpi.empty()) return found.mpi;
+  }
+  return {};
+}
+
+}  // namespace
+
+Detected libraries_of(const fs::path& file) {
+  return read_listing(output_of({"ldd", "--", fs::absolute(file)}));
+}
+
+std::string soname_of(const fs::path& library) {
+  std::error_code missing;
+  for (const fs::path& file : {fs::canonical(library, missing), library}) {
+    const std::string name = file.filename().string() + ".";
+    for (const std::string soname : sonames) {
+      if (name.starts_with(soname + ".")) return soname;
+    }
+  }
+  return {};
+}
+
+std::string abi_of_library(const fs::path& library) { return abi_of(soname_of(library)); }
+
+fs::path mpi_in(const fs::path& folder, const std::string& abi) {
+  for (const char* soname : sonames) {
+    if (abi_of(soname) == abi && is_readable(folder / soname)) return folder / soname;
+  }
+  return {};
+}
+
+fs::path mpi_beside_launcher(const std::string& abi) {
+  const fs::path launcher = launcher_program();
+  if (launcher.empty()) return {};
+  for (const char* folder : {"lib", "lib64"}) {
+    if (fs::path library = mpi_in(launcher.parent_path().parent_path() / folder, abi); !library.empty())
+      return library;
+  }
+  return {};
+}
+
+fs::path find_mpi(const std::string& abi) {
+  if (fs::path library = abi == "standard" ? "" : mpi_beside_launcher(abi); !library.empty()) return library;
+  if (abi == "mpich" && is_readable(FERRY_MPICH_LIBRARY)) return FERRY_MPICH_LIBRARY;
+  if (abi == "standard" && is_readable(FERRY_STANDARD_LIBRARY)) return FERRY_STANDARD_LIBRARY;
+  return mpi_on_search_path(abi);
+}
+
+}  // namespace ferry::command
