@@ -1,7 +1,11 @@
 # Finds the CUDA toolkit. Ferry needs its compiler and headers, and links none of its libraries.
 file(GLOB private_toolkits "${PROJECT_SOURCE_DIR}/build/toolkit/nvidia/cu*/bin")
 find_program(FERRY_NVCC nvcc
-  HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda ${private_toolkits} PATH_SUFFIXES bin REQUIRED)
+  HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda ${private_toolkits} PATH_SUFFIXES bin)
+if(NOT EXISTS "${FERRY_NVCC}")
+  message(FATAL_ERROR "Ferry needs nvcc to compile its kernels. Install a CUDA toolkit, then put its nvcc on PATH "
+    "or set CUDA_HOME.")
+endif()
 file(REAL_PATH "${FERRY_NVCC}" nvcc_path)
 cmake_path(GET nvcc_path PARENT_PATH nvcc_folder)
 cmake_path(GET nvcc_folder PARENT_PATH toolkit)

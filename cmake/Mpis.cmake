@@ -62,6 +62,7 @@ function(ferry_examine_mpi wrapper)
   set(FERRY_${abi}_LAUNCHER "${launcher}" PARENT_SCOPE)
   set(FERRY_${abi}_FORTRAN "${fortran}" PARENT_SCOPE)
   set(FERRY_LIBRARY_ABIS ${FERRY_LIBRARY_ABIS} ${abi} PARENT_SCOPE)
+  file(WRITE "${PROJECT_BINARY_DIR}/mpicc-${abi}" "${compiler}\n") # for tests/install
   message(STATUS "MPI for the ${abi} ABI: ${library}")
 endfunction()
 
@@ -69,7 +70,10 @@ foreach(wrapper IN LISTS FERRY_MPICC)
   ferry_examine_mpi("${wrapper}")
 endforeach()
 if(NOT FERRY_LIBRARY_ABIS)
-  message(FATAL_ERROR "No MPI found. Put its mpicc on PATH, or run: make MPICC=/path/to/mpicc")
+  message(FATAL_ERROR "Ferry needs an MPI's mpicc, and found none. Install one (on Debian and Ubuntu: libopenmpi-dev "
+    "or libmpich-dev) and put it on PATH, or name it:\n"
+    "  make MPICC=/path/to/mpicc\n"
+    "  pip install -C cmake.define.FERRY_MPICC=/path/to/mpicc ...")
 endif()
 set(FERRY_ABIS ${FERRY_LIBRARY_ABIS})
 if(NOT FERRY_STANDARD_IN_FULL AND NOT FERRY_ABIS STREQUAL standard)

@@ -6,7 +6,7 @@ function(ferry_layer target folder)
 endfunction()
 
 # A small message crosses every layer, so they are optimised together.
-if(NOT FERRY_SANITIZE)
+if(NOT FERRY_SANITIZE AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
   include(CheckIPOSupported)
   check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 endif()

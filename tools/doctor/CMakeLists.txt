@@ -1,5 +1,3 @@
-find_package(nlohmann_json 3.9 REQUIRED)
-
 # Nothing here needs speed, and optimising it would double its build time.
 add_compile_options(-O0)
 
