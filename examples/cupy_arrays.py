@@ -1,4 +1,7 @@
-"""CuPy arrays through mpi4py: mpiexec -n 2 ferry run python examples/cupy_arrays.py"""
+"""CuPy arrays through mpi4py: mpiexec -n 2 ferry run python examples/cupy_arrays.py
+
+With the Python package installed, `import ferry` ahead of mpi4py does in place of `ferry run`.
+"""
 
 import sys
 
