@@ -1,5 +1,5 @@
 # A thin front for the CMake presets. MPICC=/path/to/mpicc builds for that MPI.
-.PHONY: all demo test sanitize lint clean configure dependencies
+.PHONY: all demo test install wheel installs sanitize lint clean configure dependencies
 
 CONFIGURE = cmake $(if $(MPICC),"-DFERRY_MPICC=$(MPICC)") $(if $(CI),-DFERRY_WERROR=ON) --log-level=WARNING --preset
 ABI = $(firstword $(shell for abi in openmpi mpich standard; do [ ! -e build/launch-$$abi ] || echo $$abi; done))
@@ -19,6 +19,19 @@ demo: configure
 
 test: all
 	ctest --preset release --parallel $(shell nproc)
+
+PREFIX ?= /usr/local
+install: configure
+	cmake --build --preset release --target product
+	cmake --install build --prefix "$(PREFIX)"
+
+wheel: configure
+	cmake --build --preset release --target product
+	scripts/install-dependencies --python
+	scripts/pack-wheel build/wheel
+
+installs: wheel
+	tests/install/run $(ABI)
 
 sanitize: dependencies
 	$(CONFIGURE) sanitize

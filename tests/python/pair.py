@@ -1,0 +1,36 @@
+"""The two ranks, and what the tests ask of them."""
+
+import contextlib
+import importlib
+
+import driver
+import ferry
+import pytest
+from mpi4py import MPI
+
+world = MPI.COMM_WORLD
+rank, peer = world.rank, 1 - world.rank
+COUNTS = (3, 20_000, 1 << 20)  # of 4-byte elements: either side of the routes' thresholds
+ROUTES = ("self", "ipc", "shared", "pipeline", "native", "staged", "eager")
+
+
+def swap(out, into):
+    """Exchanges GPU buffers with the peer, and checks that it was Ferry that moved them."""
+    before = sum(ferry.counter(f"sent.{route}") for route in ROUTES)
+    world.Sendrecv(out, peer, recvbuf=into, source=peer)
+    assert sum(ferry.counter(f"sent.{route}") for route in ROUTES) == before + 1
+
+
+@contextlib.contextmanager
+def counting(name):
+    before = ferry.counter(name)
+    yield
+    assert ferry.counter(name) > before, f"{name} did not rise"
+
+
+def gpu_package(name):
+    """Imports it, or skips the calling test file."""
+    if driver.SIMULATED:
+        pytest.skip(f"{name} needs a real GPU", allow_module_level=True)
+    pytest.importorskip(name.partition(".")[0])
+    return importlib.import_module(name)

@@ -1,0 +1,89 @@
+import time
+
+import ferry
+import pytest
+from mpi4py import MPI
+from pair import COUNTS, counting, gpu_package, peer, rank, swap, world
+
+cupy = gpu_package("cupy")
+numpy = gpu_package("numpy")
+
+# One thread spins for that long by the GPU's clock, and then writes one float.
+spin_kernel = cupy.RawKernel(
+    r"""
+    extern "C" __global__ void spin(unsigned long long nanoseconds, float* mark, float value) {
+      unsigned long long start, now;
+      asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+      do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+      while (now - start < nanoseconds);
+      *mark = value;
+    }""",
+    "spin",
+)
+
+
+def spin(stream, seconds, mark, value):
+    with stream:
+        spin_kernel((1,), (1,), (numpy.uint64(seconds * 1e9), mark, numpy.float32(value)))
+
+
+def on_gpu(values):
+    array = cupy.asarray(values)
+    cupy.cuda.Device().synchronize()
+    return array
+
+
+def ramp(owner, count):
+    return numpy.arange(owner, owner + count, dtype="f4")
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_messages_and_reductions(count):
+    out, into = on_gpu(ramp(rank, count)), cupy.zeros(count, "f4")
+    swap(out, into)
+    assert numpy.array_equal(into.get(), ramp(peer, count))
+    world.Allreduce(out, into)
+    assert numpy.array_equal(into.get(), ramp(0, count) + ramp(1, count))
+
+
+def test_float16():
+    array = on_gpu(numpy.full(100_000, 1.5 + rank, "f2"))
+    world.Allreduce(MPI.IN_PLACE, [array, ferry.float16()])
+    assert (array.get() == 4).all()
+
+
+@pytest.mark.parametrize("side", [False, True], ids=["default", "side"])
+def test_a_message_waits_for_its_stream(side):
+    stream = cupy.cuda.Stream(non_blocking=True) if side else cupy.cuda.Stream.null
+    out, into = (on_gpu(numpy.zeros(COUNTS[-1], "f4")) for _ in range(2))
+    swap(out, into)
+    spin(stream, 0.2, out, 5 + rank)
+    with ferry.follow_stream(stream):
+        swap(out, into)
+    assert into.get()[0] == 5 + peer
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_a_send_completes_under_a_long_kernel(count):
+    stream = cupy.cuda.Stream(non_blocking=True)
+    mark, out, into = cupy.zeros(1, "f4"), on_gpu(ramp(rank, count)), cupy.zeros(count, "f4")
+    # Loading a kernel and growing a pool wait for the whole GPU, so both happen first.
+    spin(stream, 0, mark, 0)
+    swap(out, into)
+    into.data.memset(0, into.nbytes)
+    cupy.cuda.Device().synchronize()
+    world.Barrier()
+
+    spin(stream, 2, mark, 1)
+    start = time.monotonic()
+    swap(out, into)
+    seconds, kernel_ended = time.monotonic() - start, stream.done
+    stream.synchronize()
+    assert not kernel_ended, f"the exchange took {seconds:.3f} s"
+    assert mark.get()[0] == 1
+    assert numpy.array_equal(into.get(), ramp(peer, count))
+
+
+def test_a_large_message_takes_ipc():
+    with counting("received.ipc"):
+        swap(cupy.zeros(4 << 20, "f4"), cupy.zeros(4 << 20, "f4"))
