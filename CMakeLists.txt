@@ -6,6 +6,8 @@ option(FERRY_TESTS "Build the tests, some of which run the examples" ON)
 option(FERRY_EXAMPLES "Build the examples" ON)
 option(FERRY_DOCTOR "Build ferry doctor" ON)
 option(FERRY_BENCH "Build ferry bench and the other benchmarks" ON)
+option(FERRY_LINK_FMT "Link the fmt library, which builds sooner but must be there at run time" OFF)
+option(FERRY_PRECOMPILE "Precompile the standard headers, which builds sooner but defeats clang-tidy" OFF)
 option(FERRY_SANITIZE "Build with the address and undefined-behaviour sanitizers" OFF)
 option(FERRY_WERROR "Treat warnings as errors" OFF)
 

@@ -1,8 +1,19 @@
+# The lowest layer makes the precompiled header, and the rest share it.
+function(ferry_precompile target)
+  if(FERRY_PRECOMPILE AND target STREQUAL ferry_support)
+    target_precompile_headers(${target} PRIVATE <algorithm> <chrono> <coroutine> <deque> <functional>
+      <map> <memory> <mutex> <random> <set> <thread> <unordered_map> <fmt/format.h>)
+  elseif(FERRY_PRECOMPILE)
+    target_precompile_headers(${target} REUSE_FROM ferry_support)
+  endif()
+endfunction()
+
 # Each folder is a layer, and links only the one below it.
 function(ferry_layer target folder)
   file(GLOB sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   add_library(${target} STATIC ${sources})
   target_link_libraries(${target} PUBLIC ${ARGN})
+  ferry_precompile(${target})
 endfunction()
 
 # A small message crosses every layer, so they are optimised together.
@@ -19,7 +30,7 @@ endif()
 # It takes the files of a unity build for headers, and would warn of every coroutine's local types.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
-ferry_layer(ferry_support support fmt::fmt-header-only)
+ferry_layer(ferry_support support $<IF:$<BOOL:${FERRY_LINK_FMT}>,fmt::fmt,fmt::fmt-header-only>)
 target_include_directories(ferry_support PUBLIC .)
 
 set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin")
@@ -52,6 +63,7 @@ foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
 
   file(GLOB by_hand CONFIGURE_DEPENDS mpi/*.cpp)
   add_library(ferry-${abi} SHARED "${generated}.cpp" ${by_hand})
+  ferry_precompile(ferry-${abi})
   target_include_directories(ferry-${abi} PUBLIC "${PROJECT_SOURCE_DIR}/include")
   target_link_libraries(ferry-${abi} PRIVATE ferry_collective_${abi} ferry_io_${abi} ferry_rma_${abi} ferry_report)
   target_link_options(ferry-${abi} PRIVATE "LINKER:--version-script=${here}/exports.map" "LINKER:-z,lazy")

@@ -31,6 +31,6 @@ def counting(name):
 def gpu_package(name):
     """Imports it, or skips the calling test file."""
     if driver.SIMULATED:
-        pytest.skip(f"{name} needs a real GPU", allow_module_level=True)
+        pytest.skip("these tests need a real GPU", allow_module_level=True)
     pytest.importorskip(name.partition(".")[0])
     return importlib.import_module(name)
