@@ -50,11 +50,12 @@ Detected read_listing(const std::string& listing) {
 bool is_readable(const fs::path& file) { return access(file.c_str(), R_OK) == 0; }
 
 fs::path mpi_on_search_path(const std::string& abi) {
-  for (const std::string soname : sonames) {
+  for (const char* soname : sonames) {
     if (abi_of(soname) != abi) continue;
     // Asked to trace, the loader says what it would load, and runs nothing.
-    const Detected found = read_listing(output_of(
-        {"env", "LD_TRACE_LOADED_OBJECTS=1", "LD_PRELOAD=" + soname, fs::read_symlink("/proc/self/exe")}));
+    const Detected found =
+        read_listing(output_of({"env", "LD_TRACE_LOADED_OBJECTS=1", std::string("LD_PRELOAD=") + soname,
+                                fs::read_symlink("/proc/self/exe")}));
     if (!found.mpi.empty()) return found.mpi;
   }
   return {};
@@ -70,8 +71,8 @@ std::string soname_of(const fs::path& library) {
   std::error_code missing;
   for (const fs::path& file : {fs::canonical(library, missing), library}) {
     const std::string name = file.filename().string() + ".";
-    for (const std::string soname : sonames) {
-      if (name.starts_with(soname + ".")) return soname;
+    for (const char* soname : sonames) {
+      if (name.starts_with(std::string(soname) + ".")) return soname;
     }
   }
   return {};
