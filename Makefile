@@ -1,7 +1,7 @@
 # A thin front for the CMake presets. MPICC=/path/to/mpicc builds for that MPI.
-.PHONY: all demo test install wheel installs sanitize lint clean configure dependencies
+.PHONY: all demo test install wheel installs sanitize races lint clean configure dependencies
 
-CONFIGURE = cmake $(if $(MPICC),"-DFERRY_MPICC=$(MPICC)") $(if $(CI),-DFERRY_WERROR=ON) --log-level=WARNING --preset
+CONFIGURE = cmake $(if $(MPICC),"-DFERRY_MPICC=$(MPICC)") $(if $(CI),-DFERRY_WERROR=ON -DFERRY_OPTIMIZE_FIRST_ABI_ONLY=ON) --log-level=WARNING --preset
 ABI = $(firstword $(shell for abi in openmpi mpich standard; do [ ! -e build/launch-$$abi ] || echo $$abi; done))
 
 all: configure
@@ -37,6 +37,11 @@ sanitize: dependencies
 	$(CONFIGURE) sanitize
 	cmake --build --preset sanitize
 	FERRY_SIM_DEVICES=2 ctest --preset sanitize
+
+races: dependencies
+	$(CONFIGURE) races
+	cmake --build --preset races
+	FERRY_SIM_DEVICES=2 TSAN_OPTIONS="suppressions=$(CURDIR)/tests/races.supp" ctest --preset races
 
 lint: all
 	scripts/install-dependencies --lint

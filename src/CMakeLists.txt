@@ -44,7 +44,11 @@ ferry_layer(ferry_layout layout ferry_gpu)
 ferry_layer(ferry_report report ferry_support)
 
 # The layers above name MPI's types, and so are built once for each ABI.
+list(GET FERRY_LIBRARY_ABIS 0 first_abi)
 foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
+  if(FERRY_OPTIMIZE_FIRST_ABI_ONLY AND NOT abi STREQUAL first_abi)
+    add_compile_options(-O0)
+  endif()
   ferry_layer(ferry_datatype_${abi} datatype ferry_layout ferry_mpi_headers_${abi})
   ferry_layer(ferry_route_${abi} route ferry_datatype_${abi})
   ferry_layer(ferry_message_${abi} message ferry_route_${abi} Threads::Threads)

@@ -149,7 +149,9 @@ def argument_from_access(name: str, kind: str) -> str:
     if name == "type":
         return "a.target.type"
     data = f"a.{ACCESS_SIDES[name[0]]}"
-    return {"buf": f"{data}.writable()", "count": f"narrow<{kind}>({data}.count)", "type": f"{data}.type"}[name[1:]]
+    return {"buf": f"{data}.writable()", "count": f"narrow<{kind}>({data}.count)", "type": f"{data}.type"}[
+        name[1:]
+    ]
 
 
 def one_sided(function: Function, verb: str) -> str:
@@ -180,7 +182,9 @@ def definitions(section: str, line: str, header: Header) -> Iterator[str]:
             continue
         if section == "one-sided":
             with_request = header.forms(f"R{stem.lower()}", [*parameters, "request"])
-            yield from (one_sided(function, work) for function in [*header.forms(stem, parameters), *with_request])
+            yield from (
+                one_sided(function, work) for function in [*header.forms(stem, parameters), *with_request]
+            )
             continue
         forms = {
             "blocking": header.forms(stem, parameters),

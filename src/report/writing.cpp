@@ -9,7 +9,7 @@
 namespace ferry::report {
 namespace {
 
-std::string quoted(std::string_view text) {
+std::string json_text(std::string_view text) {
   std::string out = "\"";
   for (const char c : text)
     out +=
@@ -48,7 +48,7 @@ std::string events_of(const Ledger& ledger, const Ledger::Span& span, int rank, 
   if (is_transfer)
     facts = fmt::format(R"("call":"{}","bytes":{},"host_bytes":{})", span.call, span.entry.bytes,
                         span.entry.host_bytes);
-  if (span.entry.why != nullptr) facts += ",\"reason\":" + quoted(span.entry.why);
+  if (span.entry.why != nullptr) facts += ",\"reason\":" + json_text(span.entry.why);
   return fmt::format(
       ",\n"
       R"({{"ph":"b",{0},"ts":{1:.3f},"args":{{{2}}}}},)"
@@ -83,15 +83,16 @@ std::string as_json(const Summary& summary) {
   for (const auto& [key, row] : summary.rows) {
     std::vector<std::string> fallbacks;
     for (const auto& [reason, figures] : row.fallbacks)
-      fallbacks.push_back(fmt::format(R"({{"reason": {}, "messages": {}}})", quoted(reason), figures.count));
+      fallbacks.push_back(
+          fmt::format(R"({{"reason": {}, "messages": {}}})", json_text(reason), figures.count));
     calls.push_back(fmt::format(
         "\n    "
         R"({{"call": {}, "route": "{}", "messages": {}, "bytes": {}, "seconds": {}, "host_bytes": {}, "fallbacks": [{}]}})",
-        quoted(key.first), name_of(key.second), row.all.count, row.all.bytes, row.all.seconds,
+        json_text(key.first), name_of(key.second), row.all.count, row.all.bytes, row.all.seconds,
         row.all.host_bytes, fmt::join(fallbacks, ", ")));
   }
   std::vector<std::string> advice = advice_on(summary);
-  for (std::string& sentence : advice) sentence = quoted(sentence);
+  for (std::string& sentence : advice) sentence = json_text(sentence);
   return fmt::format(R"({{
   "ranks": {},
   "seconds": {},

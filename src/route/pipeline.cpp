@@ -36,8 +36,8 @@ auto* const abandoned_parcels = new std::list<Parcel>;
 class Pipe : public Leg {
  public:
   Pipe(Links& links, Transfer& transfer) : links_(links), transfer_(transfer), total_(transfer.ticket.bytes) {
-    // Each chunk costs the host MPI a rendezvous, which over TCP takes as long as copying 1 MiB does.
-    constexpr std::size_t least_worth_cutting = MiB;
+    // Each chunk costs the host MPI a rendezvous, which over TCP takes nearly as long as copying 1 MiB does.
+    constexpr std::size_t least_worth_cutting = 512 * KiB;
     const Terms& terms = links.job.terms();
     chunk_bytes_ = transfer.method == Method::native
                        ? narrow<std::size_t>(terms.round_bytes)

@@ -63,7 +63,7 @@ class Smoke(BenchCase):
         self.assertIn("# No placement was given, so this is GPU memory", done.stdout)
         self.assertIn("# No column 'Bare MPI': ", done.stdout)
         self.assertEqual(headings(done), ["# Size", "Latency (us)", "Validation", "By hand (us)", "Route"])
-        self.assertEqual(routes(done), {8192: "eager", 16384: "shared", 32768: "ipc"})
+        self.assertEqual(routes(done), {8192: "eager", 16384: "ipc", 32768: "ipc"})
         self.assertEqual([row[2] for row in rows(done)], ["Pass"] * 3)
         self.assertEqual(done.stderr, "")
 

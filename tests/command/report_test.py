@@ -19,13 +19,17 @@ class Reports(Case):
         self.file = Path(folder.name) / 'a "b".json'
 
     def report(self, *arguments, **variables):
-        said = self.succeeds(*TWO_RANKS, *RUN, f"--report={self.file}", PROGRAM, *arguments, **variables).stderr
+        said = self.succeeds(
+            *TWO_RANKS, *RUN, f"--report={self.file}", PROGRAM, *arguments, **variables
+        ).stderr
         self.assertEqual(said.count("report on 2 ranks"), 1, said)
         return json.loads(self.file.read_text()), said
 
     def test_the_report_adds_up_every_rank(self):
         report, table = self.report()
-        rows = {(r["call"], r["route"]): (r["messages"], r["bytes"], r["host_bytes"]) for r in report["calls"]}
+        rows = {
+            (r["call"], r["route"]): (r["messages"], r["bytes"], r["host_bytes"]) for r in report["calls"]
+        }
         expected = {
             ("MPI_Send", "eager"): (3, 300, 300),
             ("MPI_Recv", "eager"): (3, 300, 300),

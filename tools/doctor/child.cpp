@@ -8,6 +8,8 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <system_error>
 #include <utility>
@@ -22,7 +24,7 @@ namespace {
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
   try {
-    _exit(work(descriptor));
+    std::exit(work(descriptor));  // MPICH 5 takes leave of its launcher in an exit handler
   } catch (const std::exception& error) {
     say(error.what());
     _exit(1);
@@ -34,6 +36,7 @@ namespace {
 Child::Child(const std::function<int(int)>& work) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw std::system_error(errno, std::generic_category(), "pipe");
+  std::fflush(nullptr);
   id_ = fork();
   const int cause = errno;
   if (id_ <= 0) close(ends[0]);
