@@ -4,7 +4,9 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 import unittest
+from concurrent.futures import ThreadPoolExecutor
 
 from common import ABI, BUILD, FERRY, ROOT, TWO_RANKS, Case, run
 
@@ -76,15 +78,29 @@ class Cluster(Case):
         self.assertIn("cuMemcpyAsync", calls)
         # The ABIs take turns, and so do one node and two.
         turn = int(ABI == "mpich")
-        for index, call in enumerate(calls):
-            for place, when in enumerate(["", ":1", ":3", ":11"]):
-                if (index + place) % 2 != turn:
-                    continue
-                command = [*TWO_RANKS, *SIMULATE, TESTS, "--gtest_filter=Failing.*"]
-                command += ["--only-rank-0-fails"] if (index + place) % 3 != 0 else []
-                with self.subTest(call + when):
-                    nodes = str((index // 2 + place // 2) % 2)
-                    self.succeeds(*command, FERRY_SIM_FAIL=call + when, FERRY_RANKS_PER_NODE=nodes, **SMALL)
+        cases = [
+            (index, call + when, place)
+            for index, call in enumerate(calls)
+            for place, when in enumerate(["", ":1", ":3", ":11"])
+            if (index + place) % 2 == turn
+        ]
+
+        def attempt(case):
+            index, failure, place = case
+            command = [*TWO_RANKS, *SIMULATE, TESTS, "--gtest_filter=Failing.*"]
+            command += ["--only-rank-0-fails"] if (index + place) % 3 != 0 else []
+            nodes = str((index // 2 + place // 2) % 2)
+            # Jobs that start together would race to make Open MPI's folder.
+            with tempfile.TemporaryDirectory() as folder:
+                return run(
+                    *command, FERRY_SIM_FAIL=failure, FERRY_RANKS_PER_NODE=nodes, TMPDIR=folder, **SMALL
+                )
+
+        # Most of a job's time is spent asleep in its launcher.
+        with ThreadPoolExecutor(2) as pool:
+            for case, done in zip(cases, pool.map(attempt, cases)):
+                with self.subTest(case[1]):
+                    self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
 
 
 if __name__ == "__main__":

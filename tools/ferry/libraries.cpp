@@ -37,7 +37,7 @@ Detected read_listing(const std::string& listing) {
     const std::string soname = line.substr(start, arrow - start);
     const auto address = line.rfind(" (0x");
     const std::string path = address == std::string::npos ? "" : line.substr(arrow + 4, address - arrow - 4);
-    if (soname.starts_with("libasan.")) detected.sanitizer = path;
+    if (soname.starts_with("libasan.") || soname.starts_with("libtsan.")) detected.sanitizer = path;
     if (detected.abi.empty() && !abi_of(soname).empty()) {
       detected.abi = abi_of(soname);
       detected.mpi = path;
