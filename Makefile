@@ -38,10 +38,11 @@ sanitize: dependencies
 	cmake --build --preset sanitize
 	FERRY_SIM_DEVICES=2 ctest --preset sanitize
 
+# The host MPI is not instrumented, so the preset ignores its own accesses and locks.
 races: dependencies
 	$(CONFIGURE) races
 	cmake --build --preset races
-	FERRY_SIM_DEVICES=2 TSAN_OPTIONS="suppressions=$(CURDIR)/tests/races.supp" ctest --preset races
+	FERRY_SIM_DEVICES=2 ctest --preset races
 
 lint: all
 	scripts/install-dependencies --lint
