@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "gpu/context.hpp"
 #include "gpu/driver.hpp"
@@ -9,7 +10,9 @@
 namespace ferry::gpu {
 namespace {
 constexpr std::size_t most_imports = 1024;
-}
+constexpr std::size_t most_forgotten_bytes = 64 * MiB;
+constexpr std::size_t smallest_mapping = 2 * MiB;  // the driver maps whole pages
+}  // namespace
 
 const Export& Exports::offer(const Memory& memory, int peer) {
   auto found = entries_.find(memory.id);
@@ -88,6 +91,13 @@ void Imports::forget(int peer, std::uint64_t id) {
     forgotten_.push_back(entry->second.import);
     entry = entries_.erase(entry);
   }
+}
+
+std::vector<Imports::Handle> Imports::take_forgotten(bool in_pause) {
+  std::size_t held = 0;
+  for (const Handle& import : forgotten_) held += std::max(import->memory().bytes, smallest_mapping);
+  if (!in_pause && held < most_forgotten_bytes) return {};
+  return std::exchange(forgotten_, {});
 }
 
 }  // namespace ferry::gpu

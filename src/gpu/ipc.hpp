@@ -74,8 +74,9 @@ class Imports {
   // Throws if the driver refuses.
   Handle open(int peer, const Export& remote, Context& context);
   void forget(int peer, std::uint64_t id);
-  // Forgotten mappings, for the caller to drop where waiting does no harm.
-  std::vector<Handle> take_forgotten() { return std::exchange(forgotten_, {}); }
+  // Forgotten mappings, for the caller to drop where waiting does no harm. A close stalls every thread's
+  // copies, so there are none until messages pause, unless they hold much memory.
+  std::vector<Handle> take_forgotten(bool in_pause);
   bool empty() const { return entries_.empty() && forgotten_.empty(); }
 
  private:

@@ -18,8 +18,10 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::microseconds shortest_nap = 20us;
 constexpr std::chrono::microseconds longest_nap = 1ms;
-// How soon memory that a peer maps is given back after it is freed.
+// How soon a peer hears that memory which it maps was freed.
 constexpr std::chrono::microseconds sweep_period = 20ms;
+// So long without work counts as a pause in the messages.
+constexpr std::chrono::microseconds pause_length = 300ms;
 constexpr std::chrono::microseconds patrol_period = 250ms;
 constexpr std::chrono::microseconds until_woken = 1h;
 
@@ -49,7 +51,7 @@ class Shift {
     last_sweep_ = Clock::now();
     std::vector<gpu::Imports::Handle> closing;  // outlives the lock: closing waits for kernels
     const Engine::Lock lock(engine_);
-    closing = engine_.exchange().sweep();
+    closing = engine_.exchange().sweep(last_sweep_ - last_work_ >= pause_length);
   }
 
   std::chrono::microseconds work() {

@@ -255,12 +255,12 @@ bool Exchange::moving() const {
          });
 }
 
-std::vector<gpu::Imports::Handle> Exchange::sweep() {
+std::vector<gpu::Imports::Handle> Exchange::sweep(bool in_pause) {
   for (const gpu::Exports::Freed& freed : links_.exports.collect_freed()) {
     links_.channel.send(freed.peer, {Verb::freed}, [&](Writer& out) { out.put(freed.id); });
   }
   links_.channel.flush();
-  return links_.imports.take_forgotten();
+  return links_.imports.take_forgotten(in_pause);
 }
 
 }  // namespace ferry::route

@@ -29,7 +29,7 @@ class Exchange {
 
   // Tells peers which mapped allocations have been freed, and returns the mappings that they
   // have told this rank to close.
-  std::vector<gpu::Imports::Handle> sweep();
+  std::vector<gpu::Imports::Handle> sweep(bool in_pause);
   bool has_mappings() const { return !links_.exports.empty() || !links_.imports.empty(); }
 
  private:

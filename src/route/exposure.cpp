@@ -108,9 +108,14 @@ const gpu::Export& export_to(Links& links, int peer, const gpu::Memory& memory) 
 
 gpu::Imports::Handle import_from(Links& links, int peer, const gpu::Export& remote, gpu::Context& context) {
   try {
-    return links.imports.open(peer, remote, context);
+    auto import = links.imports.open(peer, remote, context);
+    links.peers[peer].mapped_before = true;
+    return import;
   } catch (const Error& error) {
-    give_up_ipc(error, true);
+    if (!links.peers[peer].mapped_before) give_up_ipc(error, true);
+    // The peer is within reach, so the fault is this allocation's, as after a context was destroyed.
+    say_once("ipc", std::string(error.what()) + "; messages in that buffer take a slower route");
+    throw Refusal{false};
   } catch (const gpu::StillMapped&) {
     throw Refusal{false};
   }

@@ -25,6 +25,7 @@ struct Peer {
   std::unique_ptr<gpu::Arena> pool;
   bool pool_unreachable = false;
   bool ipc_refused = false;
+  bool mapped_before = false;
 
   std::set<std::uint64_t> tables_sent;
   std::size_t table_entries_sent = 0;

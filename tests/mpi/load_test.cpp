@@ -132,7 +132,7 @@ struct Footprint {
 };
 
 Footprint footprint() {
-  std::this_thread::sleep_for(std::chrono::milliseconds(200));  // peers close their mappings
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));  // peers close their mappings
   MPI_Barrier(world);
   std::size_t free = 0;
   std::size_t total = 0;
