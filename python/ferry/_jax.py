@@ -3,6 +3,9 @@
 mpi4py exports arrays with `__dlpack__(stream=-1)`, which means "do not synchronise". JAX computes on a
 stream of its own that no caller can name, and some versions take the -1 for a handle and fail. Without a
 stream, JAX waits for the array, which serves whoever asked for less.
+
+JAX also answers a request for a versioned capsule with an unversioned one, which mpi4py rejects. A
+TypeError makes mpi4py ask again, for the kind that JAX has.
 """
 
 from __future__ import annotations
@@ -31,7 +34,12 @@ def wait_on_export() -> None:
 
     @functools.wraps(export)
     def export_when_ready(self: object, *, stream: object = None, **options: object) -> object:
-        return export(self, stream=None if stream == -1 else stream, **options)
+        if stream != -1:
+            return export(self, stream=stream, **options)
+        capsule = export(self, stream=None, **options)
+        if options.get("max_version") and "dltensor_versioned" not in repr(capsule):
+            raise TypeError("this JAX exports only unversioned DLPack capsules")
+        return capsule
 
     array.__dlpack__ = export_when_ready
 

@@ -19,7 +19,6 @@ def test_an_export_without_a_stream_is_accepted():
     assert "dltensor" in repr(jax.device_put(ramp(0, 4)).__dlpack__(stream=-1))
 
 
-@needs_gpu
 @pytest.mark.parametrize("count", COUNTS)
 def test_messages_and_reductions(count):
     out, into = jax.device_put(ramp(rank, count)), numpy.zeros(count, "f4")
