@@ -32,6 +32,7 @@ endif()
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
 include(cmake/Mpis.cmake)
+include(cmake/ToolTests.cmake)
 
 add_subdirectory(src)
 add_subdirectory(simulator)
