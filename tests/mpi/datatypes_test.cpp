@@ -81,7 +81,8 @@ TEST(Datatypes, ATypeMayBeFreedRightAfterItsMessageStarts) {
 }
 
 TEST(Datatypes, PendingMessagesShareLaunches) {
-  if (!ferry::settings().allow_self) GTEST_SKIP() << "needs the route self";
+  if (!ferry::settings().allow_self || !ferry::settings().helper_thread)
+    GTEST_SKIP() << "needs the route self";
   constexpr int messages = 26;
   constexpr int rows = 2000;
   const Type column = vector_type(rows, 1, messages, MPI_INT64_T);
@@ -89,10 +90,16 @@ TEST(Datatypes, PendingMessagesShareLaunches) {
   const Array in(Memory::device, Bytes(8UL * rows * messages));
   std::vector<MPI_Request> requests;
   const long long before = ferry_counter("kernel_launches");
-  for (std::size_t i = 0; i < messages; ++i)
-    MPI_Irecv(in.data() + 8 * i, 1, column, rank, 0, world, &requests.emplace_back());
-  for (std::size_t i = 0; i < messages; ++i)
-    MPI_Isend(out.data() + 8 * i, 1, column, rank, 0, world, &requests.emplace_back());
+  {
+    // Else the helper thread could move each message before the next has started.
+    const Blockage blockage(nullptr);
+    for (std::size_t i = 0; i < messages; ++i)
+      MPI_Irecv(in.data() + 8 * i, 1, column, rank, 0, world, &requests.emplace_back());
+    for (std::size_t i = 0; i < messages; ++i)
+      MPI_Isend(out.data() + 8 * i, 1, column, rank, 0, world, &requests.emplace_back());
+    for (int round = 0, done = 0; round < 2 * messages; ++round)
+      MPI_Testall(2 * messages, requests.data(), &done, MPI_STATUSES_IGNORE);
+  }
   MPI_Waitall(2 * messages, requests.data(), MPI_STATUSES_IGNORE);
   EXPECT_TRUE(same(in.read(), out.read()));
   EXPECT_GT(ferry_counter("kernel_launches"), before);
