@@ -57,8 +57,12 @@ int isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request)
 }
 
 int send_init(Mode mode, const Data& data, const Envelope& to, MPI_Request* request) {
-  if (is_plain_send(mode, data, to)) return native_send_init(mode, data, to, request);
   const Engine::Lock lock(engine());
+  if (is_plain_send(mode, data, to)) {
+    pass_on(native_send_init(mode, data, to, request));
+    engine().requests().native_sends().insert_or_assign(*request, to);
+    return MPI_SUCCESS;
+  }
   check_envelope(engine().job(), to, false);
   return issue_persistent(to.comm, request, [mode, kept = KeptData(data), to](Engine::Lock& held) {
     return start_send(held, mode, kept.get(), to, false);

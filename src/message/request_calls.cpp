@@ -1,6 +1,7 @@
 // The calls on requests that complete nothing.
 #include "message/engine.hpp"
 #include "message/errors.hpp"
+#include "message/send.hpp"
 #include "message/waiting.hpp"
 
 namespace ferry::message {
@@ -28,8 +29,8 @@ int start_all(const char* call, Handles handles) {
   for (MPI_Request& handle : handles) {
     Request* request = engine().requests().find(handle);
     if (request == nullptr) {
-      // It may be a send, which must not overtake.
-      lock.drive([] { return engine().outbox().empty(); });
+      const auto& sends = engine().requests().native_sends();
+      if (const auto send = sends.find(handle); send != sends.end()) clear_the_way(lock, send->second);
       pass_on(PMPI_Start(&handle));
       continue;
     }
@@ -56,7 +57,10 @@ int free_request(MPI_Request* handle) {
   Engine::Lock lock(engine());
   Requests& requests = engine().requests();
   Request* request = handle == nullptr ? nullptr : requests.find(*handle);
-  if (request == nullptr) return lock.without([&] { return PMPI_Request_free(handle); });
+  if (request == nullptr) {
+    if (handle != nullptr) requests.native_sends().erase(*handle);
+    return lock.without([&] { return PMPI_Request_free(handle); });
+  }
   *handle = MPI_REQUEST_NULL;
   if (request->operation) {
     requests.detach(*request);

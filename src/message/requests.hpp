@@ -40,6 +40,9 @@ class Requests {
   Request* find(MPI_Request handle);
   void release(Request& request);
 
+  // Where each of the host MPI's own persistent sends goes, so that starting one overtakes nothing.
+  std::unordered_map<MPI_Request, Envelope>& native_sends() { return native_sends_; }
+
   // For a request that the user frees while it is active.
   void detach(Request& request);
   void poll_detached();
@@ -61,6 +64,7 @@ class Requests {
   ByHandle by_handle_;
   std::vector<ByHandle::node_type> without_handle_;
   std::vector<Request*> spare_;
+  std::unordered_map<MPI_Request, Envelope> native_sends_;
   std::deque<Request*> detached_;
   std::atomic<int> detached_receives_{0};
 };

@@ -111,6 +111,11 @@ Bytes Array::read() const {
   return contents;
 }
 
+void hold_stream(cudaStream_t stream) {
+  const auto nap = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(10)); };
+  must(cudaLaunchHostFunc(stream, nap, nullptr));
+}
+
 Blockage::Blockage(cudaStream_t stream) : stream_(stream) {
   const auto wait = [](void* open) {
     while (!*static_cast<std::atomic<bool>*>(open))

@@ -60,6 +60,9 @@ class Array {
   std::uint8_t* start_ = nullptr;
 };
 
+// Keeps a stream busy for 10 ms.
+void hold_stream(cudaStream_t stream);
+
 // Keeps a stream busy until it is opened or destroyed.
 class Blockage {
  public:

@@ -26,17 +26,12 @@ void check_every_route(int round) {
   }
 }
 
-void hold_default_stream() {
-  must(cudaLaunchHostFunc(
-      nullptr, [](void*) { std::this_thread::sleep_for(10ms); }, nullptr));
-}
-
 TEST(GpuState, CallsFollowTheDefaultStream) {
   for (const std::size_t bytes : one_size_per_route()) {
     const Array out(Memory::device, Bytes(bytes));
     const Array in(Memory::device, Bytes(bytes));
     for (int form = 0; form < 3; ++form) {
-      hold_default_stream();
+      hold_stream(nullptr);
       must(cudaMemsetAsync(out.data(), 1 + form, bytes, nullptr));
       must(cudaMemsetAsync(in.data(), 99, bytes, nullptr));
       if (form == 0) ring(out, in);
@@ -57,7 +52,7 @@ TEST(GpuState, AReceiveWaitsForWorkThatStillWritesItsBuffer) {
   for (const std::size_t bytes : one_size_per_route()) {
     const Array out(Memory::host, pattern(bytes, seed_of(rank)));
     const Array in(Memory::device, Bytes(bytes));
-    hold_default_stream();
+    hold_stream(nullptr);
     must(cudaMemsetAsync(in.data(), 99, bytes, nullptr));
     ring(out, in);
     must(cudaStreamSynchronize(nullptr));

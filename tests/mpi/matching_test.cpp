@@ -169,6 +169,21 @@ TEST(Matching, WildcardsTakeEverySourcesMessagesInOrder) {
   MPI_Waitall(6, sends.data(), MPI_STATUSES_IGNORE);
 }
 
+TEST(Matching, APersistentHostSendDoesNotOvertakeAGpuSend) {
+  const Array first(Memory::device, bytes_of(std::vector{1}));
+  const int second = 2;
+  std::array<MPI_Request, 2> sends{};
+  MPI_Send_init(&second, 1, MPI_INT, next, 0, world, &sends[1]);
+  hold_stream(nullptr);
+  MPI_Isend(first.data(), 1, MPI_INT, next, 0, world, sends.data());
+  MPI_Start(&sends[1]);
+  std::array<int, 2> received{};
+  for (int& each : received) MPI_Recv(&each, 1, MPI_INT, previous, 0, world, MPI_STATUS_IGNORE);
+  MPI_Waitall(2, sends.data(), MPI_STATUSES_IGNORE);
+  MPI_Request_free(&sends[1]);
+  EXPECT_EQ(received, (std::array{1, 2}));
+}
+
 TEST(Matching, ProbingNobodyGivesAnEmptyMessage) {
   const Array array(Memory::device, Bytes(8));
   MPI_Message message = MPI_MESSAGE_NULL;

@@ -22,12 +22,11 @@ class Streams : public testing::Test {
   }
 
   static void expect_calls_to_wait_for(cudaStream_t stream) {
-    const cudaHostFn_t nap = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(10)); };
     for (const std::size_t bytes : one_size_per_route()) {
       const Array out(Memory::device, Bytes(bytes));
       const Array in(Memory::device, Bytes(bytes));
       for (int form = 0; form < 2; ++form) {
-        must(cudaLaunchHostFunc(stream, nap, nullptr));
+        hold_stream(stream);
         must(cudaMemsetAsync(out.data(), 1 + form, bytes, stream));
         must(cudaMemsetAsync(in.data(), 99, bytes, stream));
         move(form, out, in);
@@ -76,13 +75,21 @@ TEST_F(Streams, ASendThatWaitsForOneHoldsUpNoOtherCommunicator) {
   const Array in(Memory::device, Bytes(64));
   move(0, out, in);
   MPI_Request held = MPI_REQUEST_NULL;
+  MPI_Request persistent = MPI_REQUEST_NULL;
+  MPI_Send_init(&rank, 1, MPI_INT, next, 0, world, &persistent);
   {
     const Blockage blockage(side);
     const ferry::FollowStream following(side);
     MPI_Isend(out.data(), out.size(), MPI_BYTE, next, 0, other.comm, &held);
     const ferry::FollowStream then(FERRY_NO_STREAM);
     move(0, out, in);
+    MPI_Start(&persistent);
+    int sender = -1;
+    MPI_Recv(&sender, 1, MPI_INT, previous, 0, world, MPI_STATUS_IGNORE);
+    MPI_Wait(&persistent, MPI_STATUS_IGNORE);
+    EXPECT_EQ(sender, previous);
   }
+  MPI_Request_free(&persistent);
   in.write(Bytes(64));
   MPI_Recv(in.data(), in.size(), MPI_BYTE, previous, 0, other.comm, MPI_STATUS_IGNORE);
   MPI_Wait(&held, MPI_STATUS_IGNORE);
