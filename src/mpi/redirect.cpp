@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "mpi/fortran_windows.hpp"
 #include "support/loaded_object.hpp"
 #include "support/log.hpp"
 #include "support/text.hpp"
@@ -40,6 +41,7 @@ void redirect_layers_above() noexcept {
         if (void* const own = ferry->definition_of(slot.symbol.substr(1))) object.fill(slot, own);
       }
     }
+    redirect_fortran_window_attributes(objects);
   } catch (const std::exception& error) {
     say(std::string(error.what()) + "; GPU buffers will not work through it");
   }

@@ -1,8 +1,12 @@
-! MPI's special constants with GPU memory, through the binding that MPIF_H or USE_MPI picks.
+! MPI's special constants and a window's attributes with GPU memory, through the binding that MPIF_H,
+! USE_MPI or USE_MPI_F08 picks.
 program bindings
   use, intrinsic :: iso_c_binding
 #ifdef USE_MPI
   use mpi
+#endif
+#ifdef USE_MPI_F08
+  use mpi_f08
 #endif
   implicit none
 #ifdef MPIF_H
@@ -27,9 +31,18 @@ program bindings
   integer(c_size_t), parameter :: bytes = 8 * n
   integer(c_int), pointer, contiguous :: array(:)
   integer(c_int) :: on_host(2 * n)
-  integer(MPI_ADDRESS_KIND) :: place(1)
+  integer(MPI_ADDRESS_KIND) :: place(1), attribute
   type(c_ptr) :: address
-  integer :: rank, request, absolute, count, error, status(MPI_STATUS_SIZE)
+  integer :: rank, count, error
+  logical :: found
+#ifdef USE_MPI_F08
+  type(MPI_Request) :: request
+  type(MPI_Datatype) :: absolute
+  type(MPI_Win) :: window
+  type(MPI_Status) :: status
+#else
+  integer :: request, absolute, window, status(MPI_STATUS_SIZE)
+#endif
 
   call MPI_Init(error)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, error)
@@ -51,5 +64,16 @@ program bindings
   if (cudaMemcpy(on_host, array, bytes, 4) /= 0) error stop 4
   if (any(on_host(:n) /= 3) .or. any(on_host(n + 1:) /= 2 - rank)) error stop 5
   call MPI_Type_free(absolute, error)
+
+  call MPI_Win_create(array, int(bytes, MPI_ADDRESS_KIND), 4, MPI_INFO_NULL, MPI_COMM_WORLD, window, error)
+  call MPI_Win_get_attr(window, MPI_WIN_BASE, attribute, found, error)
+  if (.not. found .or. attribute /= transfer(address, attribute)) error stop 6
+  call MPI_Win_get_attr(window, MPI_WIN_SIZE, attribute, found, error)
+  if (.not. found .or. attribute /= bytes) error stop 7
+  call MPI_Win_get_attr(window, MPI_WIN_DISP_UNIT, attribute, found, error)
+  if (.not. found .or. attribute /= 4) error stop 8
+  call MPI_Win_get_attr(window, MPI_WIN_CREATE_FLAVOR, attribute, found, error)
+  if (.not. found .or. attribute /= MPI_WIN_FLAVOR_CREATE) error stop 9
+  call MPI_Win_free(window, error)
   call MPI_Finalize(error)
 end program

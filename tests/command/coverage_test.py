@@ -60,6 +60,9 @@ class Coverage(Case):
         self.check_fortran("tests/command/bindings.F90", "-DUSE_MPI")
 
     def test_fortran_with_use_mpi_f08(self):
+        self.check_fortran("tests/command/bindings.F90", "-DUSE_MPI_F08")
+
+    def test_the_fortran_example(self):
         self.check_fortran("examples/ring.f90")
 
 

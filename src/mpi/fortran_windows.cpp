@@ -1,0 +1,69 @@
+#include "mpi/fortran_windows.hpp"
+
+#include <atomic>
+
+#include "message/engine.hpp"
+#include "rma/creation.hpp"
+
+namespace ferry::mpi {
+
+#ifdef MPI_ABI_VERSION
+// The standard ABI has no Fortran bindings.
+void redirect_fortran_window_attributes(const std::vector<LoadedObject>&) {}
+#else
+namespace {
+
+// MPICH's Fortran keys are one more than its C keys.
+constexpr int fortran_key_offset = FERRY_MAY_BE_MPICH;
+
+// Fortran gets each value itself, where C gets a pointer to all but the base.
+void amend(MPI_Win window, int key, MPI_Aint& value) {
+  void* answer = key == MPI_WIN_BASE ? pointer_to(static_cast<Address>(value)) : nullptr;
+  rma::get_attribute(window, key, &answer, [] { return MPI_SUCCESS; });
+  if (key == MPI_WIN_BASE) {
+    value = static_cast<MPI_Aint>(address_of(answer));
+  } else if (answer != nullptr) {
+    value = key == MPI_WIN_SIZE ? *static_cast<MPI_Aint*>(answer) : *static_cast<int*>(answer);
+  }
+}
+
+// mpi_f08 has an entry point of its own, which takes the same arguments.
+template <bool F08>
+class WindowAttribute {
+ public:
+  static void redirect(const std::vector<LoadedObject>& objects) {
+    const std::string name = F08 ? "mpi_win_get_attr_f08_" : "mpi_win_get_attr_";
+    for (const LoadedObject& caller : objects) {
+      for (const Slot& slot : caller.slots_starting_with(name)) {
+        if (slot.symbol == name && caller.definition_of(name) == nullptr && find_binding(objects, name))
+          caller.fill(slot, reinterpret_cast<void*>(&get));
+      }
+    }
+  }
+
+ private:
+  static void get(const MPI_Fint* window, const MPI_Fint* key, MPI_Aint* value, void* found,
+                  MPI_Fint* error) noexcept {
+    binding.load()(window, key, value, found, error);
+    if (message::running_engine.load(std::memory_order_acquire) != nullptr)
+      amend(PMPI_Win_f2c(*window), *key - fortran_key_offset, *value);
+  }
+
+  static bool find_binding(const std::vector<LoadedObject>& objects, const std::string& name) {
+    for (auto object = objects.begin(); binding == nullptr && object != objects.end(); ++object)
+      binding = reinterpret_cast<decltype(&get)>(object->definition_of(name));
+    return binding != nullptr;
+  }
+
+  static inline std::atomic<decltype(&get)> binding{nullptr};
+};
+
+}  // namespace
+
+void redirect_fortran_window_attributes(const std::vector<LoadedObject>& objects) {
+  WindowAttribute<false>::redirect(objects);
+  WindowAttribute<true>::redirect(objects);
+}
+#endif
+
+}  // namespace ferry::mpi
