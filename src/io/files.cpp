@@ -17,6 +17,8 @@ using message::Engine;
 using message::engine;
 
 constexpr const char* why_staged = "the host MPI reads and writes host memory";
+// MPICH moves a file request only while that very request is tested.
+constexpr bool requests_need_polling = FERRY_MAY_BE_MPICH != 0;
 
 // A read's copy starts out with the buffer's contents too, and all of it goes back. That leaves what
 // a short read does not reach unchanged, which the count in a collective read's status could not.
@@ -71,6 +73,7 @@ class FileOperation final : public message::Operation {
  public:
   FileOperation(Engine::Lock& lock, Direction direction, const Data& data, const Native& native)
       : staged_(lock, direction, data) {
+    needs_polling_ = requests_need_polling;
     pass_on(lock.without([&] { return native(staged_.data(), &request_); }));
   }
 
@@ -110,8 +113,16 @@ int access(Direction direction, const Data& data, const Native& native) {
 }
 
 int start_access(Direction direction, const Data& data, MPI_Request* request, const Native& native) {
-  if (!data.touches_gpu()) return native(data, request);
+  const bool on_gpu = data.touches_gpu();
+  if (!on_gpu && (!requests_need_polling || request == nullptr)) return native(data, request);
   Engine::Lock lock(engine());
+  if (!on_gpu) {
+    return message::issue(engine().job().control(), request, [&] {
+      MPI_Request hosts = MPI_REQUEST_NULL;
+      pass_on(lock.without([&] { return native(data, &hosts); }));
+      return std::make_unique<message::NativeOperation>(hosts, requests_need_polling);
+    });
+  }
   return message::issue(MPI_COMM_SELF, request,
                         [&] { return std::make_unique<FileOperation>(lock, direction, data, native); });
 }

@@ -42,6 +42,8 @@ class Operation : public Recycled {
 
   virtual void cancel() {}
   virtual bool is_receive() const { return false; }
+  // Whether the host MPI moves it only while it is polled, though a peer may depend on it.
+  bool needs_polling() const { return needs_polling_; }
 
   const MPI_Status& status() const { return status_; }
   const std::exception_ptr& failure() const { return failure_; }
@@ -62,6 +64,7 @@ class Operation : public Recycled {
   MPI_Status status_ = empty_status();
   Record record_;
   Entry entry_;
+  bool needs_polling_ = false;
 
  private:
   std::exception_ptr failure_;
@@ -71,7 +74,9 @@ class Operation : public Recycled {
 // A request of the host MPI's that needs nothing from Ferry.
 class NativeOperation final : public Operation {
  public:
-  explicit NativeOperation(MPI_Request request) : request_(request) {}
+  explicit NativeOperation(MPI_Request request, bool needs_polling = false) : request_(request) {
+    needs_polling_ = needs_polling;
+  }
   void cancel() override {
     if (request_ != MPI_REQUEST_NULL) pass_on(PMPI_Cancel(&request_));
   }

@@ -35,7 +35,9 @@ class OwnRequests {
     entries_.reserve(handles.size());
     for (std::size_t i = 0; i < handles.size(); ++i) {
       Request* request = engine().requests().find(handles[i]);
-      if (request != nullptr && request->operation) entries_.push_back({request, static_cast<int>(i)});
+      if (request == nullptr || !request->operation) continue;
+      entries_.push_back({request, static_cast<int>(i)});
+      if (request->operation->needs_polling()) always_polled_.push_back(request->operation.get());
     }
   }
 
@@ -47,6 +49,7 @@ class OwnRequests {
   // one that still waits for the host MPI, so a long array costs time in proportion to its length.
   bool all_complete() {
     constexpr std::size_t look_ahead = 128;
+    for (Operation* operation : always_polled_) operation->poll();
     for (std::size_t i = first_incomplete_; i < entries_.size() && i < first_incomplete_ + look_ahead; ++i) {
       const State state = entries_[i].request->operation->poll();
       if (state == State::with_mpi) break;
@@ -63,6 +66,7 @@ class OwnRequests {
   MPI_Request& slot(const Entry& entry) { return handles_[static_cast<std::size_t>(entry.index)]; }
   Handles handles_;
   std::vector<Entry> entries_;
+  std::vector<Operation*> always_polled_;
   std::size_t first_incomplete_ = 0;
 };
 

@@ -93,7 +93,7 @@ TEST(Files, NonblockingAccessIsSafeBesideTheHelper) {
   MPI_Irecv(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &idle);
   for (int round = 0; round < 8000; ++round) {
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_File_iwrite_at(file.handle, 0, bytes.data(), 100, MPI_INT, &request);
+    PMPI_File_iwrite_at(file.handle, 0, bytes.data(), 100, MPI_INT, &request);
     PMPI_Wait(&request, MPI_STATUS_IGNORE);
   }
   MPI_Send(nullptr, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF);
@@ -101,6 +101,32 @@ TEST(Files, NonblockingAccessIsSafeBesideTheHelper) {
   std::ranges::fill(bytes, 0);
   MPI_File_read_at(file.handle, 0, bytes.data(), 100, MPI_INT, MPI_STATUS_IGNORE);
   EXPECT_TRUE(same(bytes, pattern(400, 1)));
+}
+
+// Rank 0 gets its message only once rank 1's write, which needs rank 0's, is complete.
+TEST(SharedFiles, ACollectiveWriteAdvancesWhileAnotherRequestIsAwaited) {
+  int first_process = getpid();
+  MPI_Bcast(&first_process, 1, MPI_INT, 0, world);
+  const std::string path = testing::TempDir() + "ferry-shared-" + std::to_string(first_process);
+  for (const Memory memory : {Memory::host, Memory::device}) {
+    MPI_File file = MPI_FILE_NULL;
+    MPI_File_open(world, path.c_str(), MPI_MODE_CREATE | MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
+                  MPI_INFO_NULL, &file);
+    MPI_File_set_view(file, 4L * rank, MPI_INT, vector_type(elements, 1, ranks, MPI_INT), "native",
+                      MPI_INFO_NULL);
+    const Array out(memory, pattern(4UL * elements, seed_of(rank)));
+    const Array in(memory, Bytes(4UL * elements));
+    std::array<MPI_Request, 2> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    if (rank == 0) MPI_Irecv(nullptr, 0, MPI_BYTE, 1, 0, world, requests.data());
+    MPI_File_iwrite_all(file, out.data(), elements, MPI_INT, &requests[1]);
+    MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+    if (rank == 1) MPI_Send(nullptr, 0, MPI_BYTE, 0, 0, world);
+    MPI_Barrier(world);
+    MPI_File_read_at_all(file, 0, in.data(), elements, MPI_INT, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(same(in.read(), out.read()));
+    MPI_File_close(&file);
+    MPI_Barrier(world);
+  }
 }
 
 TEST(Files, AShortReadChangesOnlyTheBytesRead) {
