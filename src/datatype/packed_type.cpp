@@ -13,10 +13,15 @@ std::size_t size_of(MPI_Datatype type) { return Data{nullptr, 1, type}.bytes(); 
 class Fields {
  public:
   void add(std::size_t count, MPI_Datatype type) {
-    lengths_.push_back(narrow<int>(count));
-    offsets_.push_back(end_);
-    types_.push_back(type);
-    end_ += narrow<MPI_Aint>(count * size_of(type));
+    constexpr std::size_t longest_field = std::size_t{1} << 30U;
+    do {
+      const std::size_t length = std::min(count, longest_field);
+      lengths_.push_back(narrow<int>(length));
+      offsets_.push_back(end_);
+      types_.push_back(type);
+      end_ += narrow<MPI_Aint>(length * size_of(type));
+      count -= length;
+    } while (count > 0);
   }
   void add_packed(std::size_t count, MPI_Datatype type) {
     add(count, parts_.emplace_back(packed_type(type)).get());
