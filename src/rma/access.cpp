@@ -48,6 +48,14 @@ bool moves_data(const Access& access, const MPI_Request* request) {
          access.origin.valid() && access.result.valid() && access.target.valid() && access.bytes() > 0;
 }
 
+// The host MPI's window may lack the memory that the user's has, and it checks even an empty datatype.
+int pass_on_empty(Access access, MPI_Request* request) {
+  access.displacement = 0;
+  for (datatype::Data* data : {&access.origin, &access.result, &access.target})
+    data->count = std::min<MPI_Count>(data->count, 0);
+  return access.native(access, request);
+}
+
 void check_sizes(const Access& access) {
   const std::size_t at_target = access.target.bytes();
   if (access.bytes() > at_target || (access.has_result() && access.result.bytes() < at_target))
@@ -115,24 +123,25 @@ void report(const char* call, int rank, Record& record, const Entry& entry) {
 
 int perform(Access access, MPI_Request* request) {
   // MPI_NO_OP makes the origin's arguments meaningless.
-  const datatype::Data given = access.origin;
+  const Access given = access;
   if (!access.reads_origin()) access.origin = {};
   const bool moves = moves_data(access, request);
   const bool on_gpu =
       moves && (access.origin.touches_gpu() || access.compare.touches_gpu() || access.result.touches_gpu());
   if (on_gpu || any_windows()) {
     Engine::Lock lock(engine());
-    const Window* const window = find_window(access.window);
+    Window* const window = find_window(access.window);
     if (window != nullptr && window->service) {
       Service& service = *window->service;
-      if (!moves) access.displacement = 0;  // the host MPI's window may be shorter than the user's
-      if (const auto spot = moves ? service.directory().find(access) : std::nullopt)
+      if (!moves) return lock.without([&] { return pass_on_empty(given, request); });
+      if (const auto spot = service.directory().find(access))
         return run_errand(lock, service, access, *spot, request);
     }
+    if (on_gpu && window != nullptr && window->shadow && !access.has_request)
+      window->shadow->divert(lock, access.result);
     if (on_gpu) return stage(lock, access, request);
   }
-  access.origin = given;
-  return access.native(access, request);
+  return given.native(given, request);
 }
 
 }  // namespace ferry::rma

@@ -41,6 +41,11 @@ int make_lone_comm(MPI_Comm* made) {
   return code == MPI_SUCCESS ? PMPI_Comm_set_errhandler(*made, MPI_ERRORS_RETURN) : code;
 }
 
+MPI_Comm lone_comm() {
+  static constinit LazyHandle<MPI_Comm> alone;
+  return alone.get(make_lone_comm, [](MPI_Comm* made) { return PMPI_Comm_free(made); });
+}
+
 }  // namespace
 
 MPI_Datatype element_of(MPI_Datatype type) {
@@ -58,14 +63,13 @@ MPI_Datatype element_of(MPI_Datatype type) {
   return element;
 }
 
+void prepare_to_check_operations() { lone_comm(); }
+
 // Which further pairs are allowed differs between MPIs, so an empty reduction asks this one.
 void check_operation(MPI_Op op, MPI_Datatype element) {
   if (code_of_op(op) < 2 || datatype::arithmetic_of(element, op)) return;
-  static constinit LazyHandle<MPI_Comm> alone;
   char unused = 0;
-  if (PMPI_Allreduce(MPI_IN_PLACE, &unused, 0, element, op, alone.get(make_lone_comm, [](MPI_Comm* made) {
-        return PMPI_Comm_free(made);
-      })) != MPI_SUCCESS)
+  if (PMPI_Allreduce(MPI_IN_PLACE, &unused, 0, element, op, lone_comm()) != MPI_SUCCESS)
     throw Error(Fault::op, "the operation does not take this datatype");
 }
 

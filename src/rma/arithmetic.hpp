@@ -9,6 +9,9 @@ namespace ferry::rma {
 // The one predefined type that `type` is made of, or MPI_DATATYPE_NULL.
 MPI_Datatype element_of(MPI_Datatype type);
 
+// Makes a communicator, for which Open MPI waits until pending MPI_Comm_idup calls are over. So call
+// it where the host MPI makes one anyway, and without the engine's lock.
+void prepare_to_check_operations();
 // Throws unless MPI_Accumulate takes the operation on that element.
 void check_operation(MPI_Op op, MPI_Datatype element);
 

@@ -35,6 +35,13 @@ bool asks_for_gpu_memory(MPI_Info info) {
   return kind == "cuda:device";
 }
 
+// The window that this thread is freeing, which its attributes' callbacks may still ask about.
+struct Leaving {
+  MPI_Win handle;
+  Window* window;
+};
+thread_local constinit Leaving leaving{};
+
 Service* dynamic_service(MPI_Win handle) {
   const Window* const window = find_window(handle);
   return window != nullptr && window->service && window->service->directory().dynamic()
@@ -87,10 +94,12 @@ int free_window(MPI_Win* handle, const Native& native) {
   }
   // Another thread's next window may get the same handle.
   if (known != nullptr) window = remove_window(*handle);
+  const Leaving outer = std::exchange(leaving, {window ? *handle : MPI_WIN_NULL, window.get()});
   const int code = lock.without([&] {
     engine().hand_over();
     return native();
   });
+  leaving = outer;
   if (!window) return code;
   if (code != MPI_SUCCESS && !window->service) {
     enter_window(*handle, std::move(window));
@@ -143,7 +152,7 @@ int get_attribute(MPI_Win handle, int key, void* value, const Native& native) {
   static int unified = MPI_WIN_UNIFIED;
   pass_on(native());
   const Engine::Lock lock(engine());
-  Window* const window = find_window(handle);
+  Window* const window = handle == leaving.handle ? leaving.window : find_window(handle);
   if (window == nullptr || !window->appearance) return MPI_SUCCESS;
   void*& answer = *static_cast<void**>(value);
   if (key == MPI_WIN_BASE) answer = window->appearance->base;

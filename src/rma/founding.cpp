@@ -1,6 +1,7 @@
 #include "rma/founding.hpp"
 
 #include "message/errors.hpp"
+#include "rma/arithmetic.hpp"
 #include "support/log.hpp"
 
 namespace ferry::rma {
@@ -97,6 +98,7 @@ int Founding::found_together() {
       (census_.on_host != 0 || census_.on_gpu == 0) && host_mpi_exposes_host_memory(twin.get());
   if (exposed && census_.on_gpu == 0 && !dynamic()) return MPI_SUCCESS;
   if (!exposed) host_mpi_allocates(sizeof window_->spare);
+  prepare_to_check_operations();
   if (exposed && !on_gpu_) memory_ = {};
   window_->has_host_targets = exposed;
   attempt([&](Engine::Lock& lock) {

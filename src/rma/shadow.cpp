@@ -24,11 +24,23 @@ Shadow::Shadow(message::Engine::Lock& lock, layout::Buffer memory, std::byte* ex
   }
 }
 
-void Shadow::reconcile(message::Engine::Lock& lock) {
+void Shadow::divert(message::Engine::Lock& lock, datatype::Data& result) {
+  if (result.bytes() == 0) return;
+  const layout::Layout layout = datatype::analysis_of(result.type).times(result.count);
+  const Address offset = address_of(result.pointer) - memory_.runs().front().base;
+  const Address first = displaced(offset, layout.low());
+  const Address end = displaced(offset, layout.high());
+  if (first >= end || end > agreed_.size()) return;
+  reconcile(lock, first, end);
+  result.pointer = pointer_to(address_of(exposed_) + offset);
+  takes_results_ = true;
+}
+
+void Shadow::reconcile(message::Engine::Lock& lock, std::size_t first, std::size_t end) {
   constexpr std::size_t step = 4 * MiB;
-  message::HostCopy copy(std::min(step, agreed_.size()), memory_);
-  for (std::size_t at = 0; at < agreed_.size(); at += step) {
-    const std::size_t bytes = std::min(step, agreed_.size() - at);
+  message::HostCopy copy(std::min(step, end - first), memory_);
+  for (std::size_t at = first; at < end; at += step) {
+    const std::size_t bytes = std::min(step, end - at);
     layout::Buffer part = memory_.part(at, layout::Layout(bytes).shifted(narrow<std::int64_t>(at)));
     message::copy_now(lock, part, copy.buffer, bytes);
     bool stale = false;

@@ -38,6 +38,14 @@ StagedAccess::StagedAccess(message::Engine::Lock& lock, Access access)
   }
   gate_ = result_.user.gate();
   pass_on(lock.without([&] { return access.native(access, &request_); }));
+  // MPICH 4.0 completes such a request while it still uses the origin's memory.
+  if (FERRY_MAY_BE_MPICH != 0 && access.has_request && !access.is_atomic() &&
+      !datatype::analysis_of(access.target.type).dense()) {
+    pass_on(lock.without([&] {
+      message::engine().hand_over();
+      return PMPI_Win_flush(access.rank, access.window);
+    }));
+  }
 }
 
 message::State StagedAccess::poll() {

@@ -56,13 +56,10 @@ class Synchronization {
 
   // For a call of the host MPI's that completes its operations on that target.
   bool call_host_and_deliver(int rank) {
-    std::vector<std::shared_ptr<StagedAccess>> due;
-    std::ranges::copy_if(window_.staged, std::back_inserter(due),
-                         [&](const auto& access) { return rank == every_rank || access->rank() == rank; });
+    const Accesses due = staged_for(rank);
     if (!call_host()) return false;
-    for (const auto& access : due) attempt([&] { access->deliver(); });
-    for (const auto& access : due) attempt([&] { lock_.drive([&] { return access->deliver(); }); });
-    std::erase_if(window_.staged, [](const auto& access) { return access->over(); });
+    deliver(due);
+    if (window_.shadow && window_.shadow->takes_results()) reconcile();
     return true;
   }
 
@@ -89,16 +86,20 @@ class Synchronization {
     return in_window;
   }
 
-  // MPICH 4.0's flushes of all ranks can return before a result has come, which would then never be uploaded.
-  void flush_staged_results(MPI_Win handle) {
+  // Under a lock, completes the staged calls on that target that have a result.
+  void fetch_staged_results(MPI_Win handle, int rank) {
+    Accesses due = staged_for(rank);
+    std::erase_if(due, [](const auto& access) { return !access->has_result() || access->over(); });
     std::set<int> targets;
-    for (const auto& access : window_.staged) {
-      if (access->has_result() && !access->over()) targets.insert(access->rank());
-    }
-    for (const int target : targets)
-      attempt([&] { pass_on(lock_.without([&] { return PMPI_Win_flush(target, handle); })); });
+    for (const auto& access : due) targets.insert(access->rank());
+    attempt([&] {
+      for (const int target : targets)
+        pass_on(lock_.without([&] { return call_blocking([&] { return PMPI_Win_flush(target, handle); }); }));
+      deliver(due);
+    });
   }
 
+  bool may_hold_gpu_memory() const { return window_.service || window_.shadow; }
   bool has_host_targets() const { return window_.has_host_targets; }
 
   int conclude() const {
@@ -107,6 +108,21 @@ class Synchronization {
   }
 
  private:
+  using Accesses = std::vector<std::shared_ptr<StagedAccess>>;
+
+  Accesses staged_for(int rank) const {
+    Accesses found;
+    std::ranges::copy_if(window_.staged, std::back_inserter(found),
+                         [&](const auto& access) { return rank == every_rank || access->rank() == rank; });
+    return found;
+  }
+
+  void deliver(const Accesses& due) {
+    for (const auto& access : due) attempt([&] { access->deliver(); });
+    for (const auto& access : due) attempt([&] { lock_.drive([&] { return access->deliver(); }); });
+    std::erase_if(window_.staged, [](const auto& access) { return access->over(); });
+  }
+
   template <class Work>
   void attempt(const Work& work) {
     try {
@@ -195,7 +211,11 @@ int lock(MPI_Win handle, int rank, int assertions, const Native& native) {
 
 int unlock(MPI_Win handle, int rank, const Native& native) {
   return synchronize(handle, native, [&](Synchronization& s) {
-    if (s.is_own(rank)) s.reconcile();
+    if (s.is_own(rank) && s.may_hold_gpu_memory()) {
+      // A result may land in this rank's window, which the next holder of the lock reads.
+      s.fetch_staged_results(handle, rank);
+      s.reconcile();
+    }
     s.settle(rank);
     if (!s.call_host_and_deliver(rank) || s.service() == nullptr) return;
     rank == every_rank ? s.service()->epochs().unlock_all() : s.service()->epochs().unlock(rank);
@@ -205,7 +225,8 @@ int unlock(MPI_Win handle, int rank, const Native& native) {
 int flush(MPI_Win handle, int rank, const Native& native) {
   return synchronize(handle, native, [&](Synchronization& s) {
     s.settle(rank);
-    if (rank == every_rank) s.flush_staged_results(handle);
+    // MPICH 4.0's flushes of all ranks can return before a result has come.
+    if (rank == every_rank) s.fetch_staged_results(handle, rank);
     s.call_host_and_deliver(rank);
   });
 }

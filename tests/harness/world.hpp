@@ -29,6 +29,8 @@ inline unsigned seed_of(int some_rank, int round = 0) {
   return static_cast<unsigned>(some_rank + 16 * round);
 }
 
+inline std::size_t as_size(int number) { return static_cast<std::size_t>(number); }
+
 // With --aware-mpi, the host MPI takes GPU memory, or on the simulator seems to.
 inline bool over_aware_mpi = false;
 

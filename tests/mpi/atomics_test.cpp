@@ -60,6 +60,27 @@ void accumulate(MPI_Datatype type, MPI_Op op, std::size_t count, int step, bool 
   EXPECT_TRUE(values_of<T>(in.read()) == fetched);
 }
 
+// It comes first, since only a process's first such call asks anything new of the host MPI.
+TEST_F(Atomics, OneWithoutAKernelDoesNotWaitForAPendingIdup) {
+  if (!ferry::settings().helper_thread) GTEST_SKIP() << "needs a helper";
+  const Window window(Memory::device, bytes_of(std::vector{1.0L}));
+  const long double addend = 2;
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (rank == 0) {
+    MPI_Comm_idup(world, &copy, &request);
+    MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window);
+    MPI_Accumulate(&addend, 1, MPI_LONG_DOUBLE, 0, 0, 1, MPI_LONG_DOUBLE, MPI_SUM, window);
+    MPI_Win_unlock(0, window);
+  }
+  if (rank > 0) MPI_Recv(nullptr, 0, MPI_BYTE, previous, 0, world, MPI_STATUS_IGNORE);
+  if (next > 0) MPI_Send(nullptr, 0, MPI_BYTE, next, 0, world);
+  if (rank > 0) MPI_Comm_idup(world, &copy, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  MPI_Comm_free(&copy);
+  EXPECT_EQ(values_of<long double>(window.read()), std::vector{rank == 0 ? 3.0L : 1.0L});
+}
+
 TEST_F(Atomics, EveryWayOfAccumulatingAgreesWithTheHostMpi) {
   const std::array<std::size_t, 3> counts{3, ferry::settings().eager_limit, 40001};
   for (const std::size_t count : counts) {

@@ -1,4 +1,5 @@
 // Making windows, Put and Get, and synchronisation.
+#include <numeric>
 #include <thread>
 
 #include "harness/random_type.hpp"
@@ -133,6 +134,74 @@ TEST_F(Windows, RequestsAndFlushesCompleteCalls) {
   }
 }
 
+TEST_F(Windows, ARequestWithAStridedHostTargetIsCompleteWhenItSaysSo) {
+  constexpr int count = 50000;
+  const Window window(Memory::host, Bytes(4UL * 2 * count));
+  const Type every_other = vector_type(count, 1, 2, MPI_INT);
+  const Array out(Memory::device, pattern(4UL * count, seed_of(rank)));
+  const Array in(Memory::device, Bytes(4UL * count));
+  window.during(Epoch::lock, [&] {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Rput(out.data(), count, MPI_INT, next, 0, 1, every_other, window, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Win_flush(next, window);
+    MPI_Get(in.data(), count, MPI_INT, next, 0, count, MPI_INT, window);  // leaves other bytes in the pool
+    MPI_Win_flush(next, window);
+    MPI_Rget(in.data(), count, MPI_INT, next, 0, 1, every_other, window, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(same(in.read(), out.read()));
+  });
+}
+
+// In each round, rank 0 gets a number into its own window, where rank 1 then reads it.
+TEST_F(Windows, AGetIntoTheWindowItselfIsThereForOthersWhenItsEpochEnds) {
+  if (ranks == 1) GTEST_SKIP() << "needs two ranks";
+  constexpr int rounds = 12;
+  std::vector<int> numbers(1 << 16);
+  if (rank == 1) std::iota(numbers.begin(), numbers.end(), 1);
+  const Window window(rank == 0 ? Memory::device : Memory::host, bytes_of(numbers));
+  const auto get = [&](void* to, int count, int target, int from) {
+    MPI_Get(to, count, MPI_INT, target, 4L * from, count, MPI_INT, window);
+  };
+  for (int round = 0, seen = 0; round < rounds; ++round) {
+    if (round < rounds / 2) {
+      MPI_Win_fence(0, window);
+      if (rank == 0) get(window.array().data(), 60000, 1, round);
+      MPI_Win_fence(0, window);
+      if (rank == 1) get(&seen, 1, 0, 59999);
+      MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
+    } else {
+      if (rank == 0) {
+        MPI_Win_lock_all(0, window);
+        get(&seen, 1, 0, 0);  // the lock may be lazy
+        MPI_Win_flush(0, window);
+      }
+      MPI_Barrier(world);
+      if (rank == 0) {
+        get(window.array().data(), 60000, 1, round);
+        MPI_Win_unlock_all(window);
+      } else if (rank == 1) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+        get(&seen, 1, 0, 59999);
+        MPI_Win_unlock(0, window);
+      }
+    }
+    MPI_Barrier(world);
+    EXPECT_TRUE(rank != 1 || seen == 60000 + round) << "round " << round << " saw " << seen;
+  }
+}
+
+TEST_F(Windows, AnEmptyDatatypeMovesNothingOnADynamicWindow) {
+  if (!cooperating()) GTEST_SKIP() << "needs a helper";
+  const Window window(Memory::device, Bytes(64), Flavor::dynamic);
+  const Array out(Memory::device, Bytes(64, 1));
+  const Type empty = vector_type(0, 1, 1, MPI_INT);
+  window.during(Epoch::fence, [&] {
+    EXPECT_EQ(MPI_Put(out.data(), 1, empty, next, window.at(next), 1, empty, window), MPI_SUCCESS);
+  });
+  EXPECT_TRUE(same(window.read(), Bytes(64)));
+}
+
 // The target waits for the data without a call, so only its helper can have served the origin.
 TEST_F(Windows, APassiveTargetMakesNoCall) {
   if (ranks == 1 || !cooperating()) GTEST_SKIP() << "needs a second rank with a helper";
@@ -218,6 +287,24 @@ TEST_F(Windows, AnInfoKeyAllocatesOnTheGpu) {
   MPI_Win_free(&window);
   must(cudaPointerGetAttributes(&memory, base));
   EXPECT_EQ(memory.type, cudaMemoryTypeUnregistered);
+}
+
+TEST_F(Windows, AnAttributesCallbackSeesTheWindowThatIsBeingFreed) {
+  const auto note_base = [](MPI_Win window, int, void* base, void*) {
+    *static_cast<void**>(base) = attribute_of<void*>(window, MPI_WIN_BASE);
+    return static_cast<int>(MPI_SUCCESS);
+  };
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Win_create_keyval(MPI_WIN_NULL_COPY_FN, note_base, &key, nullptr);
+  void* base = nullptr;
+  void* seen = nullptr;
+  {
+    const Window window(Memory::device, Bytes(64));
+    base = window.array().data();
+    MPI_Win_set_attr(window, key, static_cast<void*>(&seen));
+  }
+  MPI_Win_free_keyval(&key);
+  EXPECT_EQ(seen, base);
 }
 
 TEST_F(Windows, MisuseIsAnError) {
