@@ -27,14 +27,15 @@ struct Setting {
 };
 
 Form size(std::size_t Settings::*field, std::size_t least, std::size_t most) {
-  return {fmt::format("a size from {} to {}, such as 64k or 2 MiB", size_text(least), size_text(most)),
-          [=](Settings& settings, std::string_view text) {
-            const auto value = parse_size(text);
-            if (!value || *value < least || *value > most) return false;
-            settings.*field = *value;
-            return true;
-          },
-          [=](const Settings& settings) { return size_text(settings.*field); }};
+  return {
+      fmt::format("a size from {} to {}, with a unit such as k or MiB", size_text(least), size_text(most)),
+      [=](Settings& settings, std::string_view text) {
+        const auto value = parse_size(text);
+        if (!value || *value < least || *value > most) return false;
+        settings.*field = *value;
+        return true;
+      },
+      [=](const Settings& settings) { return size_text(settings.*field); }};
 }
 
 Form number(std::size_t Settings::*field, std::size_t most) {

@@ -41,7 +41,8 @@ TEST(Settings, ABadValueKeepsTheDefaultAndSaysWhatItTakes) {
   EXPECT_EQ(
       settings.complaints,
       (std::vector<std::string>{
-          "FERRY_EAGER_LIMIT='12' is ignored: it takes a size from 128 B to 1 GiB, such as 64k or 2 MiB",
+          "FERRY_EAGER_LIMIT='12' is ignored: it takes a size from 128 B to 1 GiB, with a unit such as k or "
+          "MiB",
           "FERRY_ROUTES='ipc,warp' is ignored: it takes all, none, or a list of self, ipc and shared"}));
 }
 
