@@ -32,6 +32,7 @@ class Numbers {
   Numbers(const T* array) : array_(array), width_(sizeof(T)) {}  // NOLINT(google-explicit-constructor)
 
   bool varies() const { return width_ != 0; }
+  bool holds_ints() const { return width_ == sizeof(int); }
   bool missing() const { return varies() && array_ == nullptr; }
   MPI_Count operator[](int index) const {
     if (!varies()) return value_;

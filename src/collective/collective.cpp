@@ -45,9 +45,17 @@ Task<> by_host_mpi(Part& part) {
   if (!staging) team::heed_alarms(part.occasion);
 }
 
+// If a rank has only empty blocks in such a call, Open MPI 4 never matches another non-blocking
+// collective on that communicator, and Ferry's own use the same twin.
+bool would_upset_the_twin(const Call& call) {
+  return FERRY_MAY_BE_OPEN_MPI && call.kind == Kind::alltoall && call.send.in_place() &&
+         call.receive.counts.varies();
+}
+
 Task<> after_a_vote(Part& part) {
   const Verdict verdict = co_await decide(part);
-  Task<> rest = verdict == Verdict::by_team ? by_team(part) : by_host_mpi(part);
+  Task<> rest =
+      verdict == Verdict::by_team || would_upset_the_twin(part.call) ? by_team(part) : by_host_mpi(part);
   co_await rest;
 }
 

@@ -12,7 +12,9 @@ Part::Part(const Call& of, const Shape& place, const std::optional<Usage>& buffe
     : call(of), shape(place), usage(buffers), occasion(when), effort(when.team) {
   if (!usage) return;
   for (const Piece& piece : usage->send) effort.admit(piece.data);
-  for (const Piece& piece : usage->receive) effort.admit(piece.data);
+  for (const Piece& piece : usage->receive) {
+    if (piece.read || piece.written) effort.admit(piece.data);
+  }
 }
 
 void Part::conclude() {

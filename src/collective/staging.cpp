@@ -1,6 +1,7 @@
 #include "collective/staging.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "layout/copy.hpp"
 
@@ -15,6 +16,7 @@ StagedSide::StagedSide(const Side& side, const std::vector<Piece>& pieces, int b
   for (const Piece& piece : pieces) {
     parts_.push_back(
         {{}, datatype::analysis_of(piece.data.type).times(piece.data.count), piece.read, piece.written});
+    if (!piece.read && !piece.written) continue;
     try {
       parts_.back().user = piece.data.locate();
       parts_.back().user.bind();
@@ -31,17 +33,34 @@ StagedSide::StagedSide(const Side& side, const std::vector<Piece>& pieces, int b
   if (side.types != nullptr) {
     pack_by_block(pieces, blocks);
   } else {
-    pack_uniformly(pieces);
+    pack_uniformly(pieces, blocks);
   }
   allocate(0);
 }
 
-void StagedSide::pack_uniformly(const std::vector<Piece>& pieces) {
+void StagedSide::pack_uniformly(const std::vector<Piece>& pieces, int blocks) {
+  const bool varies = side_.displacements.varies();
+  if (varies) close_gaps(pieces, blocks);
   const datatype::Analysis& type = datatype::analysis_of(side_.type);
   if (!type.dense()) side_.type = made_types_.emplace_back(type_of_bytes(type.layout.bytes())).get();
   for (std::size_t i = 0; i < pieces.size(); ++i) {
-    parts_[i].staged = Layout(parts_[i].staged.bytes())
-                           .shifted(checked_product(pieces[i].displacement, type.layout.bytes()));
+    const MPI_Count displacement = varies ? side_.displacements[pieces[i].block] : pieces[i].displacement;
+    parts_[i].staged =
+        Layout(parts_[i].staged.bytes()).shifted(checked_product(displacement, type.layout.bytes()));
+  }
+}
+
+// Puts the blocks side by side. The user's displacements may count the extents of a resized type, and
+// could give both sides' copies one address, which the host MPI takes for a call in place.
+void StagedSide::close_gaps(const std::vector<Piece>& pieces, int blocks) {
+  displacements_.assign(narrow<std::size_t>(blocks), 0);
+  for (const Piece& piece : pieces) displacements_.at(narrow<std::size_t>(piece.block)) = piece.data.count;
+  std::exclusive_scan(displacements_.begin(), displacements_.end(), displacements_.begin(), MPI_Aint{0});
+  if (!side_.displacements.holds_ints()) {
+    side_.displacements = displacements_.data();
+  } else if (std::in_range<int>(displacements_.back())) {
+    int_displacements_.assign(displacements_.begin(), displacements_.end());
+    side_.displacements = int_displacements_.data();
   }
 }
 

@@ -5,9 +5,9 @@
 
 namespace ferry::collective {
 
-// One side of a call, with a host copy in place of its GPU buffer. Counts and displacements stay
-// as they are, and a substitute type has the size of the original, so the host MPI picks the same
-// algorithm on every rank whatever memory each uses.
+// One side of a call, with a host copy in place of its GPU buffer. Counts stay as they are, and a
+// substitute type has the size of the original, so the host MPI picks the same algorithm on every
+// rank whatever memory each uses.
 class StagedSide {
  public:
   // A reduction's copy keeps the user's layout, which the operation expects. Others are packed.
@@ -33,7 +33,8 @@ class StagedSide {
     layout::Layout staged;  // relative to `base_`
     bool read, written;
   };
-  void pack_uniformly(const std::vector<Piece>& pieces);
+  void pack_uniformly(const std::vector<Piece>& pieces, int blocks);
+  void close_gaps(const std::vector<Piece>& pieces, int blocks);
   void pack_by_block(const std::vector<Piece>& pieces, int blocks);
   void allocate(std::size_t slack);
   layout::Buffer staged(const Part& part);
@@ -45,6 +46,8 @@ class StagedSide {
   Address base_ = 0;
   std::vector<OwnedType> made_types_;
   std::vector<MPI_Datatype> types_;
+  std::vector<MPI_Aint> displacements_;
+  std::vector<int> int_displacements_;
 };
 
 // A call that runs in the host MPI on host copies of its GPU buffers. After an accident it raises

@@ -279,6 +279,59 @@ TEST(Collectives, LeaveIgnoredArgumentsAlone) {
   EXPECT_TRUE(same(part.read(), pattern(8, seed_of(rank))));
 }
 
+// Two neighbouring host copies could be given to the host MPI under one address.
+TEST(Collectives, SmallBlocksMayStartAnywhere) {
+  const std::vector<int> counts(as_size(ranks), 4);
+  for (int first = 0; first <= 256; first += 16) {
+    std::vector<int> displacements(counts.size());
+    std::exclusive_scan(counts.begin(), counts.end(), displacements.begin(), first);
+    const Array out(Memory::device, bytes_of(std::vector(4, first + rank)));
+    std::vector<int> expected(as_size(first), -1);
+    for (int each = 0; each < ranks; ++each) expected.insert(expected.end(), 4, first + each);
+    const Array in(Memory::device, Bytes(4 * expected.size(), 255));
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallgatherv(out.data(), 4, MPI_INT, in.data(), counts.data(), displacements.data(), MPI_INT, world,
+                    &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_EQ(values_of<int>(in.read()), expected) << first;
+  }
+}
+
+// Its displacements count bytes. As counts of tiles they would span more than any memory.
+TEST(Collectives, AStagedScatterTakesTilesOfAResizedType) {
+  constexpr int tile_bytes = 64 * KiB, far = 2000 * 1000 * 1000;
+  void* matrix = nullptr;
+  if (rank == 0) must(cudaMalloc(&matrix, std::size_t{far} + tile_bytes));
+  if (rank == 0) must(cudaMemset(matrix, 1, tile_bytes));
+  if (rank == 0) must(cudaMemset(static_cast<char*>(matrix) + far, 2, tile_bytes));
+  MPI_Datatype resized = MPI_DATATYPE_NULL;
+  MPI_Type_create_resized(vector_type(2, tile_bytes / 2, tile_bytes / 2, MPI_BYTE), 0, 1, &resized);
+  const Type tile(resized);
+  MPI_Comm teamless = MPI_COMM_NULL;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Comm_idup(world, &teamless, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  const std::vector<int> counts(as_size(ranks), 1);
+  std::vector<int> displacements(counts.size(), far);
+  displacements[0] = 0;
+  const Array in(Memory::device, Bytes(tile_bytes));
+  MPI_Iscatterv(matrix, counts.data(), displacements.data(), tile, in.data(), tile_bytes, MPI_BYTE, 0,
+                teamless, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(same(in.read(), Bytes(tile_bytes, rank == 0 ? 1 : 2)));
+  MPI_Comm_free(&teamless);
+  must(cudaFree(matrix));
+}
+
+TEST(Collectives, ExscanIgnoresTheFirstRanksResult) {
+  for (const int count : {100, static_cast<int>(ferry::settings().collective_threshold)}) {
+    const Array out(Memory::device, bytes_of(std::vector(as_size(count), 1)));
+    const Array in(Memory::device, Bytes(rank == 0 ? 4 : 4 * as_size(count)));
+    MPI_Exscan(out.data(), in.data(), count, MPI_INT, MPI_SUM, world);
+    EXPECT_TRUE(same(in.read(), bytes_of(std::vector(rank == 0 ? 1 : as_size(count), rank))));
+  }
+}
+
 TEST(Collectives, OneRankHonoursDisplacements) {
   const Array out(Memory::device, pattern(4, 1));
   const Array in(Memory::device, Bytes(12));

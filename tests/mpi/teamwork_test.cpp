@@ -164,6 +164,23 @@ TEST_F(Teamwork, MessagesMoveWhileARankWaitsInOne) {
   EXPECT_TRUE(same(message, pattern(MiB, seed_of(std::max(rank, 1)))));
 }
 
+TEST_F(Teamwork, OneMayFollowAnExchangeInPlaceThatARankSatOut) {
+  if (ranks < 3) GTEST_SKIP() << "needs three ranks";
+  const Lenient copy;
+  std::vector<int> counts(as_size(ranks));
+  const std::vector<int> displacements(counts.size());
+  if (rank < 2) counts.at(as_size(1 - rank)) = 1;
+  int swapped = rank;
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Ialltoallv(MPI_IN_PLACE, counts.data(), displacements.data(), MPI_INT, &swapped, counts.data(),
+                 displacements.data(), MPI_INT, copy.comm, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT_EQ(swapped, rank < 2 ? 1 - rank : rank);
+  const Array array(Memory::device, ints(1));
+  sum_in_place(array, copy.comm);
+  EXPECT_TRUE(same(array.read(), ints(ranks)));
+}
+
 TEST_F(Teamwork, ABadBufferOnOneRankIsAnErrorOnAll) {
   const Lenient lenient;
   const Array array(Memory::device, ints(1));
