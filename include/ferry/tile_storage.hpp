@@ -123,10 +123,24 @@ class Message {
   MPI_Datatype type = MPI_BYTE;
 };
 
+// How many tags every rank has. It is collective. An MPI need only tell MPI_COMM_WORLD, which a program
+// that uses sessions may lack; the standard then promises 32768.
+inline std::int64_t count_tags(MPI_Comm comm) {
+  int* bound = nullptr;
+  int found = 0;
+  int has_world = 0;
+  check(MPI_Initialized(&has_world));
+  check(MPI_Comm_get_attr(has_world != 0 && !mpi_has_ended() ? MPI_COMM_WORLD : comm, MPI_TAG_UB,
+                          static_cast<void*>(&bound), &found));
+  int highest = found != 0 ? *bound : 32767;
+  check(MPI_Allreduce(MPI_IN_PLACE, &highest, 1, MPI_INT, MPI_MIN, comm));
+  return std::int64_t{highest} + 1;
+}
+
 // What a matrix shares with its requests, which may outlive it.
 struct Storage {
   Storage(MPI_Comm parent, std::size_t tile_bytes)
-      : host(Place::host, tile_bytes), device(Place::device, tile_bytes) {
+      : tags(count_tags(parent)), host(Place::host, tile_bytes), device(Place::device, tile_bytes) {
     check(MPI_Comm_dup(parent, &comm));
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
   }
@@ -138,6 +152,7 @@ struct Storage {
   Pool& pool(Place place) { return place == Place::host ? host : device; }
 
   MPI_Comm comm = MPI_COMM_NULL;
+  std::int64_t tags;
   Pool host, device;
   std::map<std::pair<std::int64_t, std::int64_t>, Copies> tiles;
 };

@@ -241,8 +241,8 @@ class Matrix {
     return in_range(rank);
   }
 
-  // Every MPI has 32768 tags. Tiles that share one are matched in order.
-  int tag_of(Index i, Index j) const { return static_cast<int>((i + j * tiles().rows) % 32768); }
+  // Tiles that share a tag are matched in order.
+  int tag_of(Index i, Index j) const { return static_cast<int>((i + j * tiles().rows) % storage_->tags); }
 
   detail::Copies* find(Index i, Index j) const {
     check_index(i, j);

@@ -89,6 +89,21 @@ TEST(Tiles, TransfersMayBeStartedInAnyOrder) {
     EXPECT_EQ(matrix.get_for_reading(previous, j, Place::host)(1, 1), value_at(previous, j));
 }
 
+// The standard promises 32768 tags, and this matrix has twice as many tiles in each row.
+TEST(Tiles, FarApartTilesOfALargeMatrixAreNotConfused) {
+  if (ranks == 1) GTEST_SKIP() << "needs a second rank";
+  constexpr Index far = 32768;
+  TileMatrix matrix({ranks, 2 * far}, {1, 1}, {ranks, 1}, world, Place::host);
+  std::vector<ferry::tiles::Request> requests;
+  for (const Index j : {Index{0}, far}) {
+    matrix.get_for_writing(rank, j, Place::host)(0, 0) = value_at(rank, j);
+    requests.push_back(matrix.isend(rank, j, next));
+    requests.push_back(matrix.ireceive(previous, far - j, previous, Place::device));
+  }
+  for (auto& request : requests) request.wait();
+  for (const Index j : {Index{0}, far}) expect_values(matrix, previous, j, 1, 1);
+}
+
 TEST(Tiles, MisuseThrows) {
   using ferry::tiles::Error;
   int word = 0;
