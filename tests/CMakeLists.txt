@@ -112,6 +112,11 @@ list(GET FERRY_ABIS 0 abi)
 if(NOT FERRY_SANITIZE)
   add_test(NAME ${abi}.tile-send COMMAND "${PROJECT_SOURCE_DIR}/scripts/launch" "${PROJECT_BINARY_DIR}" ${abi} 4 $<TARGET_FILE:tile-send>)
   set_tests_properties(${abi}.tile-send PROPERTIES TIMEOUT 100 PROCESSORS 4)
+  ferry_fake(uct_cuda_fake ucx.cpp)
+  foreach(cause Misses Reset)
+    ferry_mpi_test(${abi} ucx-cache-${cause} FILTER UcxCache.*${cause}* RANKS 2 SETTINGS FERRY_SIM_DEVICES=2 FERRY_NATIVE=on
+      FERRY_RANKS_PER_NODE=1 LD_PRELOAD=$<TARGET_FILE:fake_aware_${abi}>:$<TARGET_FILE:uct_cuda_fake>)
+  endforeach()
   ferry_fake(fake_nvtx nvtx.cpp ferry_cuda_headers)
   add_test(NAME ${abi}.report COMMAND Python3::Interpreter -B
     "${CMAKE_CURRENT_SOURCE_DIR}/command/report_test.py" "${PROJECT_BINARY_DIR}" ${abi})

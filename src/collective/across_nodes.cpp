@@ -3,6 +3,7 @@
 #include <map>
 
 #include "collective/blocks.hpp"
+#include "gpu/ucx_cache.hpp"
 #include "route/native.hpp"
 #include "team/conveyor.hpp"
 #include "team/scratch.hpp"
@@ -19,9 +20,11 @@ class HostBroadcast final : public team::Cargo {
       : buffer_(buffer), chunk_bytes_(team::chunk_bytes_for(buffer.bytes())) {
     const bool native =
         team::Effort::terms().native != 0 && buffer.all_on_gpu() && route::host_mpi_may_use(context);
-    for (team::Scratch& slot : slots_)
-      slot = (native ? team::Scratch::near : team::Scratch::on_host)(
-          std::clamp<std::size_t>(buffer.bytes(), 1, chunk_bytes_), context);
+    const auto bytes = std::clamp<std::size_t>(buffer.bytes(), 1, chunk_bytes_);
+    for (team::Scratch& slot : slots_) {
+      slot = (native ? team::Scratch::near : team::Scratch::on_host)(bytes, context);
+      if (slot.on_gpu()) gpu::check_ucx_cache(slot.start(), bytes);
+    }
   }
 
   std::size_t chunks() const { return divide_up(buffer_.bytes(), chunk_bytes_); }

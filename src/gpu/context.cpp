@@ -1,11 +1,13 @@
 #include "gpu/context.hpp"
 
+#include <algorithm>
 #include <functional>
 #include <string_view>
 #include <unordered_map>
 
 #include "gpu/board.hpp"
 #include "gpu/driver.hpp"
+#include "gpu/ucx_cache.hpp"
 
 namespace ferry::gpu {
 namespace {
@@ -79,7 +81,11 @@ Context& context_of(const Memory& memory) {
   CUcontext handle = memory.owner != nullptr ? memory.owner : context_on(memory.ordinal);
   unsigned long long id = 0;
   check(driver().cuCtxGetId(handle, &id), "finding a buffer's context");
-  return contexts->try_emplace(id, handle, id).first->second;
+  const auto [found, is_new] = contexts->try_emplace(id, handle, id);
+  // Ferry's own host memory may now get the addresses that the GPU had.
+  const auto was_reset = [](const auto& each) { return each.second.is_primary() && !each.second.alive(); };
+  if (is_new && std::ranges::any_of(*contexts, was_reset)) switch_ucx_cache_off();
+  return found->second;
 }
 
 Current::Current(CUctx_st* handle) {

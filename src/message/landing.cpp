@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "datatype/lazy_handle.hpp"
+#include "gpu/ucx_cache.hpp"
 #include "layout/host_copy.hpp"
 #include "route/native.hpp"
 
@@ -94,6 +95,7 @@ bool Landing::settle_on_gpu(gpu::Gate& gate) try {
   raw_.emplace(buffer_.bytes());
   in_place_ = first_byte_ != 0;
   if (!in_place_) first_byte_ = on_device_.start();
+  gpu::check_ucx_cache(first_byte_, buffer_.bytes());
   target_ = {pointer_to(first_byte_), raw_->count(), raw_->type()};
   return on_gpu_ = true;
 } catch (const Error&) {

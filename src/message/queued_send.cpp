@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "gpu/ucx_cache.hpp"
 #include "layout/copy.hpp"
 #include "message/local_copy.hpp"
 #include "route/native.hpp"
@@ -82,7 +83,9 @@ class GpuSend final : public DataSend {
   GpuSend(Mode mode, const layout::Buffer& buffer, const Envelope& to, Lease room)
       : DataSend(mode, buffer, to), room_(std::move(room)) {
     if (room_) packed_ = {room_.start(), buffer.bytes(), buffer.context()->pool().memory_of(room_)};
-    begin(room_ ? room_.start() : route::start_for_host_mpi(buffer), room_ ? &packed_ : nullptr, false);
+    const Address payload = room_ ? room_.start() : route::start_for_host_mpi(buffer);
+    gpu::check_ucx_cache(payload, buffer.bytes());
+    begin(payload, room_ ? &packed_ : nullptr, false);
   }
 
  private:

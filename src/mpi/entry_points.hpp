@@ -18,6 +18,7 @@
 #include "mpi/observing.hpp"
 #include "rma/access.hpp"
 #include "rma/synchronization.hpp"
+#include "route/native.hpp"
 
 namespace ferry::mpi {
 
@@ -47,6 +48,7 @@ inline int raise_on(const char* call, Window window) noexcept {
 template <class Owner, class Work>
 int guarded(const char* call, Owner owner, const Work& work) noexcept {
   try {
+    route::ResetWatch::look();
     const int code = work();
     if (message::engine().has_freed_receives()) message::engine().settle_freed_receives();
     if (message::any_let_go.load(std::memory_order_relaxed)) message::free_communicators_let_go();

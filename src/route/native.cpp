@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "gpu/transports.hpp"
+#include "gpu/ucx_cache.hpp"
 #include "support/settings.hpp"
 
 namespace ferry::route {
@@ -23,7 +24,7 @@ bool switched_off_in_open_mpi() {
 
 // Open MPI also makes it when UCX, beneath it, would crash on a GPU address.
 bool ucx_lacks_gpu_support() {
-  return gpu::ucx_is_loaded() && !(gpu::ucx_tls_allows_cuda() && gpu::ucx_has_cuda_module());
+  return gpu::ucx_is_loaded() && !(gpu::ucx_tls_allows_cuda() && gpu::ucx_cache_is_within_reach());
 }
 
 }  // namespace
@@ -45,8 +46,15 @@ Address start_for_host_mpi(const layout::Buffer& buffer) {
 
 bool host_mpi_may_use(gpu::Context* context) {
   gpu::Context*& in_use = ContextForHostMpi::in_use;
-  if (in_use == nullptr && context != nullptr && context->is_primary()) in_use = context;
+  if (in_use == nullptr && context != nullptr && context->is_primary())
+    ResetWatch::watched = in_use = context;
   return context != nullptr && context == in_use && context->alive();
+}
+
+void ResetWatch::look_at(const gpu::Context& context) {
+  if (context.alive()) return;
+  gpu::switch_ucx_cache_off();
+  watched = nullptr;
 }
 
 void ContextForHostMpi::enter() noexcept {

@@ -1,5 +1,6 @@
 // A host MPI that is GPU-aware itself, and so can be handed device memory between nodes.
 #pragma once
+#include <atomic>
 #include <optional>
 
 #include "gpu/context.hpp"
@@ -18,10 +19,25 @@ bool is_worth_passing_natively(std::size_t bytes);
 // contiguous, in one allocation from cudaMalloc.
 Address start_for_host_mpi(const layout::Buffer& buffer);
 
+// After a reset, host memory may get addresses that the host MPI has known as a GPU's.
+class ResetWatch {
+ public:
+  // Call before the host MPI is given any buffer.
+  static void look() {
+    if (const gpu::Context* context = watched.load(std::memory_order_acquire)) look_at(*context);
+  }
+
+ private:
+  friend bool host_mpi_may_use(gpu::Context* context);
+  static void look_at(const gpu::Context& context);
+  static inline std::atomic<const gpu::Context*> watched{nullptr};
+};
+
 // The rest needs the engine's lock.
 
 // Whether the host MPI may be given memory of this context. UCX keeps streams in the first that it
-// meets, and crashes once that is reset, so only one primary context ever qualifies.
+// meets, and crashes once that is reset, so only one primary context ever qualifies. Each
+// such buffer must also go through `gpu::check_ucx_cache`.
 bool host_mpi_may_use(gpu::Context* context);
 
 // Makes that context current, which the host MPI may need in whichever thread moves a message on.

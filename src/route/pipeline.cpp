@@ -8,6 +8,7 @@
 
 #include "gpu/context.hpp"
 #include "gpu/host_space.hpp"
+#include "gpu/ucx_cache.hpp"
 #include "layout/copy.hpp"
 #include "route/native.hpp"
 #include "support/settings.hpp"
@@ -71,11 +72,13 @@ class Pipe : public Leg {
       const Address direct = on_gpu ? start_for_host_mpi(user) : user.contiguous_on_host();
       if (direct != 0 && parcel.position + parcel.bytes <= user.bytes()) {
         parcel.start = direct + parcel.position;
+        if (on_gpu) gpu::check_ucx_cache(parcel.start, parcel.bytes);
         return true;
       }
       if (on_gpu) parcel.on_device = user.context()->pool().take(parcel.bytes);
       if (!parcel.on_device) parcel.on_host = gpu::HostSpace(parcel.bytes, user.touches_gpu());
       parcel.start = parcel.on_device ? parcel.on_device.start() : parcel.on_host.start();
+      if (parcel.on_device) gpu::check_ucx_cache(parcel.start, parcel.bytes);
       parcel.stop = {parcel.start, parcel.bytes,
                      parcel.on_device ? user.context()->pool().memory_of(parcel.on_device)
                                       : parcel.on_host.use(user.context())};

@@ -19,7 +19,7 @@ with driver.own_context():
     world.Sendrecv(out, peer, recvbuf=into, source=peer)
     assert into.read() == bytes([1 + peer]) * SIZE
 assert ferry.counter("received.ipc") == 1
-assert os.environ["UCX_MEMTYPE_CACHE"] == "n"
+assert os.environ["SLATE_GPU_AWARE_MPI"] == "1"
 loaded = {line.split()[-1] for line in open("/proc/self/maps") if "libferry-" in line}
 assert [Path(file).name for file in loaded] == [f"libferry-{sys.argv[1]}.so"], loaded
 print("right")

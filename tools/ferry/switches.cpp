@@ -6,8 +6,6 @@ namespace ferry::command {
 
 std::span<const Switch> default_switches() {
   static constexpr std::array switches{
-      // UCX would go on taking an address for GPU memory after a reset has given it back to the host.
-      Switch{"UCX_MEMTYPE_CACHE", "n"},
       // Each application has a switch of its own. MPICH_GPU_SUPPORT_ENABLED is the MPI's, and aborts some.
       Switch{"SLATE_GPU_AWARE_MPI", "1"},
       Switch{"MPI4JAX_USE_CUDA_MPI", "1"},
