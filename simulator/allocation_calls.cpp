@@ -30,8 +30,9 @@ void free_now(Address start, std::initializer_list<Origin> origins) {
 
 struct Handle {
   SharedFile::Key key;
+  PlaceInPage place;
   std::int32_t physical;
-  std::array<char, 44> unused;
+  std::array<char, 20> unused;
 };
 
 template <class T>
@@ -133,7 +134,7 @@ FERRY_SIM_EXPORT CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr 
     const Allocation* found = find_allocation(address);
     require(found != nullptr && found->origin == Origin::device);
     *handle = std::bit_cast<CUipcMemHandle>(
-        Handle{found->storage->file->key(), physical_device(found->ordinal), {}});
+        Handle{found->storage->file->key(), found->place, physical_device(found->ordinal), {}});
   });
 }
 
@@ -150,9 +151,10 @@ FERRY_SIM_EXPORT CUresult cuIpcOpenMemHandle(CUdeviceptr* start, CUipcMemHandle 
       return;
     }
     const auto storage = std::make_shared<Storage>(handle.key);
-    *start = add_allocation(
-                 {Origin::imported, storage->start(), storage->file->bytes(), ordinal, &context, storage})
-                 .start;
+    const std::size_t bytes = storage->file->bytes();
+    require(!maps_another_size_at(handle.place, bytes), CUDA_ERROR_ALREADY_MAPPED);
+    *start = storage->start();
+    add_allocation({Origin::imported, *start, bytes, ordinal, &context, storage}).place = handle.place;
   });
 }
 

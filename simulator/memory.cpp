@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <optional>
 
 namespace ferry::sim {
 namespace {
@@ -15,6 +16,13 @@ namespace {
 std::map<Address, Allocation>& allocations() {
   static auto* const all = new std::map<Address, Allocation>;
   return *all;
+}
+
+std::optional<std::uint64_t> page_in_use() {
+  for (const auto& [start, known] : allocations()) {
+    if (known.origin == Origin::device && known.place.page != 0) return known.place.page;
+  }
+  return std::nullopt;
 }
 
 // A job's ranks are the children of one launcher.
@@ -61,6 +69,8 @@ Storage::Storage(const SharedFile::Key& key)
 Allocation& add_allocation(Allocation allocation) {
   static unsigned long long last_id = 0;
   allocation.id = ++last_id;
+  if (allocation.origin == Origin::device && allocation.bytes <= largest_in_page)
+    allocation.place = {getpid(), page_in_use().value_or(allocation.id), allocation.start};
   return allocations()[allocation.start] = std::move(allocation);
 }
 
@@ -83,6 +93,12 @@ Allocation* find_import(std::uint64_t inode, CUcontext context) {
       return &known;
   }
   return nullptr;
+}
+
+bool maps_another_size_at(const PlaceInPage& place, std::size_t bytes) {
+  return place.page != 0 && std::ranges::any_of(allocations(), [&](const auto& item) {
+           return item.second.place == place && item.second.bytes != bytes;
+         });
 }
 
 Allocation& allocation_at(Address start, std::initializer_list<Origin> origins) {

@@ -25,6 +25,15 @@ struct Storage {
 
 enum class Origin { device, pool, virtual_memory, managed, imported, pinned, registered };
 
+// The driver puts small allocations in a page together, which lasts until all of them are freed.
+struct PlaceInPage {
+  std::int64_t process = 0;
+  std::uint64_t page = 0;  // 0 for a large allocation
+  Address start = 0;       // in the owner's process
+  bool operator==(const PlaceInPage&) const = default;
+};
+constexpr std::size_t largest_in_page = MiB;
+
 struct Allocation {
   Origin origin = Origin::device;
   Address start = 0;
@@ -34,6 +43,7 @@ struct Allocation {
   std::shared_ptr<Storage> storage{};  // null for registered memory; shared by a reservation's parts
   unsigned long long id = 0;
   int opened = 1;
+  PlaceInPage place{};
 
   bool on_host() const { return origin == Origin::pinned || origin == Origin::registered; }
 };
@@ -43,6 +53,7 @@ Allocation& add_allocation(Allocation allocation);
 Allocation* find_allocation(Address address);
 bool overlaps_allocation(Address start, std::size_t bytes);
 Allocation* find_import(std::uint64_t inode, CUcontext context);
+bool maps_another_size_at(const PlaceInPage& place, std::size_t bytes);
 // Throws unless an allocation of one of these origins starts there.
 Allocation& allocation_at(Address start, std::initializer_list<Origin> origins);
 void remove_allocation(Address start);

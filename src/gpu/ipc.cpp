@@ -11,6 +11,9 @@ namespace ferry::gpu {
 namespace {
 constexpr std::size_t most_imports = 1024;
 constexpr std::size_t most_forgotten_bytes = 64 * MiB;
+// A peer that allocates and frees this much in a loop could fill its GPU before the next sweep.
+constexpr std::size_t forgotten_bytes_to_close_at_once = GiB;
+constexpr unsigned most_detours = 32;
 constexpr std::size_t smallest_mapping = 2 * MiB;  // the driver maps whole pages
 }  // namespace
 
@@ -68,18 +71,25 @@ Imports::Handle Imports::open(int peer, const Export& remote, Context& context) 
   const Key key{peer, remote.id, &context};
   auto found = entries_.find(key);
   if (found == entries_.end()) {
-    // The driver may refuse a handle while an older allocation at the same address is mapped.
-    std::erase_if(forgotten_, [&](const Handle& import) { return import->overlaps(remote); });
     std::erase_if(entries_, [&](const auto& item) {
-      return item.first.peer == peer && item.first.id != remote.id && item.second.import->overlaps(remote);
+      const auto& [known, entry] = item;
+      const bool freed = known.peer == peer && known.id != remote.id && entry.import->overlaps(remote);
+      if (freed) forgotten_.push_back(entry.import);
+      return freed;
     });
+    if (forgotten_bytes() >= forgotten_bytes_to_close_at_once) forgotten_.clear();
     if (entries_.size() >= most_imports) {
       const auto oldest =
           std::ranges::min_element(entries_, {}, [](const auto& item) { return item.second.last_use; });
       forgotten_.push_back(oldest->second.import);
       entries_.erase(oldest);
     }
-    found = entries_.emplace(key, Entry{std::make_shared<Import>(remote, context), 0}).first;
+    try {
+      found = entries_.emplace(key, Entry{std::make_shared<Import>(remote, context), 0}).first;
+    } catch (const StillMapped&) {
+      ++detours_;
+      throw;
+    }
   }
   found->second.last_use = ++uses_;
   return found->second.import;
@@ -93,10 +103,15 @@ void Imports::forget(int peer, std::uint64_t id) {
   }
 }
 
-std::vector<Imports::Handle> Imports::take_forgotten(bool in_pause) {
+std::size_t Imports::forgotten_bytes() const {
   std::size_t held = 0;
   for (const Handle& import : forgotten_) held += std::max(import->memory().bytes, smallest_mapping);
-  if (!in_pause && held < most_forgotten_bytes) return {};
+  return held;
+}
+
+std::vector<Imports::Handle> Imports::take_forgotten(bool in_pause) {
+  if (!in_pause && forgotten_bytes() < most_forgotten_bytes && detours_ < most_detours) return {};
+  detours_ = 0;
   return std::exchange(forgotten_, {});
 }
 

@@ -43,7 +43,8 @@ class Exports {
   std::map<std::uint64_t, Entry> entries_;
 };
 
-// Thrown while an earlier allocation at the same address is in use here, or being closed.
+// Allocations of up to 1 MiB share pages. The driver refuses one while an earlier one of another size, at
+// the same place in the same page, is mapped here.
 struct StillMapped {};
 
 // A peer's allocation, mapped here. Closing it waits for every running kernel.
@@ -71,11 +72,12 @@ class Imports {
  public:
   using Handle = std::shared_ptr<const Import>;
 
-  // Throws if the driver refuses.
+  // Throws if the driver refuses. It closes no mapping, unless a great deal of freed memory is held.
   Handle open(int peer, const Export& remote, Context& context);
   void forget(int peer, std::uint64_t id);
   // Forgotten mappings, for the caller to drop where waiting does no harm. A close stalls every thread's
-  // copies, so there are none until messages pause, unless they hold much memory.
+  // copies, so there are none until messages pause, unless they hold much memory or keep many
+  // messages from their route.
   std::vector<Handle> take_forgotten(bool in_pause);
   bool empty() const { return entries_.empty() && forgotten_.empty(); }
 
@@ -92,9 +94,12 @@ class Imports {
     Handle import;
     std::uint64_t last_use;
   };
+  std::size_t forgotten_bytes() const;
+
   std::map<Key, Entry> entries_;
   std::vector<Handle> forgotten_;
   std::uint64_t uses_ = 0;
+  unsigned detours_ = 0;
 };
 
 }  // namespace ferry::gpu

@@ -164,5 +164,37 @@ TEST(Driver, APeersMappingSharesMemoryAndKeepsItTaken) {
   EXPECT_GE(free_memory(), while_mapped + static_cast<std::size_t>(ranks) * bytes - bytes / 2);
 }
 
+TEST(Driver, AFreedBuffersMappingIsInTheWayOnlyOfASmallOneOfAnotherSizeInItsPage) {
+  struct Case {
+    std::size_t first, second;
+    CUresult result;
+  };
+  const Array keeps_the_page(Memory::device, Bytes(64 * KiB));
+  for (const Case each : {Case{4 * MiB, 4 * MiB, CUDA_SUCCESS}, Case{4 * MiB, 3 * MiB, CUDA_SUCCESS},
+                          Case{64 * KiB, 64 * KiB, CUDA_SUCCESS},
+                          Case{64 * KiB, 80 * KiB, CUDA_ERROR_ALREADY_MAPPED},
+                          Case{80 * KiB, 64 * KiB, CUDA_ERROR_ALREADY_MAPPED}}) {
+    std::vector<CUdeviceptr> mapped;
+    for (const std::size_t bytes : {each.first, each.second}) {
+      const auto round = static_cast<int>(mapped.size());
+      const Array own(Memory::device, pattern(bytes, seed_of(rank, round)));
+      CUipcMemHandle handle{};
+      must(cuIpcGetMemHandle(&handle, device_pointer(own.data())));
+      MPI_Sendrecv_replace(&handle, sizeof handle, MPI_BYTE, next, 0, previous, 0, world, MPI_STATUS_IGNORE);
+      CUdeviceptr start = 0;
+      const CUresult result = cuIpcOpenMemHandle(&start, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+      EXPECT_EQ(result, round == 0 ? CUDA_SUCCESS : each.result) << each.first << " then " << each.second;
+      if (result == CUDA_SUCCESS) {
+        Bytes seen(bytes);
+        must(cudaMemcpy(seen.data(), reinterpret_cast<void*>(start), bytes, cudaMemcpyDefault));
+        EXPECT_TRUE(same(seen, pattern(bytes, seed_of(previous, round))));
+        mapped.push_back(start);
+      }
+      MPI_Barrier(world);
+    }
+    for (const CUdeviceptr start : mapped) must(cuIpcCloseMemHandle(start));
+  }
+}
+
 }  // namespace
 }  // namespace test

@@ -144,7 +144,7 @@ std::size_t free_memory() {
   return free;
 }
 
-// The next two need the GPU, and the process, to themselves.
+// These need the GPU, and the process, to themselves.
 TEST(Alone, FerryTakesNoMemoryUntilTheFirstGpuMessage) {
   for (const Memory memory : {Memory::host, Memory::pinned}) {
     const Array out(memory, Bytes(MiB));
@@ -173,6 +173,38 @@ TEST(Alone, FreedMemoryComesBackWithoutAnotherMessage) {
   const std::size_t expected = while_held + (2 * static_cast<std::size_t>(ranks) - 1) * bytes + bytes / 2;
   for (int tries = 0; tries < 200 && free_memory() < expected; ++tries) std::this_thread::sleep_for(20ms);
   EXPECT_GE(free_memory(), expected);
+}
+
+// Closing the mapping of the buffer that was there before would wait for the stream, and so hang.
+TEST(Alone, ABufferInAFreedOnesPlacePassesABusyStream) {
+  const Array keeps_the_page(Memory::device, Bytes(64));
+  cudaStream_t stream = nullptr;
+  must(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+  for (const std::size_t bytes : {4 * MiB, 4 * MiB, 3 * MiB, 64 * KiB, 64 * KiB, 80 * KiB}) {
+    const Array out(Memory::device, pattern(bytes, seed_of(rank)));
+    const Array in(Memory::device, Bytes(bytes));
+    {
+      const Blockage blockage(stream);
+      ring(out, in);
+    }
+    EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(previous))));
+  }
+  must(cudaStreamDestroy(stream));
+}
+
+TEST(Alone, AResizedBufferGetsItsRouteBackThoughTheMessagesNeverPause) {
+  const Array keeps_the_page(Memory::device, Bytes(64));
+  for (const std::size_t bytes : {300 * KiB, 400 * KiB}) {
+    const Array array(Memory::device, pattern(bytes, seed_of(rank)));
+    bool on_ipc = false;
+    for (int tries = 0; !on_ipc && tries < 20000; ++tries) {
+      const RoutesTaken routes("collectives");
+      MPI_Bcast(array.data(), array.size(), MPI_BYTE, 0, world);
+      on_ipc = routes.names() == "ipc";
+      EXPECT_TRUE(same(array.read(), pattern(bytes, seed_of(0))));
+    }
+    EXPECT_TRUE(on_ipc);
+  }
 }
 
 TEST(GpuState, PoolsStayBoundedWhateverIsInFlight) {
