@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
-#include <optional>
+#include <set>
 
 namespace ferry::sim {
 namespace {
@@ -18,11 +18,16 @@ std::map<Address, Allocation>& allocations() {
   return *all;
 }
 
-std::optional<std::uint64_t> page_in_use() {
+PlaceInPage first_free_place(std::uint64_t page_if_new) {
+  PlaceInPage place{getpid(), page_if_new};
+  std::set<std::uint64_t> taken;
   for (const auto& [start, known] : allocations()) {
-    if (known.origin == Origin::device && known.place.page != 0) return known.place.page;
+    if (known.origin != Origin::device || known.place.page == 0) continue;
+    place.page = known.place.page;
+    taken.insert(known.place.slot);
   }
-  return std::nullopt;
+  while (taken.contains(place.slot)) ++place.slot;
+  return place;
 }
 
 // A job's ranks are the children of one launcher.
@@ -70,7 +75,7 @@ Allocation& add_allocation(Allocation allocation) {
   static unsigned long long last_id = 0;
   allocation.id = ++last_id;
   if (allocation.origin == Origin::device && allocation.bytes <= largest_in_page)
-    allocation.place = {getpid(), page_in_use().value_or(allocation.id), allocation.start};
+    allocation.place = first_free_place(allocation.id);
   return allocations()[allocation.start] = std::move(allocation);
 }
 

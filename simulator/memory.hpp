@@ -29,7 +29,7 @@ enum class Origin { device, pool, virtual_memory, managed, imported, pinned, reg
 struct PlaceInPage {
   std::int64_t process = 0;
   std::uint64_t page = 0;  // 0 for a large allocation
-  Address start = 0;       // in the owner's process
+  std::uint64_t slot = 0;
   bool operator==(const PlaceInPage&) const = default;
 };
 constexpr std::size_t largest_in_page = MiB;

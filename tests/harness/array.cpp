@@ -72,7 +72,12 @@ Array::Array(Memory memory, const Bytes& contents, std::size_t offset)
   switch (memory) {
     case Memory::host: start = std::malloc(total); break;
     case Memory::pinned: must(cudaMallocHost(&start, total)); break;
-    case Memory::device: must(cudaMalloc(&start, total)); break;
+    case Memory::device: {
+      const std::size_t padding = exact_sizes || total > MiB ? 0 : MiB - total;
+      must(cudaMalloc(&start, padding + total));
+      offset_ += total % 8 == 0 ? padding : padding / 16 * 16;
+      break;
+    }
     case Memory::pool:
       must(cudaMallocAsync(&start, total, nullptr));
       must(cudaStreamSynchronize(nullptr));

@@ -39,7 +39,11 @@ std::vector<T> values_of(const Bytes& bytes) {
   return values;
 }
 
-// An array in any kind of memory, `offset` bytes into its allocation.
+// A small cudaMalloc buffer in the place of a freed one of another size cannot be mapped for a while, which
+// would make routes depend on earlier tests. So without --exact-sizes, each lies at the end of 1 MiB.
+inline bool exact_sizes = false;
+
+// An array in any kind of memory, `offset` bytes past an aligned address.
 class Array {
  public:
   Array(Memory memory, const Bytes& contents, std::size_t offset = 0);

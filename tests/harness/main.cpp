@@ -16,6 +16,7 @@ int main(int argc, char** argv) {
   flags = {argv, argv + argc};
   if (has_flag("--nccl")) setenv("FERRY_NCCL", "on", 0);
   over_aware_mpi = has_flag("--aware-mpi");
+  exact_sizes = has_flag("--exact-sizes");
   int provided = 0;
   MPI_Init_thread(&argc, &argv, has_flag("--threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   MPI_Comm_rank(world, &rank);
