@@ -11,9 +11,10 @@ Part::Part(const Call& of, const Shape& place, const std::optional<Usage>& buffe
            const team::Occasion& when)
     : call(of), shape(place), usage(buffers), occasion(when), effort(when.team) {
   if (!usage) return;
-  for (const Piece& piece : usage->send) effort.admit(piece.data);
+  const bool blocking = call.timing == Timing::blocking;
+  for (const Piece& piece : usage->send) effort.admit(piece.data, blocking);
   for (const Piece& piece : usage->receive) {
-    if (piece.read || piece.written) effort.admit(piece.data);
+    if (piece.read || piece.written) effort.admit(piece.data, blocking);
   }
 }
 

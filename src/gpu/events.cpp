@@ -4,6 +4,18 @@
 #include "gpu/driver.hpp"
 
 namespace ferry::gpu {
+namespace {
+
+template <class Handle>
+bool is_ready(const Context& context, CUresult (*query)(Handle), Handle handle) {
+  if (!context.alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
+  const Current current(context);
+  const CUresult result = query(handle);
+  if (result != CUDA_ERROR_NOT_READY) check(result, "waiting for the application's stream");
+  return result == CUDA_SUCCESS;
+}
+
+}  // namespace
 
 CUevent_st* Events::record(CUstream_st* stream) {
   const Current current(context_);
@@ -18,12 +30,8 @@ CUevent_st* Events::record(CUstream_st* stream) {
   return event;
 }
 
-bool Events::happened(CUevent_st* event) const {
-  if (!context_.alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
-  const Current current(context_);
-  const CUresult result = driver().cuEventQuery(event);
-  if (result != CUDA_ERROR_NOT_READY) check(result, "waiting for the application's stream");
-  return result == CUDA_SUCCESS;
-}
+bool Events::happened(CUevent_st* event) const { return is_ready(context_, driver().cuEventQuery, event); }
+
+bool Events::idle(CUstream_st* stream) const { return is_ready(context_, driver().cuStreamQuery, stream); }
 
 }  // namespace ferry::gpu

@@ -13,9 +13,10 @@ class Events {
  public:
   explicit Events(Context& context) : context_(context) {}
 
-  // These two throw if the GPU has failed, or was reset.
+  // These three throw if the GPU has failed, or was reset.
   CUevent_st* record(CUstream_st* stream);
   bool happened(CUevent_st* event) const;
+  bool idle(CUstream_st* stream) const;
   void give_back(CUevent_st* event) { spare_.push_back(event); }
 
  private:

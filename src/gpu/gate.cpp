@@ -7,6 +7,8 @@
 
 namespace ferry::gpu {
 
+bool DefaultStream::idle() { return context_.events().idle(CU_STREAM_LEGACY); }
+
 std::uint64_t DefaultStream::mark() {
   constexpr std::size_t crowd = 256;
   if (pending_.size() % crowd == crowd - 1) reached(reached_ + 1);
@@ -33,7 +35,12 @@ void DefaultStream::retire(std::size_t count) {
   }
 }
 
-void Gate::add(Context& context) {
+bool Gate::Mark::reached() {
+  if (!mark) mark = stream->idle() ? 0 : stream->mark();
+  return stream->reached(*mark);
+}
+
+void Gate::add(Context& context, bool blocking) {
   if (void* const followed = followed_stream(); !is_default_stream(followed)) {
     if (followed != no_stream &&
         std::ranges::none_of(others_, [&](const auto& known) { return known->covers(context); }))
@@ -42,13 +49,12 @@ void Gate::add(Context& context) {
   }
   DefaultStream& stream = context.default_stream();
   if (std::ranges::none_of(marks_, [&](const Mark& known) { return known.stream == &stream; })) {
-    marks_.push_back({&stream, stream.mark()});
+    marks_.push_back({&stream, blocking ? std::nullopt : std::optional(stream.mark())});
   }
 }
 
 bool Gate::open() {
-  return std::ranges::all_of(marks_, [](const Mark& each) { return each.stream->reached(each.mark); }) &&
-         std::ranges::all_of(others_, &StreamMark::reached);
+  return std::ranges::all_of(marks_, &Mark::reached) && std::ranges::all_of(others_, &StreamMark::reached);
 }
 
 void Gate::look_ahead() noexcept {

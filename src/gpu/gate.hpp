@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "gpu/stream.hpp"
@@ -15,10 +16,11 @@ namespace ferry::gpu {
 class Context;
 
 // Follows a context's default stream. Marking it costs a quarter of what asking it does, so each
-// MPI call only marks, and one question later settles a whole burst of calls.
+// non-blocking call only marks, and one question later settles a whole burst of calls.
 class DefaultStream {
  public:
   explicit DefaultStream(Context& context) : context_(context) {}
+  bool idle();
   std::uint64_t mark();
   bool reached(std::uint64_t mark);
 
@@ -35,8 +37,9 @@ class DefaultStream {
 // Opens once the work that the followed streams held at an MPI call has finished.
 class Gate {
  public:
-  // In the thread of the call.
-  void add(Context& context);
+  // In the thread of the call. A blocking call queues no more work, so it need mark the default stream
+  // only if it finds that busy.
+  void add(Context& context, bool blocking = false);
   // Throws if a GPU has failed.
   bool open();
   // Asks early, so that `open` need not. A failure is left for `open` to find.
@@ -45,7 +48,8 @@ class Gate {
  private:
   struct Mark {
     DefaultStream* stream = nullptr;
-    std::uint64_t mark = 0;
+    std::optional<std::uint64_t> mark;
+    bool reached();
   };
   SmallList<Mark> marks_;
   std::vector<std::shared_ptr<StreamMark>> others_;

@@ -43,16 +43,16 @@ void Buffer::bind() {
   }
 }
 
-gpu::Gate Buffer::gate() {
+gpu::Gate Buffer::gate(bool blocking) {
   bind();
   gpu::Gate gate;
-  add_to(gate);
+  add_to(gate, blocking);
   return gate;
 }
 
-void Buffer::add_to(gpu::Gate& gate) const {
+void Buffer::add_to(gpu::Gate& gate, bool blocking) const {
   for (const Run& run : runs_) {
-    if (run.memory.on_gpu()) gate.add(*run.memory.context);
+    if (run.memory.on_gpu()) gate.add(*run.memory.context, blocking);
   }
 }
 

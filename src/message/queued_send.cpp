@@ -48,11 +48,12 @@ class DataSend : public QueuedSend {
   void begin(Address payload, const layout::Buffer* stop, bool blocking) {
     payload_ = payload;
     stop_ = stop;
-    copying_ = blocking && layout::copy_behind_default_stream({buffer_}, {*stop}, buffer_.bytes(), copy());
+    copying_ = blocking && stop != nullptr &&
+               layout::copy_behind_default_stream({buffer_}, {*stop}, buffer_.bytes(), copy());
     if (copying_) {
       gpu::submit_lanes();
     } else {
-      gate_ = buffer_.gate();
+      gate_ = buffer_.gate(blocking);
     }
   }
   layout::Buffer buffer_;
@@ -80,12 +81,12 @@ class StagedSend final : public DataSend {
 
 class GpuSend final : public DataSend {
  public:
-  GpuSend(Mode mode, const layout::Buffer& buffer, const Envelope& to, Lease room)
+  GpuSend(Mode mode, const layout::Buffer& buffer, const Envelope& to, bool blocking, Lease room)
       : DataSend(mode, buffer, to), room_(std::move(room)) {
     if (room_) packed_ = {room_.start(), buffer.bytes(), buffer.context()->pool().memory_of(room_)};
     const Address payload = room_ ? room_.start() : route::start_for_host_mpi(buffer);
     gpu::check_ucx_cache(payload, buffer.bytes());
-    begin(payload, room_ ? &packed_ : nullptr, false);
+    begin(payload, room_ ? &packed_ : nullptr, blocking);
   }
 
  private:
@@ -97,8 +98,8 @@ class GpuSend final : public DataSend {
 
 class TicketSend final : public QueuedSend {
  public:
-  TicketSend(layout::Buffer buffer, int peer, const Envelope& to) : QueuedSend(to) {
-    gpu::Gate gate = buffer.gate();
+  TicketSend(layout::Buffer buffer, int peer, const Envelope& to, bool blocking) : QueuedSend(to) {
+    gpu::Gate gate = buffer.gate(blocking);
     transfer_ = engine().exchange().offer(peer, std::move(buffer), std::move(gate));
   }
 
@@ -190,7 +191,8 @@ std::unique_ptr<QueuedSend> send_through_host(Mode mode, layout::Buffer buffer, 
   return std::make_unique<StagedSend>(mode, std::move(buffer), to, blocking);
 }
 
-std::unique_ptr<QueuedSend> send_from_gpu(Mode mode, const layout::Buffer& buffer, const Envelope& to) {
+std::unique_ptr<QueuedSend> send_from_gpu(Mode mode, const layout::Buffer& buffer, const Envelope& to,
+                                          bool blocking) {
   if (!route::is_worth_passing_natively(buffer.bytes()) || !route::host_mpi_may_use(buffer.context()))
     return nullptr;
   Lease room;
@@ -198,11 +200,12 @@ std::unique_ptr<QueuedSend> send_from_gpu(Mode mode, const layout::Buffer& buffe
     room = buffer.context()->pool().take(buffer.bytes());
     if (!room) return nullptr;
   }
-  return std::make_unique<GpuSend>(mode, buffer, to, std::move(room));
+  return std::make_unique<GpuSend>(mode, buffer, to, blocking, std::move(room));
 }
 
-std::unique_ptr<QueuedSend> send_behind_ticket(layout::Buffer buffer, int peer, const Envelope& to) {
-  return std::make_unique<TicketSend>(std::move(buffer), peer, to);
+std::unique_ptr<QueuedSend> send_behind_ticket(layout::Buffer buffer, int peer, const Envelope& to,
+                                               bool blocking) {
+  return std::make_unique<TicketSend>(std::move(buffer), peer, to, blocking);
 }
 
 std::unique_ptr<QueuedSend> send_apology(const std::exception_ptr& failure, std::size_t bytes,

@@ -30,9 +30,11 @@ class QueuedSend : public Operation, public Outgoing {
 std::unique_ptr<QueuedSend> send_through_host(Mode mode, layout::Buffer buffer, const Envelope& to,
                                               bool blocking);
 // Gives a GPU-aware host MPI the buffer, or a packed copy on the GPU. Null if neither can be.
-std::unique_ptr<QueuedSend> send_from_gpu(Mode mode, const layout::Buffer& buffer, const Envelope& to);
+std::unique_ptr<QueuedSend> send_from_gpu(Mode mode, const layout::Buffer& buffer, const Envelope& to,
+                                          bool blocking);
 // Sends a ticket, and completes when a route has taken the payload.
-std::unique_ptr<QueuedSend> send_behind_ticket(layout::Buffer buffer, int peer, const Envelope& to);
+std::unique_ptr<QueuedSend> send_behind_ticket(layout::Buffer buffer, int peer, const Envelope& to,
+                                               bool blocking);
 // Tells the receiver that the payload will not come, and completes with `failure`.
 std::unique_ptr<QueuedSend> send_apology(const std::exception_ptr& failure, std::size_t bytes,
                                          const Envelope& to);

@@ -53,7 +53,7 @@ layout::Buffer Receive::admit(const datatype::Data& data) {
   try {
     layout::Buffer buffer = data.locate();
     if (buffer.touches_gpu()) record_.start();
-    gate_ = buffer.gate();
+    gate_ = buffer.gate(blocking_);
     return buffer;
   } catch (const Error& error) {
     if (!error.is_accident()) throw;

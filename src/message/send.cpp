@@ -52,13 +52,13 @@ std::unique_ptr<QueuedSend> make_send(Mode mode, const Data& data, const Envelop
   const int peer = Communicator::of(to.comm).job_rank(to.rank);
   if (mode == Mode::ready) mode = Mode::standard;
   if (engine().job().reaches_natively(peer) && mode != Mode::buffered && buffer.all_on_gpu()) {
-    if (auto send = send_from_gpu(mode, buffer, to)) {
+    if (auto send = send_from_gpu(mode, buffer, to, blocking)) {
       report_send(Route::native, bytes, to, "the receiver is on another node, and the host MPI is GPU-aware");
       return accounted(std::move(send), {Route::native, bytes});
     }
   }
   const char* const no_ticket = reason_for_no_ticket(mode, buffer, peer);
-  if (no_ticket == nullptr) return accounted(send_behind_ticket(std::move(buffer), peer, to), {});
+  if (no_ticket == nullptr) return accounted(send_behind_ticket(std::move(buffer), peer, to, blocking), {});
   if (!buffer.touches_gpu()) return nullptr;
   const Route route = bytes <= settings().eager_limit ? Route::eager : Route::staged;
   report_send(route, bytes, to, no_ticket);

@@ -48,6 +48,7 @@ class Reader {
     if (count > 0) std::memcpy(values.data(), bytes.data(), bytes.size());
     return values;
   }
+  std::span<const std::byte> get_bytes(std::size_t count) { return take(count, 1); }
 
   std::size_t left() const { return in_.size(); }
 

@@ -5,6 +5,7 @@ namespace ferry::team {
 Ballot::Ballot(Mapping shared, std::size_t seats, std::size_t own_seat)
     : shared_(std::move(shared)),
       papers_(reinterpret_cast<Paper*>(pointer_to(shared_.start())), papers_per_seat * seats),
+      pigeonholes_(shared_.start() + paper_bytes(seats), seats, own_seat),
       own_seat_(own_seat) {
   if (shared_.bytes() < bytes_for(seats)) throw Error(Fault::peer, "a peer shared too little memory");
 }

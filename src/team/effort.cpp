@@ -6,11 +6,11 @@
 
 namespace ferry::team {
 
-void Effort::admit(const datatype::Data& data) {
+void Effort::admit(const datatype::Data& data, bool blocking) {
   attempt([&] {
     layout::Buffer buffer = data.locate();
     buffer.bind();
-    buffer.add_to(gate_);
+    buffer.add_to(gate_, blocking);
     for (const layout::Run& run : buffer.runs()) {
       if (run.memory.on_gpu() &&
           std::ranges::count(admitted_, run.memory.context, &gpu::Memory::context) == 0)
@@ -70,8 +70,10 @@ Task<std::uint64_t> Effort::vote(Scope scope, std::uint64_t word, std::uint64_t 
   if (scope == Scope::node || team_->on_one_node()) {
     Ballot& ballot = team_->ballot();
     ballot.cast(word, gpu);
-    if (!ballot.counted()) gate_.look_ahead();
-    if (!ballot.counted_soon()) co_await Until([&] { return ballot.counted(); });
+    if (!ballot.counted_soon()) {
+      gate_.look_ahead();
+      co_await Until([&] { return ballot.counted(); });
+    }
     word = ballot.tally();
   } else {
     MPI_Request request = MPI_REQUEST_NULL;

@@ -43,7 +43,7 @@ class Effort {
   }
 
   // Inside the user's call: marks the buffer's default streams, and notes the thread's contexts.
-  void admit(const datatype::Data& data);
+  void admit(const datatype::Data& data, bool blocking = false);
   // An admitted buffer, or one on the host, from any thread. Empty after a failure.
   layout::Buffer buffer_of(const datatype::Data& data);
   // Where the first GPU buffer is; null if this rank has none.

@@ -24,11 +24,15 @@ std::uint64_t refusal_of(Effort& effort, const Work& work) {
   return refusal;
 }
 
-// The worker gets a letter whatever happens.
+// The worker gets a letter whatever happens. It goes by the channel if it is long, or must follow a block
+// table there.
 std::uint64_t write_to_worker(Effort& effort, std::size_t worker, std::span<const Exhibit> exhibits) {
   route::Links& links = Effort::links();
   const int peer = job_rank_at(effort.team(), worker);
-  route::limit_tables(links, peer);
+  const bool has_tables = std::ranges::any_of(exhibits, [&](const Exhibit& exhibit) {
+    return exhibit.worker == worker && exhibit.buffer->layout().table();
+  });
+  if (has_tables) route::limit_tables(links, peer);
   Writer out = links.new_draft();
   const std::uint64_t refusal = refusal_of(effort, [&] {
     for (const Exhibit& exhibit : exhibits) {
@@ -38,18 +42,33 @@ std::uint64_t write_to_worker(Effort& effort, std::size_t worker, std::span<cons
     }
   });
   if (refusal != 0 || effort.failed()) links.draft.clear();
-  route::post_letter(links, peer, effort.team().id(), links.draft);
+  if (has_tables || !effort.team().ballot().pigeonholes().put(worker, links.draft))
+    route::post_letter(links, peer, effort.team().id(), links.draft);
   return refusal;
 }
 
-std::uint64_t read_from_mate(Effort& effort, std::size_t seat, const route::Letter& letter,
-                             std::vector<Sight>& sights) {
+std::uint64_t write_to_workers(Effort& effort, const Seating& seating, std::span<const Exhibit> exhibits) {
+  const std::size_t own_seat = effort.team().seat();
+  Pigeonholes& pigeonholes = effort.team().ballot().pigeonholes();
+  pigeonholes.begin_round();
+  if (!seating.takes_part(own_seat) || std::ranges::equal(seating.workers(), std::array{own_seat})) return 0;
+  std::uint64_t refusal = 0;
+  for (const std::size_t worker : seating.workers()) {
+    if (worker != own_seat) refusal |= write_to_worker(effort, worker, exhibits);
+  }
+  pigeonholes.publish();
+  Effort::links().channel.flush();
+  return refusal;
+}
+
+std::uint64_t read_from_mate(Effort& effort, std::size_t seat, std::span<const std::byte> letter,
+                             const route::Tables& tables, std::vector<Sight>& sights) {
   return refusal_of(effort, [&] {
-    for (Reader in(letter.body); in.left() > 0;) {
+    for (Reader in(letter); in.left() > 0;) {
       const auto caption = in.get<Caption>();
       sights.push_back({seat, caption,
-                        route::read_exposure(Effort::links(), job_rank_at(effort.team(), seat),
-                                             *letter.tables, in, SIZE_MAX, *effort.context())});
+                        route::read_exposure(Effort::links(), job_rank_at(effort.team(), seat), tables, in,
+                                             SIZE_MAX, *effort.context())});
     }
   });
 }
@@ -82,21 +101,25 @@ Task<bool> show(Effort& effort, Scope scope, const Seating& seating, std::span<c
                 std::vector<Sight>& sights) {
   Team& team = effort.team();
   const std::size_t own_seat = team.seat();
-  std::uint64_t refusal = 0;
-  for (const std::size_t worker : seating.workers()) {
-    if (worker != own_seat && seating.takes_part(own_seat))
-      refusal |= write_to_worker(effort, worker, exhibits);
-  }
-  Effort::links().channel.flush();
+  Pigeonholes& pigeonholes = team.ballot().pigeonholes();
+  std::uint64_t refusal = write_to_workers(effort, seating, exhibits);
+  if (seating.worker_for(own_seat) == own_seat) sights.reserve(exhibits.size() * team.mates().size());
   co_await effort.gate_open();
   for (std::size_t seat = 0; seating.worker_for(own_seat) == own_seat && seat < team.mates().size(); ++seat) {
     if (seat == own_seat) see_own(seat, exhibits, sights);
     if (seat == own_seat || !seating.takes_part(seat)) continue;
+    co_await Until([&] { return pigeonholes.published(seat); });
+    std::optional<std::span<const std::byte>> body = std::span<const std::byte>();
+    effort.catching([&] { body = pigeonholes.take(seat); });
+    if (body) {
+      if (refusal == 0) refusal = read_from_mate(effort, seat, *body, {}, sights);
+      continue;
+    }
     const int peer = job_rank_at(team, seat);
     std::optional<route::Letter> letter;
     co_await Until(
         [&] { return (letter = route::take_letter(Effort::links(), peer, team.id())).has_value(); });
-    if (refusal == 0) refusal = read_from_mate(effort, seat, *letter, sights);
+    if (refusal == 0) refusal = read_from_mate(effort, seat, letter->body, *letter->tables, sights);
   }
   refusal = co_await effort.vote(scope, refusal);
   if ((refusal & refused_for_good) != 0) team.ipc_refused = true;

@@ -170,10 +170,10 @@ TEST(Driver, AFreedBuffersMappingIsInTheWayOnlyOfASmallOneOfAnotherSizeInItsPage
     CUresult result;
   };
   const Array keeps_the_page(Memory::device, Bytes(64 * KiB));
-  for (const Case each : {Case{4 * MiB, 4 * MiB, CUDA_SUCCESS}, Case{4 * MiB, 3 * MiB, CUDA_SUCCESS},
-                          Case{64 * KiB, 64 * KiB, CUDA_SUCCESS},
-                          Case{64 * KiB, 80 * KiB, CUDA_ERROR_ALREADY_MAPPED},
-                          Case{80 * KiB, 64 * KiB, CUDA_ERROR_ALREADY_MAPPED}}) {
+  for (const Case each :
+       {Case{4 * MiB, 4 * MiB, CUDA_SUCCESS}, Case{4 * MiB, 3 * MiB, CUDA_SUCCESS},
+        Case{64 * KiB, 64 * KiB, CUDA_SUCCESS}, Case{64 * KiB, 80 * KiB, CUDA_ERROR_ALREADY_MAPPED},
+        Case{80 * KiB, 64 * KiB, CUDA_ERROR_ALREADY_MAPPED}}) {
     std::vector<CUdeviceptr> mapped;
     for (const std::size_t bytes : {each.first, each.second}) {
       const auto round = static_cast<int>(mapped.size());

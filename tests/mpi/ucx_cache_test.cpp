@@ -1,4 +1,5 @@
-// Over tests/fakes/ucx.cpp, on the route `native`. The cache goes off for good, so each test needs its own job.
+// Over tests/fakes/ucx.cpp, on the route `native`. The cache goes off for good, so each test needs its own
+// job.
 #include <dlfcn.h>
 
 #include "harness/world.hpp"

@@ -7,10 +7,8 @@ namespace ferry::command {
 std::span<const Switch> default_switches() {
   static constexpr std::array switches{
       // Each application has a switch of its own. MPICH_GPU_SUPPORT_ENABLED is the MPI's, and aborts some.
-      Switch{"SLATE_GPU_AWARE_MPI", "1"},
-      Switch{"MPI4JAX_USE_CUDA_MPI", "1"},
-      Switch{"GMX_FORCE_GPU_AWARE_MPI", "1"},
-      Switch{"TPETRA_ASSUME_GPU_AWARE_MPI", "1"},
+      Switch{"SLATE_GPU_AWARE_MPI", "1"},     Switch{"MPI4JAX_USE_CUDA_MPI", "1"},
+      Switch{"GMX_FORCE_GPU_AWARE_MPI", "1"}, Switch{"TPETRA_ASSUME_GPU_AWARE_MPI", "1"},
       Switch{"JULIA_MPI_HAS_CUDA", "true"},
   };
   return switches;

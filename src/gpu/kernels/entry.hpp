@@ -15,7 +15,7 @@ FERRY_DEVICE void give(const Signal& signal) {
   if (signal.flag == 0) return;
   __syncthreads();
   if (threadIdx.x != 0) return;
-  __threadfence_system();
+  __threadfence();  // the last block's fence passes these writes on to the system
   if (atomicInc(&blocks_finished[signal.tally], gridDim.x - 1) != gridDim.x - 1) return;
   __threadfence_system();
   at<volatile std::uint64_t>(signal.flag) = signal.value;
