@@ -81,6 +81,7 @@ foreach(abi IN LISTS FERRY_ABIS)
     continue()
   endif()
 
+  ferry_mpi_test(${abi} large-chunks FILTER Routes.MessagesOfManyChunks:Errors.*:Datatypes.* RANKS 2 SETTINGS FERRY_RANKS_PER_NODE=1)
   foreach(per_node 0 1)
     ferry_mpi_test(${abi} flood-${per_node} FILTER Flood.* RANKS 2 SETTINGS ${small} FERRY_RANKS_PER_NODE=${per_node} ALONE)
   endforeach()

@@ -37,13 +37,18 @@ auto* const abandoned_parcels = new std::list<Parcel>;
 class Pipe : public Leg {
  public:
   Pipe(Links& links, Transfer& transfer) : links_(links), transfer_(transfer), total_(transfer.ticket.bytes) {
-    // Each chunk costs the host MPI a rendezvous, which over TCP takes nearly as long as copying 1 MiB does.
-    constexpr std::size_t least_worth_cutting = 512 * KiB;
+    // Each chunk costs the host MPI a rendezvous, which over TCP takes longer than copying 1 MiB does.
+    constexpr std::size_t least_worth_cutting = MiB;
+    // TCP carries this much without one. So such a tail fills the wait for the last, and shortens the last
+    // upload.
+    constexpr std::size_t tail_bytes = 60 * KiB;
     const Terms& terms = links.job.terms();
     chunk_bytes_ = transfer.method == Method::native
                        ? narrow<std::size_t>(terms.round_bytes)
                        : std::min(std::max(least_worth_cutting, round_up(total_ / 4, 4 * KiB)),
                                   narrow<std::size_t>(terms.chunk_bytes) / 64 * 64);
+    if (transfer.method == Method::pipeline && std::min(total_, chunk_bytes_) > 4 * tail_bytes)
+      tail_bytes_ = tail_bytes;
   }
 
   ~Pipe() override {
@@ -54,7 +59,10 @@ class Pipe : public Leg {
 
  protected:
   bool has_more() const { return position_ < total_ && parcels_.size() < chunks_in_flight; }
-  std::size_t next_bytes() const { return std::min(chunk_bytes_, total_ - position_); }
+  std::size_t next_bytes() const {
+    const std::size_t left = total_ - position_;
+    return std::min(chunk_bytes_, left > tail_bytes_ ? left - tail_bytes_ : left);
+  }
   Parcel& next_parcel() {
     Parcel& parcel = parcels_.emplace_back();
     parcel.position = position_;
@@ -105,12 +113,11 @@ class Pipe : public Leg {
     check_mpi(PMPI_Test(&parcel.request, &done, status));
     return done != 0;
   }
-  auto past_first(std::size_t count) { return std::next(parcels_.begin(), narrow<std::ptrdiff_t>(count)); }
 
   Links& links_;
   Transfer& transfer_;
   std::size_t total_;
-  std::size_t chunk_bytes_;
+  std::size_t chunk_bytes_, tail_bytes_ = 0;
   std::list<Parcel> parcels_;
   std::size_t position_ = 0;
 };
@@ -142,8 +149,8 @@ class PipeSender final : public Pipe {
     // The host MPI may take long over a send, so the next downloads are queued first.
     while (has_more() && reserve(next_bytes())) fill_next();
     gpu::submit_lanes();
-    for (auto parcel = past_first(sent_); parcel != parcels_.end() && transfer_.over(parcel->copy);
-         ++parcel, ++sent_) {
+    for (auto parcel = std::next(parcels_.begin(), narrow<std::ptrdiff_t>(sent_));
+         parcel != parcels_.end() && transfer_.over(parcel->copy); ++parcel, ++sent_) {
       const ContextForHostMpi context;
       send(*parcel);
     }
@@ -218,7 +225,8 @@ class PipeReceiver final : public Pipe {
     if (!begun_) return Next::note;
     if (transfer_.ticket.chunk_tag < Channel::first_payload_tag)
       throw Error(Fault::peer, "a peer broke the protocol");
-    for (; arrived_ > 0 && transfer_.over(parcels_.front().copy); --arrived_) parcels_.pop_front();
+    parcels_.remove_if(
+        [&](Parcel& parcel) { return parcel.request == MPI_REQUEST_NULL && transfer_.over(parcel.copy); });
     while (has_more()) {
       Parcel& parcel = next_parcel();
       place(parcel);
@@ -227,10 +235,10 @@ class PipeReceiver final : public Pipe {
                            transfer_.ticket.chunk_tag, links_.job.control(), &parcel.request));
     }
     MPI_Status status;
-    for (auto parcel = past_first(arrived_); parcel != parcels_.end() && carried(*parcel, &status);
-         ++parcel, ++arrived_) {
-      if (received_bytes(status) != parcel->bytes) transfer_.note_peer_failure({.failed = 1});
-      start_copy(*parcel);
+    for (Parcel& parcel : parcels_) {
+      if (parcel.request == MPI_REQUEST_NULL || !carried(parcel, &status)) continue;
+      if (received_bytes(status) != parcel.bytes) transfer_.note_peer_failure({.failed = 1});
+      start_copy(parcel);
       gpu::submit_lanes();
     }
     return parcels_.empty() ? Next::finished : Next::poll;
@@ -238,7 +246,6 @@ class PipeReceiver final : public Pipe {
 
  private:
   bool begun_;
-  std::size_t arrived_ = 0;  // counts from the oldest parcel held
 };
 
 }  // namespace
