@@ -92,6 +92,12 @@ void Kernels::copy(std::span<const CopyJob> jobs, Launching& launching) {
 void Kernels::spread(std::span<BlockCopy> copies, Launching& launching) {
   constexpr std::uint8_t wide = 16, narrowest = 4;
   constexpr std::size_t block_bytes = std::size_t{block_threads} * spread_units_per_thread * wide;
+  // Shorter arguments make a launch 0.3 us quicker.
+  if (copies.size() == 1 && (copies[0].from | copies[0].to | copies[0].bytes) % wide == 0) {
+    const CopyJob job{{.origin = copies[0].from}, {.origin = copies[0].to}, copies[0].bytes, wide, 1};
+    if (blocks_for(job) <= most_signalling_blocks)
+      return launch(copy_one, blocks_for(job), &job, true, launching);
+  }
   std::ranges::sort(copies, {}, [](const BlockCopy& copy) { return std::tuple(copy.from, copy.bytes); });
   while (!copies.empty()) {
     SpreadJob job{};
