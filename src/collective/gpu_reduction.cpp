@@ -41,7 +41,8 @@ class GpuReduction {
     for (std::size_t first = 0; first < vectors_.count; first += step) {
       const Range range{first, std::min(first + step, vectors_.count)};
       const bool reduced = co_await round(seating, range);
-      if (!reduced && first > 0)
+      // The host can begin again, unless earlier rounds have overwritten the input.
+      if (!reduced && first > 0 && part_.call.send.in_place())
         effort_.fail(Fault::device, "the driver stopped mapping a peer's GPU memory");
       if (!reduced) co_return give_up(no_mapping);
     }

@@ -50,6 +50,11 @@ Import::Import(const Export& remote, Context& context) : remote_start_(remote.st
   if (result == CUDA_ERROR_ALREADY_MAPPED) throw StillMapped{};
   check(result, "mapping a peer's GPU memory");
   memory_ = locate(start);
+  // The driver may have handed out the mapping of a freed buffer that was nearly as long.
+  if (memory_.start == start && memory_.bytes < remote.bytes) {
+    driver().cuIpcCloseMemHandle(start);
+    throw StillMapped{};
+  }
   // The driver knows how much was mapped; the peer only claims to.
   memory_.bytes = std::min<std::size_t>(remote.bytes, memory_.start + memory_.bytes - start);
   memory_.start = start;

@@ -94,7 +94,7 @@ void Kernels::spread(std::span<BlockCopy> copies, Launching& launching) {
   constexpr std::size_t block_bytes = std::size_t{block_threads} * spread_units_per_thread * wide;
   // Shorter arguments make a launch 0.3 us quicker.
   if (copies.size() == 1 && (copies[0].from | copies[0].to | copies[0].bytes) % wide == 0) {
-    const CopyJob job{{.origin = copies[0].from}, {.origin = copies[0].to}, copies[0].bytes, wide, 1};
+    const CopyJob job{{copies[0].from, 0, 0, 0, {}}, {copies[0].to, 0, 0, 0, {}}, copies[0].bytes, wide, 1};
     if (blocks_for(job) <= most_signalling_blocks)
       return launch(copy_one, blocks_for(job), &job, true, launching);
   }

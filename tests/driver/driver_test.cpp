@@ -104,6 +104,8 @@ TEST(Driver, WorkWaitsItsTurnAndTheDefaultStreamWaitsOnlyForBlockingStreams) {
     {
       const Blockage blockage(stream);
       must(cuMemcpyAsync(device_pointer(to.data()), device_pointer(from.data()), 64, stream));
+      EXPECT_EQ(cuStreamQuery(CU_STREAM_LEGACY),
+                flags == CU_STREAM_DEFAULT ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS);
       must(cuEventRecord(mark, CU_STREAM_LEGACY));
       std::this_thread::sleep_for(std::chrono::milliseconds(20));
       EXPECT_EQ(cuStreamQuery(stream), CUDA_ERROR_NOT_READY);
@@ -173,7 +175,7 @@ TEST(Driver, AFreedBuffersMappingIsInTheWayOnlyOfASmallOneOfAnotherSizeInItsPage
   for (const Case each :
        {Case{4 * MiB, 4 * MiB, CUDA_SUCCESS}, Case{4 * MiB, 3 * MiB, CUDA_SUCCESS},
         Case{64 * KiB, 64 * KiB, CUDA_SUCCESS}, Case{64 * KiB, 80 * KiB, CUDA_ERROR_ALREADY_MAPPED},
-        Case{80 * KiB, 64 * KiB, CUDA_ERROR_ALREADY_MAPPED}}) {
+        Case{80 * KiB, 64 * KiB, CUDA_ERROR_ALREADY_MAPPED}, Case{30000, 30008, CUDA_ERROR_ALREADY_MAPPED}}) {
     std::vector<CUdeviceptr> mapped;
     for (const std::size_t bytes : {each.first, each.second}) {
       const auto round = static_cast<int>(mapped.size());

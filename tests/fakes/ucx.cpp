@@ -8,7 +8,7 @@ extern "C" {
 bool fake_ucx_misses = false, fake_ucx_cache_is_on = true;
 const void* fake_ucx_noted = nullptr;
 
-void* ucs_memtype_cache_global_instance = nullptr;
+void* ucs_memtype_cache_global_instance = &fake_ucx_noted;
 
 std::int8_t ucs_memtype_cache_lookup(const void*, std::size_t, void*) {
   constexpr std::int8_t found = 0, not_found = -12, switched_off = -22;

@@ -21,6 +21,11 @@ testing::AssertionResult same(const Bytes& actual, const Bytes& expected) {
                                      << std::ranges::mismatch(actual, expected).in1 - actual.begin();
 }
 
+void ring(const Array& out, const Array& in) {
+  MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, next, 0, in.data(), in.size(), MPI_BYTE, previous, 0, world,
+               MPI_STATUS_IGNORE);
+}
+
 int count_of(const MPI_Status& status, MPI_Datatype type) {
   int count = -1;
   MPI_Get_count(&status, type, &count);

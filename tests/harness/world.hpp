@@ -49,6 +49,9 @@ std::array<std::size_t, 3> one_size_per_route();
 // Unlike EXPECT_EQ, it does not print megabytes.
 testing::AssertionResult same(const Bytes& actual, const Bytes& expected);
 
+// Sends to the next rank, and receives from the previous one.
+void ring(const Array& out, const Array& in);
+
 int count_of(const MPI_Status& status, MPI_Datatype type = MPI_BYTE);
 int class_of(int error);
 

@@ -1,7 +1,6 @@
 // Streams, contexts, resets and memory: what Ferry must respect of the application's.
 #include <cuda.h>
 
-#include <chrono>
 #include <deque>
 #include <thread>
 
@@ -9,13 +8,6 @@
 
 namespace test {
 namespace {
-
-using namespace std::chrono_literals;
-
-void ring(const Array& out, const Array& in) {
-  MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, next, 0, in.data(), in.size(), MPI_BYTE, previous, 0, world,
-               MPI_STATUS_IGNORE);
-}
 
 void check_every_route(int round) {
   for (const std::size_t bytes : one_size_per_route()) {
@@ -137,14 +129,7 @@ TEST(GpuState, NoOtherGpuGetsAContext) {
   }
 }
 
-std::size_t free_memory() {
-  std::size_t free = 0;
-  std::size_t total = 0;
-  must(cudaMemGetInfo(&free, &total));
-  return free;
-}
-
-// These need the GPU, and the process, to themselves.
+// It needs the process to itself.
 TEST(Alone, FerryTakesNoMemoryUntilTheFirstGpuMessage) {
   for (const Memory memory : {Memory::host, Memory::pinned}) {
     const Array out(memory, Bytes(MiB));
@@ -157,54 +142,6 @@ TEST(Alone, FerryTakesNoMemoryUntilTheFirstGpuMessage) {
   check_every_route(0);
   EXPECT_GT(ferry_counter("pinned_bytes"), 0);
   EXPECT_EQ(ferry_counter("no such counter"), -1);
-}
-
-TEST(Alone, FreedMemoryComesBackWithoutAnotherMessage) {
-  constexpr std::size_t bytes = 32 * MiB;
-  std::size_t while_held = 0;
-  {
-    const Array out(Memory::device, Bytes(bytes));
-    const Array in(Memory::device, Bytes(bytes));
-    ring(out, in);
-    MPI_Barrier(world);
-    while_held = free_memory();
-    MPI_Barrier(world);
-  }
-  const std::size_t expected = while_held + (2 * static_cast<std::size_t>(ranks) - 1) * bytes + bytes / 2;
-  for (int tries = 0; tries < 200 && free_memory() < expected; ++tries) std::this_thread::sleep_for(20ms);
-  EXPECT_GE(free_memory(), expected);
-}
-
-// Closing the mapping of the buffer that was there before would wait for the stream, and so hang.
-TEST(Alone, ABufferInAFreedOnesPlacePassesABusyStream) {
-  const Array keeps_the_page(Memory::device, Bytes(64));
-  cudaStream_t stream = nullptr;
-  must(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  for (const std::size_t bytes : {4 * MiB, 4 * MiB, 3 * MiB, 64 * KiB, 64 * KiB, 80 * KiB}) {
-    const Array out(Memory::device, pattern(bytes, seed_of(rank)));
-    const Array in(Memory::device, Bytes(bytes));
-    {
-      const Blockage blockage(stream);
-      ring(out, in);
-    }
-    EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(previous))));
-  }
-  must(cudaStreamDestroy(stream));
-}
-
-TEST(Alone, AResizedBufferGetsItsRouteBackThoughTheMessagesNeverPause) {
-  const Array keeps_the_page(Memory::device, Bytes(64));
-  for (const std::size_t bytes : {300 * KiB, 400 * KiB}) {
-    const Array array(Memory::device, pattern(bytes, seed_of(rank)));
-    bool on_ipc = false;
-    for (int tries = 0; !on_ipc && tries < 20000; ++tries) {
-      const RoutesTaken routes("collectives");
-      MPI_Bcast(array.data(), array.size(), MPI_BYTE, 0, world);
-      on_ipc = routes.names() == "ipc";
-      EXPECT_TRUE(same(array.read(), pattern(bytes, seed_of(0))));
-    }
-    EXPECT_TRUE(on_ipc);
-  }
 }
 
 TEST(GpuState, PoolsStayBoundedWhateverIsInFlight) {

@@ -62,6 +62,14 @@ TEST_F(Streams, ANamedStreamTakesTheDefaultOnesPlace) {
   expect_calls_to_pass(nullptr);
 }
 
+TEST_F(Streams, TheDefaultOneStandsForEveryBlockingStream) {
+  const ferry::FollowStream following(nullptr);
+  cudaStream_t blocking = nullptr;
+  must(cudaStreamCreate(&blocking));
+  expect_calls_to_wait_for(blocking);
+  must(cudaStreamDestroy(blocking));
+}
+
 TEST_F(Streams, WithNoneACallWaitsForNothing) {
   const ferry::FollowStream following(FERRY_NO_STREAM);
   expect_calls_to_pass(nullptr);

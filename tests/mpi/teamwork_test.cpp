@@ -49,6 +49,22 @@ TEST_F(Teamwork, RanksThatShareAGpuUseOneLaunch) {
   check(MPI_Alltoall, count, MPI_INT, out.data(), count, MPI_INT);
 }
 
+// Their descriptions do not fit the shared memory.
+TEST_F(Teamwork, ManyBlocksStillGoFromBufferToBuffer) {
+  if (!one_node) GTEST_SKIP() << "needs one node";
+  constexpr int edges = 32;
+  MPI_Comm graph = MPI_COMM_NULL;
+  MPI_Dist_graph_create_adjacent(world, edges, std::vector(edges, previous).data(), MPI_UNWEIGHTED, edges,
+                                 std::vector(edges, next).data(), MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &graph);
+  const Array in(Memory::device, ints(rank));
+  const Array out(Memory::device, ints(-1, edges));
+  const RoutesTaken routes("collectives");
+  MPI_Neighbor_allgather(in.data(), count, MPI_INT, out.data(), count, MPI_INT, graph);
+  EXPECT_TRUE(same(out.read(), ints(previous, edges)));
+  EXPECT_EQ(routes.names(), "ipc");
+  MPI_Comm_free(&graph);
+}
+
 TEST_F(Teamwork, BroadcastsGoByLevels) {
   const Array array(Memory::device, ints(rank));
   const RoutesTaken routes("collectives");
