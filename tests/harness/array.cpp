@@ -73,7 +73,8 @@ Array::Array(Memory memory, const Bytes& contents, std::size_t offset)
     case Memory::host: start = std::malloc(total); break;
     case Memory::pinned: must(cudaMallocHost(&start, total)); break;
     case Memory::device: {
-      const std::size_t padding = exact_sizes || total > MiB ? 0 : MiB - total;
+      constexpr std::size_t padded = MiB - 256;  // leaves a gap before the next allocation
+      const std::size_t padding = exact_sizes || total > padded ? 0 : padded - total;
       must(cudaMalloc(&start, padding + total));
       offset_ += total % 8 == 0 ? padding : padding / 16 * 16;
       break;

@@ -40,7 +40,7 @@ std::vector<T> values_of(const Bytes& bytes) {
 }
 
 // A small cudaMalloc buffer in the place of a freed one of another size cannot be mapped for a while, which
-// would make routes depend on earlier tests. So without --exact-sizes, each lies at the end of 1 MiB.
+// would make routes depend on earlier tests. So without --exact-sizes, all are padded in front to one size.
 inline bool exact_sizes = false;
 
 // An array in any kind of memory, `offset` bytes past an aligned address.
