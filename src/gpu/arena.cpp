@@ -28,7 +28,7 @@ Memory Arena::memory_at(Address address, Context* context) {
   const std::size_t index = (address - start()) / slab_bytes_;
   Slab& slab = slabs_.at(index);
   if (context == nullptr || slab.refused) return {};
-  if (slab.memory.context == nullptr || !slab.memory.context->alive())
+  if (slab.memory.context != context && (slab.memory.context == nullptr || !slab.memory.context->alive()))
     pin(slab, start() + index * slab_bytes_, *context);
   return slab.memory;
 }

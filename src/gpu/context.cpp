@@ -49,6 +49,18 @@ CUcontext primary_context_of(CUdevice device) {
   return primary;
 }
 
+Context& find_context(const Memory& memory) {
+  static auto* const contexts = new std::unordered_map<std::uint64_t, Context>;
+  CUcontext handle = memory.owner != nullptr ? memory.owner : context_on(memory.ordinal);
+  unsigned long long id = 0;
+  check(driver().cuCtxGetId(handle, &id), "finding a buffer's context");
+  const auto [found, is_new] = contexts->try_emplace(id, handle, id);
+  // Ferry's own host memory may now get the addresses that the GPU had.
+  const auto was_reset = [](const auto& each) { return each.second.is_primary() && !each.second.alive(); };
+  if (is_new && std::ranges::any_of(*contexts, was_reset)) switch_ucx_cache_off();
+  return found->second;
+}
+
 }  // namespace
 
 Context::Context(CUctx_st* handle, std::uint64_t id) : handle_(handle), id_(id) {
@@ -75,17 +87,15 @@ Lane& Context::lane(Traffic traffic) {
   return *lane;
 }
 
+// An allocation ends with the context that owns it, and its id is never used again.
 Context& context_of(const Memory& memory) {
   if (memory.context != nullptr) return *memory.context;
-  static auto* const contexts = new std::unordered_map<std::uint64_t, Context>;
-  CUcontext handle = memory.owner != nullptr ? memory.owner : context_on(memory.ordinal);
-  unsigned long long id = 0;
-  check(driver().cuCtxGetId(handle, &id), "finding a buffer's context");
-  const auto [found, is_new] = contexts->try_emplace(id, handle, id);
-  // Ferry's own host memory may now get the addresses that the GPU had.
-  const auto was_reset = [](const auto& each) { return each.second.is_primary() && !each.second.alive(); };
-  if (is_new && std::ranges::any_of(*contexts, was_reset)) switch_ucx_cache_off();
-  return found->second;
+  if (memory.owner == nullptr || memory.id == 0) return find_context(memory);
+  static std::uint64_t last_id = 0;
+  static Context* last = nullptr;
+  if (memory.id != last_id) last = &find_context(memory);
+  last_id = memory.id;
+  return *last;
 }
 
 Current::Current(CUctx_st* handle) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "gpu/driver.hpp"
 #include "support/ticks.hpp"
@@ -39,6 +40,26 @@ struct RecentPage {
 };
 [[gnu::tls_model("initial-exec")]] thread_local constinit std::array<RecentPage, 2> recent_pages{};
 
+struct RecentAllocation {
+  Address start = 0;
+  std::size_t bytes = 0;
+  bool holds(Address address) const { return address - start < bytes; }
+};
+[[gnu::tls_model("initial-exec")]] thread_local constinit std::array<RecentAllocation, 2>
+    recent_allocations{};
+
+void remember(Address address, const Memory& memory) {
+  const RecentAllocation found =
+      memory.on_gpu() ? RecentAllocation{memory.start, memory.bytes} : RecentAllocation{};
+  auto& [newer, older] = recent_allocations;
+  if (older.holds(address)) older = {};
+  if (newer.holds(address)) {
+    newer = found;
+  } else if (memory.on_gpu()) {
+    older = std::exchange(newer, found);
+  }
+}
+
 }  // namespace
 
 Kind kind_of_buffer(Address address) {
@@ -72,10 +93,15 @@ Memory locate(Address address) {
             CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE},
            {&type, &managed, &exportable, &memory.owner, &memory.ordinal, &memory.id, &memory.start,
             &memory.bytes});
-  if (type == 0) return {};
   memory.kind = kind_from(type, managed);
+  remember(address, memory);
+  if (type == 0) return {};
   memory.exportable = memory.on_gpu() && exportable != 0;
   return memory;
+}
+
+bool was_on_gpu(Address address) {
+  return recent_allocations[0].holds(address) || recent_allocations[1].holds(address);
 }
 
 }  // namespace ferry::gpu

@@ -36,5 +36,8 @@ Kind kind_of(Address address);
 // For an address that is known to be in use. A burst of calls on one host page asks the driver once.
 Kind kind_of_buffer(Address address);
 Memory locate(Address address);
+// Whether it lies in one of the two GPU allocations that this thread located last. It asks nobody, and
+// may be out of date.
+bool was_on_gpu(Address address);
 
 }  // namespace ferry::gpu

@@ -117,6 +117,7 @@ class PlainReceive final : public Operation, public Watched {
 
 bool is_plain_receive(const Data& data) {
   if (!data.valid() || (data.pointer == nullptr && data.count > 0)) return false;
+  if (gpu::was_on_gpu(address_of(data.pointer))) return false;  // saves a question to the driver
   const datatype::Analysis& type = datatype::analysis_of(data.type);
   return type.dense() && ticket_survives(type) && !data.touches_gpu();
 }

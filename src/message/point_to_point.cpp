@@ -41,14 +41,14 @@ int issue_persistent(MPI_Comm comm, MPI_Request* handle, Request::Start start) {
 }
 
 int send(Mode mode, const Data& data, const Envelope& to) {
-  const bool plain = is_plain_send(mode, data, to);
+  const bool plain = is_surely_plain_send(mode, data, to);
   if (plain && engine().quiet()) return native_send(mode, data, to);
   Engine::Lock lock(engine());
   return finish(lock, *(plain ? start_send : start_own_send)(lock, mode, data, to, true), MPI_STATUS_IGNORE);
 }
 
 int isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request) {
-  const bool plain = is_plain_send(mode, data, to);
+  const bool plain = is_surely_plain_send(mode, data, to);
   if (plain && engine().quiet()) return native_isend(mode, data, to, request);
   Engine::Lock lock(engine());
   if (!plain) return issue(to.comm, request, [&] { return start_own_send(lock, mode, data, to, false); });

@@ -47,6 +47,7 @@ std::unique_ptr<QueuedSend> make_send(Mode mode, const Data& data, const Envelop
     return send;
   };
   layout::Buffer buffer = data.locate();
+  if (!buffer.touches_gpu() && is_plain_send(mode, data, to)) return nullptr;
   buffer.bind();
   const std::size_t bytes = buffer.bytes();
   const int peer = Communicator::of(to.comm).job_rank(to.rank);
@@ -99,13 +100,19 @@ bool is_plain_send(Mode mode, const Data& data, const Envelope& to) {
   return mode != Mode::synchronous || !looks_like_ticket(mode, data.bytes());
 }
 
+bool is_surely_plain_send(Mode mode, const Data& data, const Envelope& to) {
+  if (gpu::was_on_gpu(address_of(data.pointer)) && to.rank != MPI_PROC_NULL && data.valid() && data.count > 0)
+    return false;
+  return is_plain_send(mode, data, to);
+}
+
 void clear_the_way(Engine::Lock& lock, const Envelope& to) {
   lock.drive([&] { return !engine().outbox().holds_any_for(to); });
 }
 
 std::unique_ptr<Operation> start_send(Engine::Lock& lock, Mode mode, const Data& data, const Envelope& to,
                                       bool blocking) {
-  if (is_plain_send(mode, data, to)) return start_native(lock, mode, data, to);
+  if (is_surely_plain_send(mode, data, to)) return start_native(lock, mode, data, to);
   return start_own_send(lock, mode, data, to, blocking);
 }
 

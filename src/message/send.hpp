@@ -9,6 +9,9 @@ enum class Mode { standard, synchronous, buffered, ready };
 // Whether the host MPI can be given this send as it is. Needs no lock.
 bool is_plain_send(Mode mode, const datatype::Data& data, const Envelope& to);
 
+// The same, but to save a question to the driver it may wrongly say no.
+bool is_surely_plain_send(Mode mode, const datatype::Data& data, const Envelope& to);
+
 // The host MPI's own calls, by mode.
 int native_send(Mode mode, const datatype::Data& data, const Envelope& to);
 int native_isend(Mode mode, const datatype::Data& data, const Envelope& to, MPI_Request* request);
@@ -20,7 +23,7 @@ void clear_the_way(Engine::Lock& lock, const Envelope& to);
 // Starts any send. `blocking` says that the caller will wait for it at once.
 std::unique_ptr<Operation> start_send(Engine::Lock& lock, Mode mode, const datatype::Data& data,
                                       const Envelope& to, bool blocking);
-// The same for a send that is known not to be plain.
+// The same for a send that is not surely plain.
 std::unique_ptr<Operation> start_own_send(Engine::Lock& lock, Mode mode, const datatype::Data& data,
                                           const Envelope& to, bool blocking);
 

@@ -1,5 +1,6 @@
 // Streams, contexts, resets and memory: what Ferry must respect of the application's.
 #include <cuda.h>
+#include <sys/mman.h>
 
 #include <deque>
 #include <thread>
@@ -103,6 +104,27 @@ TEST(GpuState, BuffersOfAnotherContextNeedNoCurrentOne) {
 
 TEST(GpuState, AnAddressMayBeReused) {
   for (int round = 0; round < 6; ++round) check_every_route(round);
+}
+
+// Its messages must stay ordinary ones.
+TEST(GpuState, HostMemoryMayTakeAGpuBuffersAddress) {
+  void* address = nullptr;
+  {
+    const Array gone(Memory::vmm, Bytes(64));
+    ring(gone, Array(Memory::host, Bytes(64)));
+    address = gone.data();
+  }
+  void* const host = mmap(address, 4 * KiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const RoutesTaken routes("sent");
+  auto* const values = static_cast<int*>(host);
+  values[0] = rank;
+  MPI_Request send = MPI_REQUEST_NULL;
+  MPI_Isend(values, 1, MPI_INT, next, 0, world, &send);
+  MPI_Recv(values + 1, 1, MPI_INT, previous, 0, world, MPI_STATUS_IGNORE);
+  MPI_Wait(&send, MPI_STATUS_IGNORE);
+  EXPECT_EQ(values[1], previous);
+  EXPECT_EQ(routes.names(), "");
+  munmap(host, 4 * KiB);
 }
 
 TEST(GpuState, TheGpuMayBeReset) {
