@@ -14,8 +14,7 @@ class Streams : public testing::Test {
   // A message or a collective, each of which leaves a neighbour's bytes in `in`.
   static void move(int form, const Array& out, const Array& in) {
     if (form == 0) {
-      MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, next, 0, in.data(), in.size(), MPI_BYTE, previous, 0,
-                   world, MPI_STATUS_IGNORE);
+      ring(out, in);
     } else {
       MPI_Allreduce(out.data(), in.data(), in.size(), MPI_UINT8_T, MPI_MAX, world);
     }
