@@ -52,7 +52,7 @@ team::Task<> reduce_locally(Part& part) {
     job.arithmetic = datatype::arithmetic_of(call.receive.type, call.op).value();
     job.members[0].input = address_of(call.send.pointer);
     job.members[1] = {address_of(call.receive.pointer), address_of(call.receive.pointer), 0, count};
-    gpu::Lane& lane = part.effort.context()->lane(gpu::Traffic::on_device);
+    gpu::BatchedStream& lane = part.effort.context()->stream(gpu::Traffic::on_device);
     completion.add(lane, lane.add(job));
   });
   co_await part.effort.end_of(completion);

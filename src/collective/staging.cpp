@@ -100,7 +100,7 @@ layout::Buffer StagedSide::staged(const Part& part) {
   return {part.staged, runs};
 }
 
-void StagedSide::mark(gpu::Gate& gate) {
+void StagedSide::mark(gpu::StreamDependency& gate) {
   for (const Part& part : parts_) part.user.add_to(gate);
 }
 
@@ -169,13 +169,13 @@ void Staging::fill(message::Engine::Lock& lock) {
     if (receive_.has_output()) receive_.mark(gate_);
     for (StagedSide* side : {&send_, &receive_}) {
       if (side->download_in_order(copies_)) continue;
-      gpu::Gate gate;
+      gpu::StreamDependency gate;
       side->mark(gate);
-      lock.drive([&] { return gate.open(); });
+      lock.drive([&] { return gate.satisfied(); });
       side->download(copies_);
     }
   });
-  gpu::submit_lanes();
+  gpu::submit_streams();
   gate_.look_ahead();
   lock.drive([&] { return filled(); });
 }
@@ -204,11 +204,11 @@ bool Staging::drain() {
   if (!draining_) {
     attempt([&] { team::heed_alarms(occasion_); });
     if (failure_) std::rethrow_exception(failure_);
-    if (!gate_.open()) return false;
+    if (!gate_.satisfied()) return false;
     draining_ = true;
     if (widening_) widening_->narrow();
     receive_.upload(copies_);
-    gpu::submit_lanes();
+    gpu::submit_streams();
   }
   return copies_.done();
 }

@@ -19,7 +19,7 @@ class StagedSide {
   const Side& side() const { return side_; }
 
   // Binds the buffers and adds their default streams to `gate`.
-  void mark(gpu::Gate& gate);
+  void mark(gpu::StreamDependency& gate);
   // Starts a side's only download, if it can go on the default stream and so needs no gate.
   bool download_in_order(gpu::Completion& completion);
   void download(gpu::Completion& completion);
@@ -79,7 +79,7 @@ class Staging {
   team::Occasion occasion_;
   StagedSide send_, receive_;
   std::optional<Widening> widening_;
-  gpu::Gate gate_;
+  gpu::StreamDependency gate_;
   std::uint64_t fillings_ = 0;  // a persistent call's first comes before any start
   bool draining_ = false;
   std::exception_ptr failure_;

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "gpu/board.hpp"
 #include "gpu/driver.hpp"
+#include "gpu/node_gpu_table.hpp"
 #include "gpu/ucx_cache.hpp"
 
 namespace ferry::gpu {
@@ -70,7 +70,7 @@ Context::Context(CUctx_st* handle, std::uint64_t id) : handle_(handle), id_(id) 
   check(driver().cuCtxGetDevice(&device), "identifying the GPU");
   check(driver().cuDeviceGetUuid(&uuid, device), "identifying the GPU");
   gpu_ = std::hash<std::string_view>{}({uuid.bytes, sizeof uuid.bytes}) | 1U;
-  post_on_board(gpu_);
+  publish_gpu(gpu_);
   is_primary_ = primary_context_of(device) == handle;
   kernels_reach_pinned_memory_ =
       attribute(device, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) != 0;
@@ -81,9 +81,9 @@ bool Context::alive() const {
   return driver().cuCtxGetId(handle_, &id) == CUDA_SUCCESS && id == id_;
 }
 
-Lane& Context::lane(Traffic traffic) {
+BatchedStream& Context::stream(Traffic traffic) {
   auto& lane = lanes_.at(static_cast<std::size_t>(traffic));
-  if (!lane) lane = std::make_unique<Lane>(*this, traffic);
+  if (!lane) lane = std::make_unique<BatchedStream>(*this, traffic);
   return *lane;
 }
 

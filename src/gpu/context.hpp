@@ -3,12 +3,12 @@
 #include <cstdint>
 #include <memory>
 
+#include "gpu/batched_stream.hpp"
 #include "gpu/device_pool.hpp"
 #include "gpu/events.hpp"
-#include "gpu/gate.hpp"
 #include "gpu/kernels.hpp"
-#include "gpu/lane.hpp"
 #include "gpu/memory.hpp"
+#include "gpu/stream_dependency.hpp"
 
 namespace ferry::gpu {
 
@@ -27,7 +27,7 @@ class Context {
   std::uint64_t gpu() const { return gpu_; }
   bool kernels_reach_pinned_memory() const { return kernels_reach_pinned_memory_; }
 
-  Lane& lane(Traffic traffic);
+  BatchedStream& stream(Traffic traffic);
   Events& events() { return events_; }
   DefaultStream& default_stream() { return default_stream_; }
   DevicePool& pool() { return pool_; }
@@ -39,7 +39,7 @@ class Context {
   std::uint64_t gpu_ = 0;
   bool is_primary_ = false;
   bool kernels_reach_pinned_memory_ = false;
-  std::array<std::unique_ptr<Lane>, traffic_kinds> lanes_;
+  std::array<std::unique_ptr<BatchedStream>, traffic_kinds> lanes_;
   Events events_{*this};
   DefaultStream default_stream_{*this};
   DevicePool pool_{*this};

@@ -44,7 +44,7 @@ StreamMark::~StreamMark() { context_->events().give_back(event_); }
 bool StreamMark::reached() {
   if (reached_) return true;
   reached_ = context_->events().happened(event_);
-  if (open_ledger.load(std::memory_order_relaxed) != nullptr) stopwatch_.look(reached_);
+  if (active_profile.load(std::memory_order_relaxed) != nullptr) stopwatch_.look(reached_);
   return reached_;
 }
 

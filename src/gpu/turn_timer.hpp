@@ -1,7 +1,7 @@
 #pragma once
 #include <chrono>
 
-#include "gpu/board.hpp"
+#include "gpu/node_gpu_table.hpp"
 
 namespace ferry::gpu {
 

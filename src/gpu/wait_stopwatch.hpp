@@ -1,9 +1,9 @@
 #pragma once
-#include "support/ledger.hpp"
+#include "support/profile.hpp"
 
 namespace ferry::gpu {
 
-// Times waits for the default stream, for the ledger. Only time between two looks that found it busy
+// Times waits for the default stream, for the profile. Only time between two looks that found it busy
 // counts, so a thread that looks late blames nobody.
 class WaitStopwatch {
  public:
@@ -14,8 +14,8 @@ class WaitStopwatch {
     if (!over) {
       last_look_ = ticks();
       if (start_ == 0) start_ = last_look_;
-    } else if (Ledger* const ledger = open_ledger; start_ != 0 && ledger != nullptr) {
-      ledger->add_default_stream_wait(std::exchange(start_, 0), last_look_);
+    } else if (Profile* const profile = active_profile; start_ != 0 && profile != nullptr) {
+      profile->add_default_stream_wait(std::exchange(start_, 0), last_look_);
     }
   }
 

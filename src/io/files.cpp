@@ -50,7 +50,7 @@ class StagedAccess {
     if (failure_) std::rethrow_exception(failure_);
     if (direction_ == Direction::read && !std::exchange(uploading_, true)) {
       layout::copy({copy_.buffer}, {buffer_}, buffer_.bytes(), upload_);
-      gpu::submit_lanes();
+      gpu::submit_streams();
     }
     if (!upload_.done()) return false;
     record_.finish({Route::staged, buffer_.bytes(), (uploading_ ? 2 : 1) * buffer_.bytes(), why_staged});

@@ -43,14 +43,14 @@ void Buffer::bind() {
   }
 }
 
-gpu::Gate Buffer::gate(bool blocking) {
+gpu::StreamDependency Buffer::dependency(bool blocking) {
   bind();
-  gpu::Gate gate;
+  gpu::StreamDependency gate;
   add_to(gate, blocking);
   return gate;
 }
 
-void Buffer::add_to(gpu::Gate& gate, bool blocking) const {
+void Buffer::add_to(gpu::StreamDependency& gate, bool blocking) const {
   for (const Run& run : runs_) {
     if (run.memory.on_gpu()) gate.add(*run.memory.context, blocking);
   }

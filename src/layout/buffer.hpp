@@ -1,6 +1,6 @@
 #pragma once
-#include "gpu/gate.hpp"
 #include "gpu/memory.hpp"
+#include "gpu/stream_dependency.hpp"
 #include "layout/layout.hpp"
 #include "support/small_list.hpp"
 
@@ -44,9 +44,9 @@ class Buffer {
   // Ties the GPU memory to its contexts, which depends on the calling thread.
   void bind();
   // Binds, and marks the work that the buffer's default streams hold now.
-  gpu::Gate gate(bool blocking = false);
+  gpu::StreamDependency dependency(bool blocking = false);
   // The same for a bound buffer, into a gate that may guard others too.
-  void add_to(gpu::Gate& gate, bool blocking = false) const;
+  void add_to(gpu::StreamDependency& gate, bool blocking = false) const;
   // Where the buffer's copies are made; null for pageable memory.
   gpu::Context* context() const;
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <array>
 
-#include "gpu/board.hpp"
 #include "gpu/context.hpp"
 #include "gpu/host_space.hpp"
+#include "gpu/node_gpu_table.hpp"
 #include "layout/cursor.hpp"
 #include "layout/host_copy.hpp"
-#include "support/ledger.hpp"
+#include "support/profile.hpp"
 
 namespace ferry::layout {
 namespace {
@@ -61,7 +61,7 @@ class GpuCopy {
         bytes_(bytes),
         completion_(completion),
         context_(gpu::context_of((to.on_gpu() ? to : from).run.memory)),
-        lane_(context_.lane(ordered ? gpu::Traffic::ordered : traffic())) {}
+        lane_(context_.stream(ordered ? gpu::Traffic::ordered : traffic())) {}
 
   // Returns false if the copy needs a stop in host memory.
   bool start() {
@@ -149,7 +149,7 @@ class GpuCopy {
   std::size_t bytes_;
   gpu::Completion& completion_;
   gpu::Context& context_;
-  gpu::Lane& lane_;
+  gpu::BatchedStream& lane_;
   bool may_stop_ = true;
 };
 

@@ -1,6 +1,6 @@
 // Copies between any two buffers, whatever their layouts and memory.
 #pragma once
-#include "gpu/lane.hpp"
+#include "gpu/batched_stream.hpp"
 #include "layout/buffer.hpp"
 
 namespace ferry::layout {

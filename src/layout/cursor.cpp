@@ -62,7 +62,7 @@ class ResidentTables {
     const std::size_t bytes = words.size() * sizeof words[0];
     Lease space = context.pool().take(bytes);
     if (!space) return 0;
-    gpu::Lane& lane = context.lane(gpu::Traffic::upload);
+    gpu::BatchedStream& lane = context.stream(gpu::Traffic::upload);
     gpu::Completion upload;
     upload.add(lane, lane.add(gpu::Rows{{address_of(words.data())}, {space.start()}, bytes}, true));
     upload.wait();

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "gpu/lane.hpp"
+#include "gpu/batched_stream.hpp"
 #include "route/native.hpp"
 #include "support/log.hpp"
 
@@ -82,7 +82,7 @@ bool Engine::round(std::size_t receives_to_scan, bool always_listen) noexcept {
   } catch (const std::exception& error) {
     say_once("progress", error.what());
   }
-  gpu::submit_lanes();
+  gpu::submit_streams();
   in_round_ = false;
   return moved;
 }

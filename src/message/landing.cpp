@@ -55,7 +55,7 @@ Data SmallLanding::target() {
   return own_target(bytes.data(), capacity, raw);
 }
 
-Landing::Landing(const Data& data, const layout::Buffer& buffer, gpu::Gate* gate)
+Landing::Landing(const Data& data, const layout::Buffer& buffer, gpu::StreamDependency* gate)
     : buffer_(buffer), target_(data) {
   if (gate != nullptr && buffer.all_on_gpu() && settle_on_gpu(*gate)) return;
   const std::size_t bytes = buffer.bytes() > 0 ? buffer.bytes() : data.bytes();
@@ -82,12 +82,12 @@ Landing::Landing(const Data& data, const layout::Buffer& buffer, gpu::Gate* gate
 
 // The receive must be posted now, to keep its place in the order. It can go straight into the
 // user's buffer only if the default stream has finished with that.
-bool Landing::settle_on_gpu(gpu::Gate& gate) try {
+bool Landing::settle_on_gpu(gpu::StreamDependency& gate) try {
   if (!route::is_worth_passing_natively(buffer_.bytes()) || !route::host_mpi_may_use(buffer_.context()))
     return false;
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::microseconds(20);
   first_byte_ = route::start_for_host_mpi(buffer_);
-  while (first_byte_ != 0 && !gate.open()) {
+  while (first_byte_ != 0 && !gate.satisfied()) {
     if (std::chrono::steady_clock::now() > deadline) first_byte_ = 0;
   }
   if (first_byte_ == 0) on_device_ = buffer_.context()->pool().take(buffer_.bytes());

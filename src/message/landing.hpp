@@ -23,7 +23,7 @@ class Landing {
  public:
   // An empty `buffer` for `data` that is not means that the message is to be thrown away. `gate` is
   // null unless the message will come on the route `native`.
-  Landing(const datatype::Data& data, const layout::Buffer& buffer, gpu::Gate* gate);
+  Landing(const datatype::Data& data, const layout::Buffer& buffer, gpu::StreamDependency* gate);
   Landing(const Landing&) = delete;
   Landing& operator=(const Landing&) = delete;
 
@@ -44,7 +44,7 @@ class Landing {
   void give_back() { space_ = gpu::HostSpace(); }
 
  private:
-  bool settle_on_gpu(gpu::Gate& gate);
+  bool settle_on_gpu(gpu::StreamDependency& gate);
   void read(void* out, std::size_t bytes) const;
   void write(const void* in, std::size_t bytes);
 

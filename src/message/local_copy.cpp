@@ -9,12 +9,12 @@ void copy_now(Engine::Lock& lock, layout::Buffer& from, layout::Buffer& to, std:
   to.bind();
   gpu::Completion completion;
   if (!layout::copy_behind_default_stream({from}, {to}, bytes, completion)) {
-    gpu::Gate from_gate = from.gate();
-    gpu::Gate to_gate = to.gate();
-    lock.drive([&] { return to_gate.open() && from_gate.open(); });
+    gpu::StreamDependency from_gate = from.dependency();
+    gpu::StreamDependency to_gate = to.dependency();
+    lock.drive([&] { return to_gate.satisfied() && from_gate.satisfied(); });
     layout::copy({from}, {to}, bytes, completion);
   }
-  gpu::submit_lanes();
+  gpu::submit_streams();
   lock.drive([&] { return completion.done(); });
 }
 

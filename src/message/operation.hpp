@@ -2,7 +2,7 @@
 #include <exception>
 
 #include "datatype/host_mpi.hpp"
-#include "support/ledger.hpp"
+#include "support/profile.hpp"
 #include "support/recycling.hpp"
 
 namespace ferry::message {
@@ -34,7 +34,7 @@ class Operation : public Recycled {
       return State::complete;
     }
   }
-  // For the ledger, which gets the entry when this completes.
+  // For the profile, which gets the entry when this completes.
   void account(const Record& record, const Entry& entry) {
     record_ = record;
     entry_ = entry;

@@ -39,7 +39,7 @@ class PartitionedOperation final : public Operation {
   explicit PartitionedOperation(std::shared_ptr<Partitions> partitions)
       : all_(std::move(partitions)), copied_(all_->count) {
     attempt([&] {
-      if (!all_->sending) gate_ = all_->user.gate();
+      if (!all_->sending) gate_ = all_->user.dependency();
     });
     pass_on(PMPI_Start(&all_->native.handle));
     account(Record::started(),
@@ -54,8 +54,8 @@ class PartitionedOperation final : public Operation {
   void mark_ready(Engine::Lock& lock, std::vector<int> list) {
     for (const int partition : list) check(partition, true);
     attempt([&] {
-      gpu::Gate gate = all_->user.gate();
-      lock.drive([&] { return gate.open(); });
+      gpu::StreamDependency gate = all_->user.dependency();
+      lock.drive([&] { return gate.satisfied(); });
       gpu::Completion download;
       for (const int partition : list) start_copy(narrow<std::size_t>(partition), download);
       lock.drive([&] { return download.done(); });
@@ -70,9 +70,9 @@ class PartitionedOperation final : public Operation {
     if (arrived == 0) pass_on(PMPI_Parrived(all_->native.handle, partition, &arrived));
     bool uploaded = false;
     attempt([&] {
-      if (arrived == 0 || !gate_.open()) return;
+      if (arrived == 0 || !gate_.satisfied()) return;
       start_copy(narrow<std::size_t>(partition), uploads_);
-      gpu::submit_lanes();
+      gpu::submit_streams();
       uploaded = uploads_.done();
     });
     if (failure()) std::rethrow_exception(failure());
@@ -108,7 +108,7 @@ class PartitionedOperation final : public Operation {
     if (native_done_ == 0) pass_on(PMPI_Test(&all_->native.handle, &native_done_, &status_));
     if (native_done_ == 0) return State::with_mpi;
     if (all_->sending || failure()) return State::complete;
-    if (!gate_.open()) return State::with_ferry;
+    if (!gate_.satisfied()) return State::with_ferry;
     for (; unchecked_ < all_->count; ++unchecked_) start_copy(unchecked_, uploads_);
     return uploads_.done() ? State::complete : State::with_ferry;
   }
@@ -117,7 +117,7 @@ class PartitionedOperation final : public Operation {
   std::vector<bool> copied_;
   std::size_t unchecked_ = 0;
   int native_done_ = 0;
-  gpu::Gate gate_;
+  gpu::StreamDependency gate_;
   gpu::Completion uploads_;
 };
 

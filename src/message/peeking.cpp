@@ -24,7 +24,7 @@ struct Glance {
       if (request->operation->poll() == State::complete)
         complete.push_back({static_cast<int>(i), request->operation.get()});
     }
-    gpu::submit_lanes();
+    gpu::submit_streams();
   }
 
   struct Complete {

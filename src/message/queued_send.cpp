@@ -19,7 +19,7 @@ class DataSend : public QueuedSend {
   bool prepare() noexcept final {
     try {
       if (copying_) return true;
-      if (!gate_.open()) return false;
+      if (!gate_.satisfied()) return false;
       if (stop_ != nullptr) layout::copy({buffer_}, {*stop_}, buffer_.bytes(), copy());
     } catch (...) {
       fail(std::current_exception());
@@ -51,9 +51,9 @@ class DataSend : public QueuedSend {
     copying_ = blocking && stop != nullptr &&
                layout::copy_behind_default_stream({buffer_}, {*stop}, buffer_.bytes(), copy());
     if (copying_) {
-      gpu::submit_lanes();
+      gpu::submit_streams();
     } else {
-      gate_ = buffer_.gate(blocking);
+      gate_ = buffer_.dependency(blocking);
     }
   }
   layout::Buffer buffer_;
@@ -62,7 +62,7 @@ class DataSend : public QueuedSend {
   Mode mode_;
   Address payload_ = 0;
   const layout::Buffer* stop_ = nullptr;
-  gpu::Gate gate_;
+  gpu::StreamDependency gate_;
   bool copying_ = false;
 };
 
@@ -99,7 +99,7 @@ class GpuSend final : public DataSend {
 class TicketSend final : public QueuedSend {
  public:
   TicketSend(layout::Buffer buffer, int peer, const Envelope& to, bool blocking) : QueuedSend(to) {
-    gpu::Gate gate = buffer.gate(blocking);
+    gpu::StreamDependency gate = buffer.dependency(blocking);
     transfer_ = engine().exchange().offer(peer, std::move(buffer), std::move(gate));
   }
 

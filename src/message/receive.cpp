@@ -53,7 +53,7 @@ layout::Buffer Receive::admit(const datatype::Data& data) {
   try {
     layout::Buffer buffer = data.locate();
     if (buffer.touches_gpu()) record_.start();
-    gate_ = buffer.gate(blocking_);
+    gate_ = buffer.dependency(blocking_);
     return buffer;
   } catch (const Error& error) {
     if (!error.is_accident()) throw;
@@ -183,11 +183,11 @@ State Receive::unload() {
   // Queueing behind the default stream is quicker than asking it, if the caller waits anyway.
   if (!blocking_ || gate_asked_ ||
       !layout::copy_behind_default_stream({payload}, {buffer_}, taken_, upload_)) {
-    if (!gate_.open()) return State::with_ferry;
+    if (!gate_.satisfied()) return State::with_ferry;
     layout::copy({payload}, {buffer_}, taken_, upload_);
   }
   if (!buffer_.touches_gpu()) return State::complete;
-  if (blocking_) gpu::submit_lanes();
+  if (blocking_) gpu::submit_streams();
   stage_ = Stage::uploading;
   if (!landing_.on_gpu())
     report(taken_ <= settings().eager_limit ? Route::eager : Route::staged, "it came as ordinary data");

@@ -37,7 +37,7 @@ class Receive final : public Operation, public Watched {
 
   MPI_Comm comm_;
   bool blocking_;
-  gpu::Gate gate_;
+  gpu::StreamDependency gate_;
   layout::Buffer buffer_;
   Landing landing_;
   Stage stage_ = Stage::over;

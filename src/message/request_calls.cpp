@@ -14,7 +14,7 @@ int peek(MPI_Request handle, int* flag, MPI_Status* status) {
     return lock.without([&] { return PMPI_Request_get_status(handle, flag, status); });
   *flag = request->operation->poll() == State::complete ? 1 : 0;
   if (*flag != 0) request->operation->give_status(status);
-  gpu::submit_lanes();
+  gpu::submit_streams();
   return MPI_SUCCESS;
 }
 

@@ -74,7 +74,7 @@ std::unique_ptr<Operation> enqueue_send(Engine::Lock& lock, Mode mode, std::uniq
   e.outbox().add(*send);
   if (first) {
     e.outbox().advance();
-    gpu::submit_lanes();
+    gpu::submit_streams();
   }
   e.note_send();
   if (send->bytes_behind_ticket() > 0) e.note_start(send->bytes_behind_ticket());

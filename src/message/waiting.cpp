@@ -106,7 +106,7 @@ bool look_until(Engine::Lock& lock, bool block, const Look& look) {
   }
   engine().advance();
   const bool found = look();
-  gpu::submit_lanes();
+  gpu::submit_streams();
   return found;
 }
 

@@ -74,20 +74,20 @@ void report_job(const route::Job& job, int ranks, report::Summary summary) {
 }
 
 // Rank 0 calls on one rank at a time. An empty message is the call, and ends the answer.
-void write_timeline(const route::Job& job, int ranks, const Ledger& ledger) {
-  if (ledger.spans_dropped() > 0)
-    say(fmt::format("the timeline lacks this rank's last {} events; it keeps {}", ledger.spans_dropped(),
-                    Ledger::most_spans));
+void write_timeline(const route::Job& job, int ranks, const Profile& profile) {
+  if (profile.spans_dropped() > 0)
+    say(fmt::format("the timeline lacks this rank's last {} events; it keeps {}", profile.spans_dropped(),
+                    Profile::most_spans));
   if (job.rank() > 0) {
     receive_bytes(job, 0);
-    report::write_events(ledger, job.rank(), [&](const std::string& piece) {
+    report::write_events(profile, job.rank(), [&](const std::string& piece) {
       send_bytes(job, 0, std::as_bytes(std::span(piece)));
     });
     return send_bytes(job, 0, {});
   }
   ResultFile& file = *observation.timeline;
   file.write(report::timeline_opening);
-  report::write_events(ledger, 0, [&](const std::string& piece) { file.write(piece); });
+  report::write_events(profile, 0, [&](const std::string& piece) { file.write(piece); });
   for (int rank = 1; rank < ranks; ++rank) {
     send_bytes(job, rank, {});
     for (auto piece = receive_bytes(job, rank); !piece.empty(); piece = receive_bytes(job, rank))
@@ -106,21 +106,21 @@ void begin_observing(const route::Job& job) {
   observation.report = new ResultFile(job.rank() == 0 ? settings().report_file : "");
   observation.timeline = new ResultFile(job.rank() == 0 ? settings().trace_file : "");
   check_mpi(PMPI_Barrier(job.control()));  // every rank's clock starts here
-  open_ledger = new Ledger(traces);
+  active_profile = new Profile(traces);
 }
 
-// The ledger is not freed, since a thread in a session may still hold it.
+// The profile is not freed, since a thread in a session may still hold it.
 void end_observing(const route::Job& job) {
   std::optional<message::Engine::Lock> lock;
   if (message::running_engine != nullptr) lock.emplace(message::engine());
-  Ledger* const ledger = open_ledger.exchange(nullptr);
+  Profile* const profile = active_profile.exchange(nullptr);
   lock.reset();
-  if (ledger == nullptr) return;
-  const double age = ledger->close();
+  if (profile == nullptr) return;
+  const double age = profile->close();
   int ranks = 0;
   PMPI_Comm_size(job.control(), &ranks);
-  if (job.terms().reports != 0) report_job(job, ranks, {*ledger, age});
-  if (job.terms().traces != 0) write_timeline(job, ranks, *ledger);
+  if (job.terms().reports != 0) report_job(job, ranks, {*profile, age});
+  if (job.terms().traces != 0) write_timeline(job, ranks, *profile);
   observation.report->close();
   observation.timeline->close();
 }
@@ -133,8 +133,8 @@ void CallSpan::begin(const char* call) noexcept {
 
 void CallSpan::end() noexcept try {
   if (observation.nvtx) gpu::pop_nvtx_range();
-  Ledger* const ledger = open_ledger;
-  if (ledger != nullptr && ledger->keeps_timeline()) ledger->add_call(call_, start_);
+  Profile* const profile = active_profile;
+  if (profile != nullptr && profile->keeps_timeline()) profile->add_call(call_, start_);
 } catch (const std::bad_alloc&) {
   return;  // the timeline goes without it
 }

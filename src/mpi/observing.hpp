@@ -1,7 +1,7 @@
 // Reports, timelines and NVTX ranges.
 #pragma once
 #include "route/job.hpp"
-#include "support/ledger.hpp"
+#include "support/profile.hpp"
 
 namespace ferry::mpi {
 
@@ -16,7 +16,7 @@ inline constinit std::atomic<bool> calls_have_spans{false};
 class CallSpan {
  public:
   explicit CallSpan(const char* call) {
-    if (open_ledger.load(std::memory_order_relaxed) != nullptr) latest_call = call;
+    if (active_profile.load(std::memory_order_relaxed) != nullptr) latest_call = call;
     if (calls_have_spans.load(std::memory_order_relaxed)) begin(call);
   }
   CallSpan(const CallSpan&) = delete;

@@ -31,10 +31,10 @@ void Figures::add(const Figures& more) {
   seconds += more.seconds;
 }
 
-Summary::Summary(const Ledger& ledger, double age)
-    : seconds(age), default_stream_seconds(ledger.seconds_in(ledger.default_stream_time())) {
-  for (const Ledger::Total& total : ledger.totals()) {
-    const Figures figures{total.count, total.sum.bytes, total.sum.host_bytes, ledger.seconds_in(total.time)};
+Summary::Summary(const Profile& profile, double age)
+    : seconds(age), default_stream_seconds(profile.seconds_in(profile.default_stream_time())) {
+  for (const Profile::Total& total : profile.totals()) {
+    const Figures figures{total.count, total.sum.bytes, total.sum.host_bytes, profile.seconds_in(total.time)};
     Row& row = rows[{total.call, total.sum.route}];
     row.all.add(figures);
     if (total.sum.why != nullptr && is_fallback(total.sum.route)) row.fallbacks[total.sum.why].add(figures);

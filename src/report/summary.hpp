@@ -1,10 +1,10 @@
-// The totals of one rank's ledger, or of several ranks'.
+// The totals of one rank's profile, or of several ranks'.
 #pragma once
 #include <map>
 #include <span>
 #include <string>
 
-#include "support/ledger.hpp"
+#include "support/profile.hpp"
 
 namespace ferry::report {
 
@@ -21,7 +21,7 @@ struct Row {
 };
 
 struct Summary {
-  Summary(const Ledger& ledger, double age);
+  Summary(const Profile& profile, double age);
   // Throws if the bytes are not a summary's.
   void add(std::span<const std::byte> serialized);
   std::vector<std::byte> serialize() const;

@@ -31,16 +31,16 @@ std::string rounded_time(double seconds) {
 }
 
 // Transfers overlap, so each is a pair of events with a number of its own.
-std::string events_of(const Ledger& ledger, const Ledger::Span& span, int rank, std::size_t number) {
-  const double start = 1e6 * ledger.seconds_at(span.start);
-  const double end = 1e6 * ledger.seconds_at(span.end);
-  if (span.kind == Ledger::Span::Kind::call) {
+std::string events_of(const Profile& profile, const Profile::Span& span, int rank, std::size_t number) {
+  const double start = 1e6 * profile.seconds_at(span.start);
+  const double end = 1e6 * profile.seconds_at(span.end);
+  if (span.kind == Profile::Span::Kind::call) {
     return fmt::format(
         ",\n"
         R"({{"ph":"X","cat":"call","name":"{}","pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f}}})",
         span.call, rank + 1, (std::int64_t{rank} + 1) * 1000 + span.thread % 1000, start, end - start);
   }
-  const bool is_transfer = span.kind == Ledger::Span::Kind::transfer;
+  const bool is_transfer = span.kind == Profile::Span::Kind::transfer;
   const std::string shared = fmt::format(
       R"("cat":"{}","name":"{}","pid":{},"id2":{{"local":"{:#x}"}})", is_transfer ? "transfer" : "wait",
       is_transfer ? name_of(span.entry.route) : span.call, rank + 1, number);
@@ -106,15 +106,15 @@ std::string as_json(const Summary& summary) {
 }
 
 // Viewers take process 0 for the system, so a rank's number is one higher.
-void write_events(const Ledger& ledger, int rank, const std::function<void(const std::string&)>& write) {
+void write_events(const Profile& profile, int rank, const std::function<void(const std::string&)>& write) {
   std::string piece = fmt::format(
       "{}\n"
       R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"rank {}"}}}})",
       rank == 0 ? "" : ",", rank + 1, rank);
   std::size_t number = 0;
-  for (const Ledger::Span& span : ledger.spans()) {
+  for (const Profile::Span& span : profile.spans()) {
     if (piece.size() >= MiB) write(std::exchange(piece, {}));
-    piece += events_of(ledger, span, rank, ++number);
+    piece += events_of(profile, span, rank, ++number);
   }
   write(piece);
 }

@@ -13,6 +13,6 @@ std::string as_json(const Summary& summary);
 inline constexpr std::string_view timeline_opening = R"({"displayTimeUnit":"ns","traceEvents":[)";
 inline constexpr std::string_view timeline_closing = "\n]}\n";
 // Gives them in pieces, none of which is empty.
-void write_events(const Ledger& ledger, int rank, const std::function<void(const std::string&)>& write);
+void write_events(const Profile& profile, int rank, const std::function<void(const std::string&)>& write);
 
 }  // namespace ferry::report

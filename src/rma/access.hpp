@@ -1,7 +1,7 @@
 // A one-sided call's arguments, in one form for all of them.
 #pragma once
 #include "datatype/data.hpp"
-#include "support/ledger.hpp"
+#include "support/profile.hpp"
 
 namespace ferry::rma {
 

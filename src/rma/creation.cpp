@@ -133,8 +133,8 @@ int attach(MPI_Win handle, void* base, MPI_Aint bytes, const Native& native) {
     pass_on(PMPI_Win_attach(handle, &window.spare, sizeof window.spare));
     window.spare_attached = true;
   }
-  gpu::Gate gate = memory.gate();
-  lock.drive([&] { return gate.open(); });
+  gpu::StreamDependency gate = memory.dependency();
+  lock.drive([&] { return gate.satisfied(); });
   service->attach(lock, memory, needs_spare ? narrow<MPI_Aint>(address_of(&window.spare)) : 0);
   return MPI_SUCCESS;
 }

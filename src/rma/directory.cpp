@@ -83,8 +83,8 @@ layout::Buffer Holdings::remove(Address start) {
 
 gpu::Context* Holdings::context() const { return contexts_.empty() ? nullptr : contexts_.begin()->first; }
 
-gpu::Gate Holdings::gate() const {
-  gpu::Gate gate;
+gpu::StreamDependency Holdings::dependency() const {
+  gpu::StreamDependency gate;
   for (const auto& [context, runs] : contexts_) gate.add(*context);
   return gate;
 }

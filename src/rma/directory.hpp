@@ -78,7 +78,7 @@ class Holdings {
   layout::Buffer remove(Address start);
   // Where GPU memory of the window lies; null if there is none.
   gpu::Context* context() const;
-  gpu::Gate gate() const;
+  gpu::StreamDependency dependency() const;
   // Throws unless every byte is in the window.
   layout::Buffer locate(Address base, const layout::Layout& layout) const;
 

@@ -53,7 +53,7 @@ Errand::Errand(Service& service, const Access& access, Spot spot, MPI_Datatype e
   compare_ = admitted(access.compare);
   result_ = admitted(access.result);
   if (effort_.failed()) std::rethrow_exception(effort_.failure());
-  if (rank_ == service.rank()) own_window_ = service.holdings().gate();
+  if (rank_ == service.rank()) own_window_ = service.holdings().dependency();
   if (access.is_atomic()) {
     order_.op = code_of_op(access.op);
     order_.element = code_of_element(element);
@@ -91,7 +91,7 @@ team::Task<> Errand::run() {
   co_await effort_.gate_open();
   co_await team::Until([&] {
     bool open = true;
-    effort_.attempt([&] { open = own_window_.open(); });
+    effort_.attempt([&] { open = own_window_.satisfied(); });
     return open && !service_.epochs().awaits_post(rank_) &&
            (!place_ || service_.line_to(rank_).is_first(*place_));
   });

@@ -45,7 +45,7 @@ class Errand {
   std::uint64_t serial_;
   std::optional<std::uint64_t> place_;  // in the line of this rank's atomic calls on that target
   team::Effort effort_{nullptr};
-  gpu::Gate own_window_;  // if this rank is the target
+  gpu::StreamDependency own_window_;  // if this rank is the target
   layout::Buffer origin_, compare_, result_;
   gpu::Imports::Handle import_;
   std::optional<route::Letter> reply_;

@@ -102,8 +102,8 @@ int Founding::found_together() {
   if (exposed && !on_gpu_) memory_ = {};
   window_->has_host_targets = exposed;
   attempt([&](Engine::Lock& lock) {
-    gpu::Gate gate = memory_.gate();
-    lock.drive([&] { return gate.open(); });
+    gpu::StreamDependency gate = memory_.dependency();
+    lock.drive([&] { return gate.satisfied(); });
   });
   Engine::Lock lock(engine());
   window_->service = std::make_shared<Service>(std::move(twin), census_.topic, Scope{dynamic(), !exposed});

@@ -36,7 +36,7 @@ StagedAccess::StagedAccess(message::Engine::Lock& lock, Access access)
   for (StandIn* read : {&origin_, &compare_}) {
     if (read->user.bytes() > 0) message::copy_now(lock, read->user, read->copy, read->user.bytes());
   }
-  gate_ = result_.user.gate();
+  gate_ = result_.user.dependency();
   pass_on(lock.without([&] { return access.native(access, &request_); }));
   // MPICH 4.0 completes such a request while it still uses the origin's memory.
   if (FERRY_MAY_BE_MPICH != 0 && access.has_request && !access.is_atomic() &&
@@ -57,7 +57,7 @@ message::State StagedAccess::poll() {
 
 bool StagedAccess::deliver() {
   if (std::exchange(over_, true)) return true;  // a failure below leaves it set
-  if (!uploading_ && gate_.open()) {
+  if (!uploading_ && gate_.satisfied()) {
     uploading_ = true;
     if (has_result()) layout::copy({result_.copy}, {result_.user}, bytes_, upload_);
   }

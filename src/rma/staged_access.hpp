@@ -36,7 +36,7 @@ class StagedAccess {
   std::size_t bytes_;
   StandIn origin_, compare_, result_;
   MPI_Request request_ = MPI_REQUEST_NULL;
-  gpu::Gate gate_;
+  gpu::StreamDependency gate_;
   bool uploading_ = false, over_ = false;
   gpu::Completion upload_;
 };

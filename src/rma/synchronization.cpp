@@ -31,8 +31,9 @@ class Synchronization {
   void reconcile() {
     attempt([&] {
       if (window_.shadow) window_.shadow->reconcile(lock_);
-      gpu::Gate gate = service() != nullptr ? service()->holdings().gate() : gpu::Gate();
-      lock_.drive([&] { return gate.open(); });
+      gpu::StreamDependency gate =
+          service() != nullptr ? service()->holdings().dependency() : gpu::StreamDependency();
+      lock_.drive([&] { return gate.satisfied(); });
     });
   }
 

@@ -89,7 +89,7 @@ class Update {
     job.arithmetic = arithmetic_.value();
     job.members[0].input = old;
     job.members[1] = {operand_room_.start(), in_place_ ? old : operand_room_.start(), 0, count_};
-    gpu::Lane& lane = window_.context()->lane(gpu::Traffic::on_device);
+    gpu::BatchedStream& lane = window_.context()->stream(gpu::Traffic::on_device);
     completion.add(lane, lane.add(job));
     return true;
   }

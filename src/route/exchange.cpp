@@ -32,7 +32,7 @@ const char* memory_name(const End& end) {
 
 }  // namespace
 
-Exchange::Handle Exchange::enroll(bool sending, int peer, layout::Buffer buffer, gpu::Gate gate) {
+Exchange::Handle Exchange::enroll(bool sending, int peer, layout::Buffer buffer, gpu::StreamDependency gate) {
   auto transfer = std::allocate_shared<Transfer>(RecyclingAllocator<Transfer>());
   transfer->sending = sending;
   transfer->id = ++last_id_;
@@ -44,7 +44,7 @@ Exchange::Handle Exchange::enroll(bool sending, int peer, layout::Buffer buffer,
   return transfer;
 }
 
-Exchange::Handle Exchange::offer(int peer, layout::Buffer buffer, gpu::Gate gate) {
+Exchange::Handle Exchange::offer(int peer, layout::Buffer buffer, gpu::StreamDependency gate) {
   const End source = end_of(buffer);
   const SharedFile::Key pool = source.gpu != 0 ? gpu::PinnedPool::instance().key() : SharedFile::Key{};
   Handle transfer = enroll(true, peer, std::move(buffer), std::move(gate));
@@ -65,7 +65,8 @@ Exchange::Handle Exchange::offer(int peer, layout::Buffer buffer, gpu::Gate gate
   return transfer;
 }
 
-Exchange::Handle Exchange::claim(const Ticket& ticket, int tag, layout::Buffer buffer, gpu::Gate gate) {
+Exchange::Handle Exchange::claim(const Ticket& ticket, int tag, layout::Buffer buffer,
+                                 gpu::StreamDependency gate) {
   Handle transfer = enroll(false, ticket.sender, std::move(buffer), std::move(gate));
   transfer->ticket = ticket;
   transfer->ticket.secret = {};

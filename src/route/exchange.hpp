@@ -16,10 +16,10 @@ class Exchange {
   Links& links() { return links_; }
 
   // The caller sends the transfer's ticket, or else withdraws it.
-  Handle offer(int peer, layout::Buffer buffer, gpu::Gate gate);
+  Handle offer(int peer, layout::Buffer buffer, gpu::StreamDependency gate);
   void withdraw(Transfer& transfer) { finish(transfer); }
   // Takes as much of the ticket's payload as the buffer holds. The sender always gets an answer.
-  Handle claim(const Ticket& ticket, int tag, layout::Buffer buffer, gpu::Gate gate);
+  Handle claim(const Ticket& ticket, int tag, layout::Buffer buffer, gpu::StreamDependency gate);
 
   // One round of everything that can move. Returns whether anything did.
   bool advance();
@@ -33,7 +33,7 @@ class Exchange {
   bool has_mappings() const { return !links_.exports.empty() || !links_.imports.empty(); }
 
  private:
-  Handle enroll(bool sending, int peer, layout::Buffer buffer, gpu::Gate gate);
+  Handle enroll(bool sending, int peer, layout::Buffer buffer, gpu::StreamDependency gate);
   void hear(int peer, const Note& note, Reader& body);
   void hear_about(Transfer& transfer, const Note& note, Reader& body);
   Next step(Transfer& transfer);

@@ -4,8 +4,8 @@
 #include <optional>
 #include <random>
 
-#include "gpu/board.hpp"
 #include "gpu/device_pool.hpp"
+#include "gpu/node_gpu_table.hpp"
 #include "route/native.hpp"
 #include "support/settings.hpp"
 #include "support/shared_file.hpp"
@@ -42,13 +42,13 @@ void share_board(MPI_Comm machine) {
   SharedFile::Key key;
   try {
     if (rank == 0)
-      key = file.emplace("ferry-board", narrow<std::size_t>(size) * gpu::board_bytes_per_rank).key();
+      key = file.emplace("ferry-board", narrow<std::size_t>(size) * gpu::gpu_table_bytes_per_rank).key();
   } catch (const Error&) {
     key = {};
   }
   check_mpi(PMPI_Bcast(&key, sizeof key, MPI_BYTE, 0, machine));
   try {
-    if (key.process != 0) gpu::join_board(SharedFile(key).map(), narrow<std::size_t>(rank));
+    if (key.process != 0) gpu::join_gpu_table(SharedFile(key).map(), narrow<std::size_t>(rank));
   } catch (const Error&) {
     file.reset();
   }

@@ -148,7 +148,7 @@ class PipeSender final : public Pipe {
     }
     // The host MPI may take long over a send, so the next downloads are queued first.
     while (has_more() && reserve(next_bytes())) fill_next();
-    gpu::submit_lanes();
+    gpu::submit_streams();
     for (auto parcel = std::next(parcels_.begin(), narrow<std::ptrdiff_t>(sent_));
          parcel != parcels_.end() && transfer_.over(parcel->copy); ++parcel, ++sent_) {
       const ContextForHostMpi context;
@@ -239,7 +239,7 @@ class PipeReceiver final : public Pipe {
       if (parcel.request == MPI_REQUEST_NULL || !carried(parcel, &status)) continue;
       if (received_bytes(status) != parcel.bytes) transfer_.note_peer_failure({.failed = 1});
       start_copy(parcel);
-      gpu::submit_lanes();
+      gpu::submit_streams();
     }
     return parcels_.empty() ? Next::finished : Next::poll;
   }

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "gpu/board.hpp"
+#include "gpu/node_gpu_table.hpp"
 #include "support/settings.hpp"
 
 namespace ferry::route {

@@ -3,9 +3,9 @@
 #include <memory>
 #include <string>
 
-#include "gpu/lane.hpp"
+#include "gpu/batched_stream.hpp"
 #include "route/plan.hpp"
-#include "support/ledger.hpp"
+#include "support/profile.hpp"
 #include "support/recycling.hpp"
 
 namespace ferry::route {
@@ -39,7 +39,7 @@ struct Transfer {
   int tag = 0;
   Ticket ticket;
   layout::Buffer buffer;
-  gpu::Gate gate;
+  gpu::StreamDependency gate;
 
   // Settled when the receiver accepts.
   std::size_t bytes = 0;
@@ -72,7 +72,7 @@ struct Transfer {
     }
   }
   bool gate_open() {
-    return unless_failed([&] { return gate.open(); });
+    return unless_failed([&] { return gate.satisfied(); });
   }
   // Unlike `unless_failed`, always waits until the GPU has let go of the memory.
   bool over(gpu::Completion& completion);

@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "gpu/board.hpp"
 #include "gpu/context.hpp"
+#include "gpu/node_gpu_table.hpp"
 #include "route/letters.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"

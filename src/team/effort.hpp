@@ -60,13 +60,13 @@ class Effort {
   auto gate_open() {
     return Until([this] {
       bool open = false;
-      attempt([&] { open = gate_.open(); });
+      attempt([&] { open = gate_.satisfied(); });
       return open || failed();
     });
   }
   template <class Work>
   auto end_of(Work& work) {
-    gpu::submit_lanes();
+    gpu::submit_streams();
     return Until([this, &work] { return has_ended(work); });
   }
   // ORs the words of all in the scope, without the top bit. If one of them has failed, all have.
@@ -84,7 +84,7 @@ class Effort {
 
  private:
   Team* team_;
-  gpu::Gate gate_;
+  gpu::StreamDependency gate_;
   SmallList<gpu::Memory> admitted_;  // one for each context
   std::vector<std::pair<datatype::Data, layout::Buffer>>
       located_;  // the first two, which most calls use whole

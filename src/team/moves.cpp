@@ -57,7 +57,7 @@ void launch_copies(std::vector<Sight>& sights, gpu::Context& context, gpu::Compl
   std::ranges::transform(sights, order.begin(), [](const Sight& sight) { return &sight; });
   std::ranges::sort(order, {},
                     [&](const Sight* sight) { return std::pair(move_of(*sight), sight->caption.is_output); });
-  gpu::Lane& lane = context.lane(gpu::Traffic::on_device);
+  gpu::BatchedStream& lane = context.stream(gpu::Traffic::on_device);
   for (std::size_t i = 0; i < order.size(); ++i) {
     if (order[i]->caption.is_output != 0) continue;
     const layout::Buffer& from = order[i]->mapped.buffer;

@@ -42,7 +42,7 @@ void launch_reduction(Effort& effort, const Seating& seating, const Contribution
   job.arithmetic = own.arithmetic;
   job.fold = own.fold;
   for (const Sight& sight : sights) add_member(sight, own, job.members[sight.seat]);
-  gpu::Lane& lane = effort.context()->lane(gpu::Traffic::on_device);
+  gpu::BatchedStream& lane = effort.context()->stream(gpu::Traffic::on_device);
   if (job.first < job.end) completion.add(lane, lane.add(job));
 }
 

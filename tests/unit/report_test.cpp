@@ -7,7 +7,7 @@ namespace ferry::report {
 namespace {
 
 Summary summary_with(const char* reason, std::uint64_t mean_bytes, double share) {
-  Summary summary(Ledger(false), 10);
+  Summary summary(Profile(false), 10);
   const Figures fallen{4, 4 * mean_bytes, 0, share};
   summary.rows[{"MPI_Recv", Route::shared}] = {fallen, {{reason, fallen}}};
   summary.rows[{"MPI_Recv", Route::ipc}].all = {1, MiB, 0, 1 - share};

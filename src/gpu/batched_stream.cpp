@@ -1,4 +1,4 @@
-#include "gpu/lane.hpp"
+#include "gpu/batched_stream.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -14,8 +14,8 @@ constexpr std::size_t pcie_batch_bytes = 256 * KiB;
 // The flag never tells of a failure, so the driver is asked now and then.
 constexpr unsigned polls_per_question = 4096;
 
-std::vector<Lane*>& open_lanes() {
-  static auto* const lanes = new std::vector<Lane*>;
+std::vector<BatchedStream*>& open_streams() {
+  static auto* const lanes = new std::vector<BatchedStream*>;
   return *lanes;
 }
 
@@ -30,7 +30,8 @@ CUstream create_stream() {
 
 }  // namespace
 
-Lane::Lane(Context& context, Traffic traffic) : context_(context), traffic_(traffic), flag_(4 * KiB) {
+BatchedStream::BatchedStream(Context& context, Traffic traffic)
+    : context_(context), traffic_(traffic), flag_(4 * KiB) {
   const Current current(context);
   stream_ = traffic == Traffic::ordered ? CU_STREAM_LEGACY : create_stream();
   CUdeviceptr on_device = 0;
@@ -41,36 +42,36 @@ Lane::Lane(Context& context, Traffic traffic) : context_(context), traffic_(traf
   }
 }
 
-Lane::Batch Lane::add(const Rows& rows, bool upload) {
+BatchedStream::Batch BatchedStream::add(const Rows& rows, bool upload) {
   const bool allow_pitch = traffic_ == Traffic::download || traffic_ == Traffic::upload;
   if (copies_.empty() || !copies_.back().rows.absorb(rows, allow_pitch)) copies_.push_back({rows, upload});
   return joined(rows.width * rows.count);
 }
 
-Lane::Batch Lane::add(const CopyJob& job) {
+BatchedStream::Batch BatchedStream::add(const CopyJob& job) {
   jobs_.push_back(job);
   return joined(job.bytes);
 }
 
-Lane::Batch Lane::add(const BlockCopy& copy) {
+BatchedStream::Batch BatchedStream::add(const BlockCopy& copy) {
   blocks_.push_back(copy);
   return joined(copy.bytes);
 }
 
-Lane::Batch Lane::add(const ReduceJob& job) {
+BatchedStream::Batch BatchedStream::add(const ReduceJob& job) {
   reductions_.push_back(job);
   return joined((job.end - job.first) * job.element_bytes * job.member_count);
 }
 
-Lane::Batch Lane::joined(std::size_t bytes) {
-  if (std::ranges::find(open_lanes(), this) == open_lanes().end()) open_lanes().push_back(this);
+BatchedStream::Batch BatchedStream::joined(std::size_t bytes) {
+  if (std::ranges::find(open_streams(), this) == open_streams().end()) open_streams().push_back(this);
   const Batch batch = submitted_ + 1;
   open_bytes_ += bytes;
   if (traffic_ != Traffic::on_device && open_bytes_ >= pcie_batch_bytes) submit();
   return batch;
 }
 
-bool Lane::launch_kernels() {
+bool BatchedStream::launch_kernels() {
   static_assert(traffic_kinds <= signal_tallies);
   Launching launching{stream_};
   const auto signalling_if = [&](bool last) -> Launching& {
@@ -84,7 +85,7 @@ bool Lane::launch_kernels() {
   return launching.signalled;
 }
 
-void Lane::submit() noexcept {
+void BatchedStream::submit() noexcept {
   if (copies_.empty() && jobs_.empty() && blocks_.empty() && reductions_.empty()) return;
   ++submitted_;
   try {
@@ -111,7 +112,7 @@ void Lane::submit() noexcept {
   polls_ = 0;
 }
 
-bool Lane::finished(Batch batch) noexcept {
+bool BatchedStream::finished(Batch batch) noexcept {
   if (batch <= finished_) return true;
   if (batch > submitted_) return false;
   auto& flag = *reinterpret_cast<Batch*>(pointer_to(flag_.start()));
@@ -125,7 +126,7 @@ bool Lane::finished(Batch batch) noexcept {
   return batch <= finished_;
 }
 
-void Lane::ask_driver() noexcept {
+void BatchedStream::ask_driver() noexcept {
   try {
     if (!context_.alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
     const Current current(context_);
@@ -139,17 +140,17 @@ void Lane::ask_driver() noexcept {
   finished_ = submitted_;
 }
 
-void Lane::check_batch(Batch batch) const {
+void BatchedStream::check_batch(Batch batch) const {
   if (const auto found = failures_.find(batch); found != failures_.end())
     std::rethrow_exception(found->second);
 }
 
-void submit_lanes() noexcept {
-  for (Lane* lane : open_lanes()) lane->submit();
-  open_lanes().clear();
+void submit_streams() noexcept {
+  for (BatchedStream* lane : open_streams()) lane->submit();
+  open_streams().clear();
 }
 
-void Completion::add(Lane& lane, Lane::Batch batch) {
+void Completion::add(BatchedStream& lane, BatchedStream::Batch batch) {
   for (Part& part : parts_) {
     if (part.lane == &lane) {
       part.last = batch;
@@ -164,7 +165,7 @@ bool Completion::done() {
   if (!std::ranges::all_of(parts_, [](const Part& part) { return part.lane->finished(part.last); }))
     return false;
   for (const Part& part : std::exchange(parts_, {})) {
-    for (Lane::Batch batch = part.first; batch <= part.last; ++batch) part.lane->check_batch(batch);
+    for (BatchedStream::Batch batch = part.first; batch <= part.last; ++batch) part.lane->check_batch(batch);
   }
   return true;
 }
@@ -176,7 +177,7 @@ void Completion::wait() {
 
 void Completion::drain() noexcept {
   for (const Part& part : parts_) {
-    while (!part.lane->finished(part.last)) submit_lanes();
+    while (!part.lane->finished(part.last)) submit_streams();
   }
 }
 

@@ -18,7 +18,7 @@ struct Entry {
   const char* why = nullptr;     // it did not take a faster route
 };
 
-class Ledger {
+class Profile {
  public:
   struct Total {
     const char* call;
@@ -35,7 +35,7 @@ class Ledger {
   };
   static constexpr std::size_t most_spans = 1000000;
 
-  explicit Ledger(bool keeps_timeline) : keeps_timeline_(keeps_timeline) {}
+  explicit Profile(bool keeps_timeline) : keeps_timeline_(keeps_timeline) {}
   bool keeps_timeline() const { return keeps_timeline_; }
 
   // These two need the engine's lock.
@@ -48,12 +48,12 @@ class Ledger {
   Ticks default_stream_time() const { return default_stream_time_; }
   const std::deque<Span>& spans() const { return spans_; }
   std::uint64_t spans_dropped() const { return spans_dropped_; }
-  // Since the ledger was made.
+  // Since the profile was made.
   double seconds_at(Ticks time) const {
     return static_cast<double>(static_cast<std::int64_t>(time - first_tick_)) * seconds_per_tick_;
   }
   double seconds_in(Ticks time) const { return static_cast<double>(time) * seconds_per_tick_; }
-  // Sets the clock for those two, and returns the ledger's age in seconds.
+  // Sets the clock for those two, and returns the profile's age in seconds.
   double close();
 
  private:
@@ -72,15 +72,15 @@ class Ledger {
 };
 
 // Null while nothing is noted.
-inline constinit std::atomic<Ledger*> open_ledger{nullptr};
-// The MPI call that this thread made last, while a ledger is open.
+inline constinit std::atomic<Profile*> active_profile{nullptr};
+// The MPI call that this thread made last, while a profile is open.
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local const char* latest_call = nullptr;
 
 // One message or other operation with GPU memory, from the user's call to its completion.
 class Record {
  public:
   // Inside the user's call.
-  Record() : call_(open_ledger.load(std::memory_order_relaxed) != nullptr ? latest_call : nullptr) {}
+  Record() : call_(active_profile.load(std::memory_order_relaxed) != nullptr ? latest_call : nullptr) {}
   static Record started() {
     Record record;
     record.start();
@@ -93,7 +93,7 @@ class Record {
   // Under the engine's lock. It does nothing unless the record was started, and only once.
   void finish(const Entry& entry) {
     if (start_ == 0) return;
-    if (Ledger* const ledger = open_ledger) ledger->add_transfer(call_, start_, entry);
+    if (Profile* const profile = active_profile) profile->add_transfer(call_, start_, entry);
     call_ = nullptr;
     start_ = 0;
   }

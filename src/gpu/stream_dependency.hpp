@@ -35,14 +35,14 @@ class DefaultStream {
 };
 
 // Opens once the work that the followed streams held at an MPI call has finished.
-class Gate {
+class StreamDependency {
  public:
   // In the thread of the call. A blocking call queues no more work, so it need mark the default stream
   // only if it finds that busy.
   void add(Context& context, bool blocking = false);
   // Throws if a GPU has failed.
-  bool open();
-  // Asks early, so that `open` need not. A failure is left for `open` to find.
+  bool satisfied();
+  // Asks early, so that `satisfied` need not. A failure is left for `satisfied` to find.
   void look_ahead() noexcept;
 
  private:

@@ -1,4 +1,4 @@
-#include "gpu/gate.hpp"
+#include "gpu/stream_dependency.hpp"
 
 #include <algorithm>
 
@@ -24,7 +24,7 @@ bool DefaultStream::reached(std::uint64_t mark) {
   } else if (needed < pending_.size() && context_.events().happened(pending_[needed - 1])) {
     retire(needed);
   }
-  if (open_ledger.load(std::memory_order_relaxed) != nullptr) stopwatch_.look(mark <= reached_);
+  if (active_profile.load(std::memory_order_relaxed) != nullptr) stopwatch_.look(mark <= reached_);
   return mark <= reached_;
 }
 
@@ -35,12 +35,12 @@ void DefaultStream::retire(std::size_t count) {
   }
 }
 
-bool Gate::Mark::reached() {
+bool StreamDependency::Mark::reached() {
   if (!mark) mark = stream->idle() ? 0 : stream->mark();
   return stream->reached(*mark);
 }
 
-void Gate::add(Context& context, bool blocking) {
+void StreamDependency::add(Context& context, bool blocking) {
   if (void* const followed = followed_stream(); !is_default_stream(followed)) {
     if (followed != no_stream &&
         std::ranges::none_of(others_, [&](const auto& known) { return known->covers(context); }))
@@ -53,13 +53,13 @@ void Gate::add(Context& context, bool blocking) {
   }
 }
 
-bool Gate::open() {
+bool StreamDependency::satisfied() {
   return std::ranges::all_of(marks_, &Mark::reached) && std::ranges::all_of(others_, &StreamMark::reached);
 }
 
-void Gate::look_ahead() noexcept {
+void StreamDependency::look_ahead() noexcept {
   try {
-    open();
+    satisfied();
   } catch (...) {
     return;
   }

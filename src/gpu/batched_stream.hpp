@@ -21,11 +21,11 @@ constexpr std::size_t traffic_kinds = 4;
 
 // A stream, fed in batches. Work collects until `submit`, so that the copies of neighbouring
 // messages merge and their kernels share a launch. Work within a batch runs in any order.
-class Lane {
+class BatchedStream {
  public:
   using Batch = std::uint64_t;
 
-  Lane(Context& context, Traffic traffic);
+  BatchedStream(Context& context, Traffic traffic);
 
   // Each returns the batch that the work joined.
   Batch add(const Rows& rows, bool upload);
@@ -50,7 +50,7 @@ class Lane {
   bool launch_kernels();
   void ask_driver() noexcept;
   bool times_waits() const {
-    return traffic_ == Traffic::ordered && open_ledger.load(std::memory_order_relaxed) != nullptr;
+    return traffic_ == Traffic::ordered && active_profile.load(std::memory_order_relaxed) != nullptr;
   }
 
   Context& context_;
@@ -74,7 +74,7 @@ class Lane {
 };
 
 // Submits the open batch of every lane.
-void submit_lanes() noexcept;
+void submit_streams() noexcept;
 
 // Work in flight on some lanes. Destroying it waits, so that memory is never reused under a copy.
 class Completion {
@@ -87,7 +87,7 @@ class Completion {
   }
   ~Completion() { drain(); }
 
-  void add(Lane& lane, Lane::Batch batch);
+  void add(BatchedStream& lane, BatchedStream::Batch batch);
   // Both throw if the work failed, once all of it has ended.
   bool done();
   void wait();
@@ -95,8 +95,8 @@ class Completion {
  private:
   void drain() noexcept;
   struct Part {
-    Lane* lane = nullptr;
-    Lane::Batch first = 0, last = 0;
+    BatchedStream* lane = nullptr;
+    BatchedStream::Batch first = 0, last = 0;
   };
   SmallList<Part> parts_;
 };

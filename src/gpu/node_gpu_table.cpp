@@ -1,4 +1,4 @@
-#include "gpu/board.hpp"
+#include "gpu/node_gpu_table.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -11,7 +11,7 @@ struct Posting {
   std::atomic<std::uint64_t> gpu;
   std::atomic<std::int64_t> turns_until;  // on the steady clock, which a node's processes share
 };
-static_assert(sizeof(Posting) == board_bytes_per_rank);
+static_assert(sizeof(Posting) == gpu_table_bytes_per_rank);
 
 std::span<Posting> postings;
 Posting* own_posting = nullptr;
@@ -22,13 +22,13 @@ std::int64_t nanoseconds_now() {
 
 }  // namespace
 
-void join_board(Mapping board, std::size_t local_rank) {
+void join_gpu_table(Mapping board, std::size_t local_rank) {
   static const auto* const kept = new Mapping(std::move(board));
   postings = {reinterpret_cast<Posting*>(pointer_to(kept->start())), kept->bytes() / sizeof(Posting)};
   if (local_rank < postings.size()) own_posting = &postings[local_rank];
 }
 
-void post_on_board(std::uint64_t gpu) {
+void publish_gpu(std::uint64_t gpu) {
   if (own_posting != nullptr) own_posting->gpu = gpu;
 }
 

@@ -1,11 +1,11 @@
-#include "support/ledger.hpp"
+#include "support/profile.hpp"
 
 #include <algorithm>
 
 namespace ferry {
 
 // A program has a handful of kinds, so a list is quicker than a map.
-void Ledger::add_transfer(const char* call, Ticks start, const Entry& entry) {
+void Profile::add_transfer(const char* call, Ticks start, const Entry& entry) {
   const Ticks end = std::max(start, ticks());
   auto total = std::ranges::find_if(totals_, [&](const Total& each) {
     return each.call == call && each.sum.route == entry.route && each.sum.why == entry.why;
@@ -18,19 +18,19 @@ void Ledger::add_transfer(const char* call, Ticks start, const Entry& entry) {
   if (keeps_timeline_) add_span({Span::Kind::transfer, call, start, end, 0, entry});
 }
 
-void Ledger::add_default_stream_wait(Ticks start, Ticks end) {
+void Profile::add_default_stream_wait(Ticks start, Ticks end) {
   if (end <= start) return;
   default_stream_time_ += end - start;
   if (keeps_timeline_) add_span({Span::Kind::default_stream, "default stream", start, end});
 }
 
-void Ledger::add_call(const char* call, Ticks start) {
+void Profile::add_call(const char* call, Ticks start) {
   static std::atomic<int> threads{0};
   thread_local const int thread = threads++;
   add_span({Span::Kind::call, call, start, std::max(start, ticks()), thread});
 }
 
-void Ledger::add_span(const Span& span) {
+void Profile::add_span(const Span& span) {
   const std::lock_guard lock(spans_mutex_);
   if (closed_) return;
   if (spans_.size() < most_spans) {
@@ -40,7 +40,7 @@ void Ledger::add_span(const Span& span) {
   }
 }
 
-double Ledger::close() {
+double Profile::close() {
   const std::lock_guard lock(spans_mutex_);
   closed_ = true;
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - opened_).count();
