@@ -7,6 +7,7 @@
 #include "gpu/driver.hpp"
 #include "support/counters.hpp"
 #include "support/log.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::gpu {
 
@@ -17,7 +18,7 @@ Arena::Arena(Mapping mapping, bool own)
       slabs_(mapping_.bytes() / slab_bytes_) {}
 
 std::size_t Arena::slab_bytes_for(std::size_t pool_bytes) {
-  return std::clamp(std::bit_floor(pool_bytes / 2), 4 * KiB, 8 * MiB);
+  return std::clamp(std::bit_floor(pool_bytes / 2), 4 * KiB, tuning::largest_pinned_slab_bytes);
 }
 
 bool Arena::holds(std::size_t offset, std::size_t bytes) const {

@@ -5,14 +5,10 @@
 
 #include "gpu/context.hpp"
 #include "gpu/driver.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::gpu {
 namespace {
-
-// A batch that crosses PCIe is cut here, so that the next stage can begin on its first part.
-constexpr std::size_t pcie_batch_bytes = 256 * KiB;
-// The flag never tells of a failure, so the driver is asked now and then.
-constexpr unsigned polls_per_question = 4096;
 
 std::vector<BatchedStream*>& open_streams() {
   static auto* const lanes = new std::vector<BatchedStream*>;
@@ -67,7 +63,7 @@ BatchedStream::Batch BatchedStream::joined(std::size_t bytes) {
   if (std::ranges::find(open_streams(), this) == open_streams().end()) open_streams().push_back(this);
   const Batch batch = submitted_ + 1;
   open_bytes_ += bytes;
-  if (traffic_ != Traffic::on_device && open_bytes_ >= pcie_batch_bytes) submit();
+  if (traffic_ != Traffic::on_device && open_bytes_ >= tuning::pcie_batch_bytes) submit();
   return batch;
 }
 
@@ -101,9 +97,8 @@ void BatchedStream::submit() noexcept {
   }
   if (traffic_ == Traffic::on_device && finished_ + 1 == submitted_)
     turn_timer_.start(submitted_, open_bytes_);
-  // Asking the default stream would cost a small message a tenth more, so a late copy is taken for a wait.
-  constexpr Ticks longest_small_copy = 100000;
-  if (times_waits() && finished_ + 1 == submitted_) stopwatch_.expect(longest_small_copy + open_bytes_ / 4);
+  if (times_waits() && finished_ + 1 == submitted_)
+    stopwatch_.expect(tuning::longest_small_copy_ticks + open_bytes_ / tuning::copy_bytes_per_tick);
   copies_.clear();
   jobs_.clear();
   blocks_.clear();
@@ -118,7 +113,7 @@ bool BatchedStream::finished(Batch batch) noexcept {
   auto& flag = *reinterpret_cast<Batch*>(pointer_to(flag_.start()));
   finished_ = std::max(finished_, std::atomic_ref(flag).load(std::memory_order_acquire));
   if (batch > finished_ &&
-      (flag_on_device_ == 0 || ++polls_ % polls_per_question == 0 || failures_.contains(batch))) {
+      (flag_on_device_ == 0 || ++polls_ % tuning::polls_per_stream_query == 0 || failures_.contains(batch))) {
     ask_driver();
   }
   turn_timer_.observed(finished_);

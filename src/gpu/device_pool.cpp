@@ -7,15 +7,17 @@
 #include "support/counters.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::gpu {
 
-std::size_t DevicePool::slab_bytes() { return std::min(64 * MiB, settings().device_pool / 4 / KiB * KiB); }
+std::size_t DevicePool::slab_bytes() {
+  return std::min(tuning::largest_device_slab_bytes, settings().device_pool / 4 / KiB * KiB);
+}
 
 Lease DevicePool::take(std::size_t bytes) {
   if (Lease lease(free_, bytes); lease) return lease;
-  // Block tables are small, and should not cost a slab of the size that payloads need.
-  const std::size_t least = std::min(2 * MiB, slab_bytes());
+  const std::size_t least = std::min(tuning::small_device_slab_bytes, slab_bytes());
   return grow(bytes <= least ? least : round_up(bytes, slab_bytes())) ? Lease(free_, bytes) : Lease();
 }
 

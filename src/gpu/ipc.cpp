@@ -6,16 +6,9 @@
 
 #include "gpu/context.hpp"
 #include "gpu/driver.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::gpu {
-namespace {
-constexpr std::size_t most_imports = 1024;
-constexpr std::size_t most_forgotten_bytes = 64 * MiB;
-// A peer that allocates and frees this much in a loop could fill its GPU before the next sweep.
-constexpr std::size_t forgotten_bytes_to_close_at_once = GiB;
-constexpr unsigned most_detours = 32;
-constexpr std::size_t smallest_mapping = 2 * MiB;  // the driver maps whole pages
-}  // namespace
 
 const Export& Exports::offer(const Memory& memory, int peer) {
   auto found = entries_.find(memory.id);
@@ -82,8 +75,8 @@ Imports::Handle Imports::open(int peer, const Export& remote, Context& context) 
       if (freed) forgotten_.push_back(entry.import);
       return freed;
     });
-    if (forgotten_bytes() >= forgotten_bytes_to_close_at_once) forgotten_.clear();
-    if (entries_.size() >= most_imports) {
+    if (forgotten_bytes() >= tuning::forgotten_bytes_to_close_at_once) forgotten_.clear();
+    if (entries_.size() >= tuning::most_imports) {
       const auto oldest =
           std::ranges::min_element(entries_, {}, [](const auto& item) { return item.second.last_use; });
       forgotten_.push_back(oldest->second.import);
@@ -110,12 +103,14 @@ void Imports::forget(int peer, std::uint64_t id) {
 
 std::size_t Imports::forgotten_bytes() const {
   std::size_t held = 0;
-  for (const Handle& import : forgotten_) held += std::max(import->memory().bytes, smallest_mapping);
+  for (const Handle& import : forgotten_) held += std::max(import->memory().bytes, address_block_bytes);
   return held;
 }
 
 std::vector<Imports::Handle> Imports::take_forgotten(bool in_pause) {
-  if (!in_pause && forgotten_bytes() < most_forgotten_bytes && detours_ < most_detours) return {};
+  if (!in_pause && forgotten_bytes() < tuning::most_forgotten_bytes &&
+      detours_ < tuning::most_refused_imports)
+    return {};
   detours_ = 0;
   return std::exchange(forgotten_, {});
 }

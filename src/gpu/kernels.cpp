@@ -9,6 +9,7 @@
 #include "gpu/kernels/spread_job.hpp"
 #include "support/counters.hpp"
 #include "support/log.hpp"
+#include "support/tuning.hpp"
 
 asm(".pushsection .rodata\n"
     ".balign 16\n"
@@ -95,7 +96,7 @@ void Kernels::spread(std::span<BlockCopy> copies, Launching& launching) {
   // Shorter arguments make a launch 0.3 us quicker.
   if (copies.size() == 1 && (copies[0].from | copies[0].to | copies[0].bytes) % wide == 0) {
     const CopyJob job{{copies[0].from, 0, 0, 0, {}}, {copies[0].to, 0, 0, 0, {}}, copies[0].bytes, wide, 1};
-    if (blocks_for(job) <= most_signalling_blocks)
+    if (blocks_for(job) <= tuning::most_signalling_blocks)
       return launch(copy_one, blocks_for(job), &job, true, launching);
   }
   std::ranges::sort(copies, {}, [](const BlockCopy& copy) { return std::tuple(copy.from, copy.bytes); });
@@ -130,7 +131,7 @@ void Kernels::reduce(ReduceJob& job, Launching& launching) {
 }
 
 void Kernels::launch(Name name, std::size_t blocks, const void* job, bool last, Launching& launching) {
-  Signal signal = last && blocks <= most_signalling_blocks ? launching.signal : Signal{};
+  Signal signal = last && blocks <= tuning::most_signalling_blocks ? launching.signal : Signal{};
   std::array<void*, 2> arguments{const_cast<void*>(job), &signal};
   check(driver().cuLaunchKernel(functions_.at(name), narrow<unsigned>(blocks), 1, 1, block_threads, 1, 1, 0,
                                 launching.stream, arguments.data(), nullptr),

@@ -6,6 +6,7 @@
 
 #include "gpu/driver.hpp"
 #include "support/ticks.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::gpu {
 namespace {
@@ -31,9 +32,8 @@ Kind kind_from(unsigned type, unsigned managed) {
 }
 
 // A page that held a host buffer a moment ago. To become GPU memory it would have to be unmapped,
-// and then mapped by the driver, which takes many times this lifetime.
+// and then mapped by the driver, which takes many times the lifetime of this record.
 struct RecentPage {
-  static constexpr std::uint64_t lifetime = 32000;  // in ticks
   Address page = 0;
   std::uint64_t asked = 0;
   Kind kind = Kind::pageable;
@@ -66,7 +66,7 @@ Kind kind_of_buffer(Address address) {
   const Address page = address / (4 * KiB);
   const std::uint64_t now = ticks();
   for (const RecentPage& recent : recent_pages) {
-    if (recent.page == page && now - recent.asked < RecentPage::lifetime) return recent.kind;
+    if (recent.page == page && now - recent.asked < tuning::host_page_lifetime) return recent.kind;
   }
   const Kind kind = kind_of(address);
   if (kind != Kind::device)

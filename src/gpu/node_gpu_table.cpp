@@ -4,6 +4,8 @@
 #include <atomic>
 #include <span>
 
+#include "support/tuning.hpp"
+
 namespace ferry::gpu {
 namespace {
 
@@ -37,27 +39,24 @@ bool shared_with_other_ranks(std::uint64_t gpu) {
       postings, [&](const Posting& posting) { return &posting != own_posting && posting.gpu == gpu; });
 }
 
-// One wait proves little: any change of route can cause it. Several close together start a spell of
-// taking turns, after which copies are tried again. Spells double while the waits go on, until
-// trying costs about 1% of the time.
+// Several waits close together start a back-off, in which the ranks are taken to be time-sliced. After it,
+// device copies are tried again. It doubles while the waits go on.
 void report_wait_for_turn(std::chrono::nanoseconds wait) {
-  constexpr int waits_to_convince = 4;
-  constexpr std::int64_t close_together = 100, first_spell = 16, last_spell = 512;  // in waits
-  constexpr std::chrono::nanoseconds longest_spell = std::chrono::seconds(1);
   static int waits = 0;
-  static std::int64_t spell = first_spell;
+  static std::int64_t backoff = tuning::first_backoff;
   static std::int64_t last_wait = 0;
   const std::int64_t now = nanoseconds_now();
   if (own_posting == nullptr || now < own_posting->turns_until) return;
-  if (now - std::max<std::int64_t>(last_wait, own_posting->turns_until) > close_together * wait.count()) {
+  if (now - std::max<std::int64_t>(last_wait, own_posting->turns_until) >
+      tuning::most_gap_between_waits * wait.count()) {
     waits = 0;
-    spell = first_spell;
+    backoff = tuning::first_backoff;
   }
   last_wait = now;
-  if (++waits < waits_to_convince) return;
-  own_posting->turns_until = now + std::min(wait * spell, longest_spell).count();
+  if (++waits < tuning::waits_to_back_off) return;
+  own_posting->turns_until = now + std::min(wait * backoff, tuning::longest_backoff).count();
   waits = 0;
-  spell = std::min(2 * spell, last_spell);
+  backoff = std::min(2 * backoff, tuning::last_backoff);
 }
 
 bool ranks_take_turns(std::uint64_t gpu) {

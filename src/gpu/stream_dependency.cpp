@@ -4,14 +4,14 @@
 
 #include "gpu/context.hpp"
 #include "gpu/driver.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::gpu {
 
 bool DefaultStream::idle() { return context_.events().idle(CU_STREAM_LEGACY); }
 
 std::uint64_t DefaultStream::mark() {
-  constexpr std::size_t crowd = 256;
-  if (pending_.size() % crowd == crowd - 1) reached(reached_ + 1);
+  if ((pending_.size() + 1) % tuning::marks_per_event_query == 0) reached(reached_ + 1);
   pending_.push_back(context_.events().record(CU_STREAM_LEGACY));
   return reached_ + pending_.size();
 }

@@ -2,6 +2,7 @@
 #include <chrono>
 
 #include "gpu/node_gpu_table.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::gpu {
 
@@ -12,20 +13,19 @@ class TurnTimer {
   // For a batch that found its stream idle.
   void start(std::uint64_t batch, std::size_t bytes) {
     batch_ = batch;
-    due_ = Clock::now() + grace + std::chrono::nanoseconds(bytes / bytes_per_nanosecond);
+    due_ = Clock::now() + tuning::turn_grace +
+           std::chrono::nanoseconds(bytes / tuning::device_bytes_per_nanosecond);
   }
 
   void observed(std::uint64_t finished) {
     if (batch_ == 0) return;
     if (finished >= batch_) return finish();
-    if (last_look_ > due_) wait_ = last_look_ - due_ + grace;
+    if (last_look_ > due_) wait_ = last_look_ - due_ + tuning::turn_grace;
     last_look_ = Clock::now();
   }
 
  private:
   using Clock = std::chrono::steady_clock;
-  static constexpr std::chrono::microseconds grace{70};
-  static constexpr std::size_t bytes_per_nanosecond = 100;  // slower than any GPU's memory
 
   void finish() {
     batch_ = 0;

@@ -9,17 +9,10 @@
 #include "layout/cursor.hpp"
 #include "layout/host_copy.hpp"
 #include "support/profile.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::layout {
 namespace {
-
-constexpr double microseconds_per_copy = 2.5;
-constexpr double microseconds_per_row = 0.003;
-// What a kernel costs: little on a GPU of the rank's own, a turn where ranks share one.
-constexpr double kernel_microseconds = 6;
-constexpr double shared_kernel_microseconds = 100;
-constexpr std::size_t threads_to_fill_a_gpu = 256 * KiB;
-constexpr std::size_t bounce_bytes = 4 * MiB;
 
 // One end of a copy that stays within one run.
 struct Side {
@@ -43,7 +36,7 @@ void copy_on_host(const Side& from, const Side& to, std::size_t bytes) {
     return pack_on_host(from.run.base, from.layout, from.at, bytes, pointer_to(to.first()));
   if (from.layout.contiguous())
     return unpack_on_host(to.run.base, to.layout, to.at, bytes, pointer_to(from.first()));
-  std::array<std::byte, 16 * KiB> between;
+  std::array<std::byte, tuning::host_bounce_bytes> between;
   for (std::size_t done = 0; done < bytes; done += between.size()) {
     const std::size_t now = std::min(between.size(), bytes - done);
     pack_on_host(from.run.base, from.layout, from.at + done, now, between.data());
@@ -96,8 +89,9 @@ class GpuCopy {
 
   bool rows_beat_kernel(const Side& spread) const {
     if (traffic() == gpu::Traffic::on_device) return false;
-    return copy_engine_microseconds(spread.layout) <=
-           (gpu::shared_with_other_ranks(context_.gpu()) ? shared_kernel_microseconds : kernel_microseconds);
+    return copy_engine_microseconds(spread.layout) <= (gpu::shared_with_other_ranks(context_.gpu())
+                                                           ? tuning::shared_kernel_microseconds
+                                                           : tuning::kernel_microseconds);
   }
 
   bool start_kernel() {
@@ -111,7 +105,8 @@ class GpuCopy {
     for (const Side* side : {&from_, &to_})
       bits |= side->layout.contiguous() ? 0 : side->layout.alignment_bits();
     const auto width = static_cast<std::uint32_t>(bits & -bits);
-    const unsigned per_thread = bytes_ / width <= threads_to_fill_a_gpu ? 1 : gpu::most_units_per_thread;
+    const unsigned per_thread =
+        bytes_ / width <= tuning::threads_to_fill_a_gpu ? 1 : gpu::most_units_per_thread;
     completion_.add(lane_, lane_.add(gpu::CopyJob{*from, *to, bytes_, width, per_thread}));
     count_crossing(bytes_);
     return true;
@@ -161,7 +156,7 @@ void copy_and_wait(const Side& from, const Side& to, std::size_t bytes) {
 }
 
 void copy_through_host(const Side& from, const Side& to, std::size_t bytes) {
-  const Layout layout(std::min(bytes, bounce_bytes));
+  const Layout layout(std::min(bytes, tuning::bounce_bytes));
   gpu::HostSpace space(layout.bytes());
   const Run run{0, layout.bytes(), space.start(),
                 space.use(&gpu::context_of((to.on_gpu() ? to : from).run.memory))};
@@ -208,8 +203,8 @@ double copy_engine_microseconds(const Layout& layout) {
   const bool pitched = layout.table() || layout.strides().empty() ||
                        std::cmp_greater_equal(layout.strides().back().step, layout.leaf_bytes());
   const std::size_t copies = pitched ? layout.group_count() : layout.block_count();
-  return microseconds_per_copy * static_cast<double>(copies) +
-         microseconds_per_row * static_cast<double>(layout.block_count());
+  return tuning::microseconds_per_copy * static_cast<double>(copies) +
+         tuning::microseconds_per_row * static_cast<double>(layout.block_count());
 }
 
 }  // namespace ferry::layout

@@ -7,6 +7,7 @@
 #include "gpu/platform.hpp"
 #include "layout/buffer.hpp"
 #include "layout/table.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::layout {
 namespace {
@@ -31,10 +32,9 @@ bool table_only_host(Address base, const Table& table) {
 // may be the distance between separate allocations.
 bool strides_only_host(Address first, const Layout& layout, std::span<const Stride> strides) {
   if (strides.empty()) return layout.table() ? table_only_host(first, *layout.table()) : on_host(first);
-  constexpr std::uint64_t few = 64;
   const Stride& outer = strides[0];
-  const bool hops =
-      outer.count <= few && std::cmp_greater_equal(std::abs(outer.step), gpu::address_block_bytes / 2);
+  const bool hops = outer.count <= tuning::most_steps_to_locate &&
+                    std::cmp_greater_equal(std::abs(outer.step), gpu::address_block_bytes / 2);
   for (std::int64_t i = 0; std::cmp_less(i, hops ? outer.count : 1); ++i) {
     if (!strides_only_host(displaced(first, i * outer.step), layout, strides.subspan(1))) return false;
   }

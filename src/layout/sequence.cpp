@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
+#include "support/tuning.hpp"
+
 namespace ferry::layout {
 namespace {
-
-// Parts of up to this many blocks are listed block by block: a flat table is faster to follow,
-// and stays within a constant factor of the datatype's description.
-constexpr std::size_t most_blocks_to_flatten = 16;
 
 // Finds the innermost stride among every `spacing`-th entry, if all of them follow one.
 std::optional<Stride> innermost_stride(const std::vector<Table::Entry>& entries, std::size_t spacing) {
@@ -65,7 +63,7 @@ Sequence Sequence::flattened() const {
   Sequence flat;
   for (const Table::Entry& entry : entries_) {
     const Layout part = entry.child == 0 ? Layout(entry.bytes) : children_[entry.child - 1];
-    if (part.block_count() > most_blocks_to_flatten) {
+    if (part.block_count() > tuning::most_blocks_to_flatten) {
       flat.append(part, entry.offset);
       continue;
     }

@@ -5,8 +5,6 @@
 namespace ferry::gpu {
 
 constexpr unsigned signal_tallies = 4;
-// Each block pays for a fence, so larger launches go without.
-constexpr unsigned most_signalling_blocks = 256;
 
 struct Signal {
   std::uint64_t flag = 0;  // in pinned memory; 0 for no signal
