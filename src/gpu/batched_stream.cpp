@@ -11,8 +11,8 @@ namespace ferry::gpu {
 namespace {
 
 std::vector<BatchedStream*>& open_streams() {
-  static auto* const lanes = new std::vector<BatchedStream*>;
-  return *lanes;
+  static auto* const streams = new std::vector<BatchedStream*>;
+  return *streams;
 }
 
 CUstream create_stream() {
@@ -68,7 +68,7 @@ BatchedStream::Batch BatchedStream::joined(std::size_t bytes) {
 }
 
 bool BatchedStream::launch_kernels() {
-  static_assert(traffic_kinds <= signal_tallies);
+  static_assert(traffic_kinds <= signal_counters);
   Launching launching{stream_};
   const auto signalling_if = [&](bool last) -> Launching& {
     if (last) launching.signal = {flag_on_device_, submitted_, static_cast<std::uint32_t>(traffic_)};
@@ -141,26 +141,27 @@ void BatchedStream::check_batch(Batch batch) const {
 }
 
 void submit_streams() noexcept {
-  for (BatchedStream* lane : open_streams()) lane->submit();
+  for (BatchedStream* stream : open_streams()) stream->submit();
   open_streams().clear();
 }
 
-void Completion::add(BatchedStream& lane, BatchedStream::Batch batch) {
+void Completion::add(BatchedStream& stream, BatchedStream::Batch batch) {
   for (Part& part : parts_) {
-    if (part.lane == &lane) {
+    if (part.stream == &stream) {
       part.last = batch;
       return;
     }
   }
-  parts_.push_back({&lane, batch, batch});
+  parts_.push_back({&stream, batch, batch});
 }
 
 bool Completion::done() {
   if (parts_.empty()) return true;
-  if (!std::ranges::all_of(parts_, [](const Part& part) { return part.lane->finished(part.last); }))
+  if (!std::ranges::all_of(parts_, [](const Part& part) { return part.stream->finished(part.last); }))
     return false;
   for (const Part& part : std::exchange(parts_, {})) {
-    for (BatchedStream::Batch batch = part.first; batch <= part.last; ++batch) part.lane->check_batch(batch);
+    for (BatchedStream::Batch batch = part.first; batch <= part.last; ++batch)
+      part.stream->check_batch(batch);
   }
   return true;
 }
@@ -172,7 +173,7 @@ void Completion::wait() {
 
 void Completion::drain() noexcept {
   for (const Part& part : parts_) {
-    while (!part.lane->finished(part.last)) submit_streams();
+    while (!part.stream->finished(part.last)) submit_streams();
   }
 }
 

@@ -70,13 +70,13 @@ class BatchedStream {
   Address flag_on_device_ = 0;  // 0 if that does not work
   unsigned polls_ = 0;
   TurnTimer turn_timer_;
-  WaitStopwatch stopwatch_;  // of the `ordered` lane
+  WaitStopwatch stopwatch_;  // of the `ordered` stream
 };
 
-// Submits the open batch of every lane.
+// Submits the open batch of every stream.
 void submit_streams() noexcept;
 
-// Work in flight on some lanes. Destroying it waits, so that memory is never reused under a copy.
+// Work in flight on some streams. Destroying it waits, so that memory is never reused under a copy.
 class Completion {
  public:
   Completion() = default;
@@ -87,7 +87,7 @@ class Completion {
   }
   ~Completion() { drain(); }
 
-  void add(BatchedStream& lane, BatchedStream::Batch batch);
+  void add(BatchedStream& stream, BatchedStream::Batch batch);
   // Both throw if the work failed, once all of it has ended.
   bool done();
   void wait();
@@ -95,7 +95,7 @@ class Completion {
  private:
   void drain() noexcept;
   struct Part {
-    BatchedStream* lane = nullptr;
+    BatchedStream* stream = nullptr;
     BatchedStream::Batch first = 0, last = 0;
   };
   SmallList<Part> parts_;

@@ -82,9 +82,9 @@ bool Context::alive() const {
 }
 
 BatchedStream& Context::stream(Traffic traffic) {
-  auto& lane = lanes_.at(static_cast<std::size_t>(traffic));
-  if (!lane) lane = std::make_unique<BatchedStream>(*this, traffic);
-  return *lane;
+  auto& stream = streams_.at(static_cast<std::size_t>(traffic));
+  if (!stream) stream = std::make_unique<BatchedStream>(*this, traffic);
+  return *stream;
 }
 
 // An allocation ends with the context that owns it, and its id is never used again.

@@ -39,7 +39,7 @@ class Context {
   std::uint64_t gpu_ = 0;
   bool is_primary_ = false;
   bool kernels_reach_pinned_memory_ = false;
-  std::array<std::unique_ptr<BatchedStream>, traffic_kinds> lanes_;
+  std::array<std::unique_ptr<BatchedStream>, traffic_kinds> streams_;
   Events events_{*this};
   DefaultStream default_stream_{*this};
   DevicePool pool_{*this};

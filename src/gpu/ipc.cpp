@@ -85,7 +85,7 @@ Imports::Handle Imports::open(int peer, const Export& remote, Context& context) 
     try {
       found = entries_.emplace(key, Entry{std::make_shared<Import>(remote, context), 0}).first;
     } catch (const StillMapped&) {
-      ++detours_;
+      ++refusals_;
       throw;
     }
   }
@@ -109,9 +109,9 @@ std::size_t Imports::forgotten_bytes() const {
 
 std::vector<Imports::Handle> Imports::take_forgotten(bool in_pause) {
   if (!in_pause && forgotten_bytes() < tuning::most_forgotten_bytes &&
-      detours_ < tuning::most_refused_imports)
+      refusals_ < tuning::most_refused_imports)
     return {};
-  detours_ = 0;
+  refusals_ = 0;
   return std::exchange(forgotten_, {});
 }
 

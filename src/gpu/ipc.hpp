@@ -99,7 +99,7 @@ class Imports {
   std::map<Key, Entry> entries_;
   std::vector<Handle> forgotten_;
   std::uint64_t uses_ = 0;
-  unsigned detours_ = 0;
+  unsigned refusals_ = 0;
 };
 
 }  // namespace ferry::gpu

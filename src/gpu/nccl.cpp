@@ -99,7 +99,7 @@ int enqueue_on_nccl(const Nccl::Call& call, NcclLibrary::Comm* comm, CUstream st
 // While `busy`, all but the first three belong to the thread.
 struct Nccl::State {
   std::mutex mutex;
-  std::condition_variable bell;
+  std::condition_variable wakeup;
   std::atomic<bool> busy{false};
   bool stopping = false;  // under `mutex`
   std::function<void(State&)> request;
@@ -110,7 +110,7 @@ struct Nccl::State {
 
   bool wait_for_request() {
     std::unique_lock lock(mutex);
-    bell.wait(lock, [&] { return busy || stopping; });
+    wakeup.wait(lock, [&] { return busy || stopping; });
     return !stopping;
   }
 
@@ -147,7 +147,7 @@ Nccl::~Nccl() {
     const std::lock_guard lock(state_->mutex);
     state_->stopping = true;
   }
-  state_->bell.notify_one();
+  state_->wakeup.notify_one();
   if (state_->busy) {
     thread_.detach();
   } else {
@@ -163,7 +163,7 @@ void Nccl::ask(std::function<void(State&)> request) {
     state_->request = std::move(request);
     state_->busy = true;
   }
-  state_->bell.notify_one();
+  state_->wakeup.notify_one();
 }
 
 void Nccl::make_id() {
@@ -190,9 +190,9 @@ bool Nccl::done() {
   const Current current(context_);
   const CUresult result = driver().cuStreamQuery(state_->stream);
   if (result != CUDA_ERROR_NOT_READY) check(result, "running an NCCL collective");
-  int trouble = 0;
-  check_nccl(nccl()->async_error(state_->comm, &trouble));
-  check_nccl(trouble);
+  int async_error = 0;
+  check_nccl(nccl()->async_error(state_->comm, &async_error));
+  check_nccl(async_error);
   return result == CUDA_SUCCESS;
 }
 

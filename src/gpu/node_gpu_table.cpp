@@ -9,14 +9,14 @@
 namespace ferry::gpu {
 namespace {
 
-struct Posting {
+struct RankEntry {
   std::atomic<std::uint64_t> gpu;
-  std::atomic<std::int64_t> turns_until;  // on the steady clock, which a node's processes share
+  std::atomic<std::int64_t> backoff_until;  // on the steady clock, which a node's processes share
 };
-static_assert(sizeof(Posting) == gpu_table_bytes_per_rank);
+static_assert(sizeof(RankEntry) == gpu_table_bytes_per_rank);
 
-std::span<Posting> postings;
-Posting* own_posting = nullptr;
+std::span<RankEntry> rank_entries;
+RankEntry* own_entry = nullptr;
 
 std::int64_t nanoseconds_now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
@@ -24,19 +24,19 @@ std::int64_t nanoseconds_now() {
 
 }  // namespace
 
-void join_gpu_table(Mapping board, std::size_t local_rank) {
-  static const auto* const kept = new Mapping(std::move(board));
-  postings = {reinterpret_cast<Posting*>(pointer_to(kept->start())), kept->bytes() / sizeof(Posting)};
-  if (local_rank < postings.size()) own_posting = &postings[local_rank];
+void join_gpu_table(Mapping table, std::size_t local_rank) {
+  static const auto* const kept = new Mapping(std::move(table));
+  rank_entries = {reinterpret_cast<RankEntry*>(pointer_to(kept->start())), kept->bytes() / sizeof(RankEntry)};
+  if (local_rank < rank_entries.size()) own_entry = &rank_entries[local_rank];
 }
 
 void publish_gpu(std::uint64_t gpu) {
-  if (own_posting != nullptr) own_posting->gpu = gpu;
+  if (own_entry != nullptr) own_entry->gpu = gpu;
 }
 
 bool shared_with_other_ranks(std::uint64_t gpu) {
-  return std::ranges::any_of(
-      postings, [&](const Posting& posting) { return &posting != own_posting && posting.gpu == gpu; });
+  return std::ranges::any_of(rank_entries,
+                             [&](const RankEntry& entry) { return &entry != own_entry && entry.gpu == gpu; });
 }
 
 // Several waits close together start a back-off, in which the ranks are taken to be time-sliced. After it,
@@ -46,23 +46,23 @@ void report_wait_for_turn(std::chrono::nanoseconds wait) {
   static std::int64_t backoff = tuning::first_backoff;
   static std::int64_t last_wait = 0;
   const std::int64_t now = nanoseconds_now();
-  if (own_posting == nullptr || now < own_posting->turns_until) return;
-  if (now - std::max<std::int64_t>(last_wait, own_posting->turns_until) >
+  if (own_entry == nullptr || now < own_entry->backoff_until) return;
+  if (now - std::max<std::int64_t>(last_wait, own_entry->backoff_until) >
       tuning::most_gap_between_waits * wait.count()) {
     waits = 0;
     backoff = tuning::first_backoff;
   }
   last_wait = now;
   if (++waits < tuning::waits_to_back_off) return;
-  own_posting->turns_until = now + std::min(wait * backoff, tuning::longest_backoff).count();
+  own_entry->backoff_until = now + std::min(wait * backoff, tuning::longest_backoff).count();
   waits = 0;
   backoff = std::min(2 * backoff, tuning::last_backoff);
 }
 
 bool ranks_take_turns(std::uint64_t gpu) {
   const std::int64_t now = nanoseconds_now();
-  return own_posting == nullptr || std::ranges::any_of(postings, [&](const Posting& posting) {
-           return posting.gpu == gpu && posting.turns_until > now;
+  return own_entry == nullptr || std::ranges::any_of(rank_entries, [&](const RankEntry& entry) {
+           return entry.gpu == gpu && entry.backoff_until > now;
          });
 }
 

@@ -12,7 +12,7 @@ namespace ferry::gpu {
 
 constexpr std::size_t gpu_table_bytes_per_rank = 2 * sizeof(std::uint64_t);
 
-void join_gpu_table(Mapping board, std::size_t local_rank);
+void join_gpu_table(Mapping table, std::size_t local_rank);
 void publish_gpu(std::uint64_t gpu);
 // Whether another rank has worked on this GPU.
 bool shared_with_other_ranks(std::uint64_t gpu);

@@ -34,7 +34,7 @@ class DefaultStream {
   WaitStopwatch stopwatch_;
 };
 
-// Opens once the work that the followed streams held at an MPI call has finished.
+// Satisfied once the work that the followed streams held at an MPI call has finished.
 class StreamDependency {
  public:
   // In the thread of the call. A blocking call queues no more work, so it need mark the default stream

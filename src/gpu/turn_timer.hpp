@@ -7,7 +7,7 @@
 namespace ferry::gpu {
 
 // Times device copies, to learn whether they wait for another process's turn to end. Only time in
-// which a copy was seen unfinished counts, so a thread that looks late blames nobody.
+// which a copy was seen unfinished counts, so a thread that looks late adds nothing.
 class TurnTimer {
  public:
   // For a batch that found its stream idle.

@@ -4,7 +4,7 @@
 namespace ferry::gpu {
 
 // Times waits for the default stream, for the profile. Only time between two looks that found it busy
-// counts, so a thread that looks late blames nobody.
+// counts, so a thread that looks late adds nothing.
 class WaitStopwatch {
  public:
   // Nothing counts until `grace` from now.

@@ -45,14 +45,14 @@ void Buffer::bind() {
 
 gpu::StreamDependency Buffer::dependency(bool blocking) {
   bind();
-  gpu::StreamDependency gate;
-  add_to(gate, blocking);
-  return gate;
+  gpu::StreamDependency result;
+  add_to(result, blocking);
+  return result;
 }
 
-void Buffer::add_to(gpu::StreamDependency& gate, bool blocking) const {
+void Buffer::add_to(gpu::StreamDependency& dependency, bool blocking) const {
   for (const Run& run : runs_) {
-    if (run.memory.on_gpu()) gate.add(*run.memory.context, blocking);
+    if (run.memory.on_gpu()) dependency.add(*run.memory.context, blocking);
   }
 }
 

@@ -45,8 +45,8 @@ class Buffer {
   void bind();
   // Binds, and marks the work that the buffer's default streams hold now.
   gpu::StreamDependency dependency(bool blocking = false);
-  // The same for a bound buffer, into a gate that may guard others too.
-  void add_to(gpu::StreamDependency& gate, bool blocking = false) const;
+  // The same for a bound buffer, into a dependency that may cover other buffers too.
+  void add_to(gpu::StreamDependency& dependency, bool blocking = false) const;
   // Where the buffer's copies are made; null for pageable memory.
   gpu::Context* context() const;
 

@@ -36,11 +36,11 @@ void copy_on_host(const Side& from, const Side& to, std::size_t bytes) {
     return pack_on_host(from.run.base, from.layout, from.at, bytes, pointer_to(to.first()));
   if (from.layout.contiguous())
     return unpack_on_host(to.run.base, to.layout, to.at, bytes, pointer_to(from.first()));
-  std::array<std::byte, tuning::host_bounce_bytes> between;
-  for (std::size_t done = 0; done < bytes; done += between.size()) {
-    const std::size_t now = std::min(between.size(), bytes - done);
-    pack_on_host(from.run.base, from.layout, from.at + done, now, between.data());
-    unpack_on_host(to.run.base, to.layout, to.at + done, now, between.data());
+  std::array<std::byte, tuning::host_bounce_bytes> bounce;
+  for (std::size_t done = 0; done < bytes; done += bounce.size()) {
+    const std::size_t now = std::min(bounce.size(), bytes - done);
+    pack_on_host(from.run.base, from.layout, from.at + done, now, bounce.data());
+    unpack_on_host(to.run.base, to.layout, to.at + done, now, bounce.data());
   }
 }
 
@@ -54,9 +54,9 @@ class GpuCopy {
         bytes_(bytes),
         completion_(completion),
         context_(gpu::context_of((to.on_gpu() ? to : from).run.memory)),
-        lane_(context_.stream(ordered ? gpu::Traffic::ordered : traffic())) {}
+        stream_(context_.stream(ordered ? gpu::Traffic::ordered : traffic())) {}
 
-  // Returns false if the copy needs a stop in host memory.
+  // Returns false if the copy needs a bounce buffer in host memory.
   bool start() {
     if (from_.is_dense() && to_.is_dense()) {
       add({{from_.first(), 0, from_.run.memory.id}, {to_.first(), 0, to_.run.memory.id}, bytes_});
@@ -68,16 +68,16 @@ class GpuCopy {
         dense.is_dense() && (spread.on_gpu() || spread.run.memory.kind == gpu::Kind::pinned);
     const bool rows_win = rows_possible && rows_beat_kernel(spread);
     if (!rows_win && start_kernel()) return true;
-    // A stop on the host helps only if a kernel or the CPU can then do the packing.
-    const bool stop_helps = dense.run.memory.kind != gpu::Kind::pinned || !spread.on_gpu();
-    if (!rows_possible || (!rows_win && stop_helps && may_stop_)) return false;
+    // A bounce buffer helps only if a kernel or the CPU can then do the packing.
+    const bool bounce_helps = dense.run.memory.kind != gpu::Kind::pinned || !spread.on_gpu();
+    if (!rows_possible || (!rows_win && bounce_helps && may_bounce_)) return false;
     start_rows(dense, spread);
     return true;
   }
 
   // For a copy that already has one end in Ferry's own host memory.
-  void start_without_stop() {
-    may_stop_ = false;
+  void start_without_bounce() {
+    may_bounce_ = false;
     start();
   }
 
@@ -107,7 +107,7 @@ class GpuCopy {
     const auto width = static_cast<std::uint32_t>(bits & -bits);
     const unsigned per_thread =
         bytes_ / width <= tuning::threads_to_fill_a_gpu ? 1 : gpu::most_units_per_thread;
-    completion_.add(lane_, lane_.add(gpu::CopyJob{*from, *to, bytes_, width, per_thread}));
+    completion_.add(stream_, stream_.add(gpu::CopyJob{*from, *to, bytes_, width, per_thread}));
     count_crossing(bytes_);
     return true;
   }
@@ -131,7 +131,7 @@ class GpuCopy {
   }
 
   void add(const gpu::Rows& rows) {
-    completion_.add(lane_, lane_.add(rows, !from_.on_gpu()));
+    completion_.add(stream_, stream_.add(rows, !from_.on_gpu()));
     count_crossing(rows.width * rows.count);
   }
 
@@ -144,14 +144,14 @@ class GpuCopy {
   std::size_t bytes_;
   gpu::Completion& completion_;
   gpu::Context& context_;
-  gpu::BatchedStream& lane_;
-  bool may_stop_ = true;
+  gpu::BatchedStream& stream_;
+  bool may_bounce_ = true;
 };
 
 void copy_and_wait(const Side& from, const Side& to, std::size_t bytes) {
   if (!from.on_gpu() && !to.on_gpu()) return copy_on_host(from, to, bytes);
   gpu::Completion completion;
-  GpuCopy(from, to, bytes, completion).start_without_stop();
+  GpuCopy(from, to, bytes, completion).start_without_bounce();
   completion.wait();
 }
 
@@ -160,11 +160,11 @@ void copy_through_host(const Side& from, const Side& to, std::size_t bytes) {
   gpu::HostSpace space(layout.bytes());
   const Run run{0, layout.bytes(), space.start(),
                 space.use(&gpu::context_of((to.on_gpu() ? to : from).run.memory))};
-  const Side stop{layout, run, 0};
+  const Side bounce{layout, run, 0};
   for (std::size_t done = 0; done < bytes; done += layout.bytes()) {
     const std::size_t now = std::min(layout.bytes(), bytes - done);
-    copy_and_wait(from.after(done), stop, now);
-    copy_and_wait(stop, to.after(done), now);
+    copy_and_wait(from.after(done), bounce, now);
+    copy_and_wait(bounce, to.after(done), now);
   }
 }
 

@@ -11,12 +11,12 @@ struct Place {
   std::size_t at = 0;
 };
 
-// Adds the copy to the lanes' open batches; what only the CPU can do is done at once. Both
-// buffers' gates must be open, and the buffers must outlive `completion`.
+// Adds the copy to the streams' open batches; what only the CPU can do is done at once. Both
+// buffers' dependencies must be satisfied, and the buffers must outlive `completion`.
 void copy(Place from, Place to, std::size_t bytes, gpu::Completion& completion);
 
-// Like `copy`, but needs no gate: the work goes on the default stream, behind what that holds.
-// Returns false, having done nothing, if it would take the CPU or a second context, or if the thread
+// Like `copy`, but need not wait for the dependency: the work goes on the default stream, behind what that
+// holds. Returns false, having done nothing, if it would take the CPU or a second context, or if the thread
 // follows another stream.
 bool copy_behind_default_stream(Place from, Place to, std::size_t bytes, gpu::Completion& completion);
 

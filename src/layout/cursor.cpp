@@ -62,9 +62,9 @@ class ResidentTables {
     const std::size_t bytes = words.size() * sizeof words[0];
     Lease space = context.pool().take(bytes);
     if (!space) return 0;
-    gpu::BatchedStream& lane = context.stream(gpu::Traffic::upload);
+    gpu::BatchedStream& stream = context.stream(gpu::Traffic::upload);
     gpu::Completion upload;
-    upload.add(lane, lane.add(gpu::Rows{{address_of(words.data())}, {space.start()}, bytes}, true));
+    upload.add(stream, stream.add(gpu::Rows{{address_of(words.data())}, {space.start()}, bytes}, true));
     upload.wait();
     return resident_.emplace(key, Resident{table, std::move(space)}).first->second.space.start();
   }

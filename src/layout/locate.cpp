@@ -33,9 +33,10 @@ bool table_only_host(Address base, const Table& table) {
 bool strides_only_host(Address first, const Layout& layout, std::span<const Stride> strides) {
   if (strides.empty()) return layout.table() ? table_only_host(first, *layout.table()) : on_host(first);
   const Stride& outer = strides[0];
-  const bool hops = outer.count <= tuning::most_steps_to_locate &&
-                    std::cmp_greater_equal(std::abs(outer.step), gpu::address_block_bytes / 2);
-  for (std::int64_t i = 0; std::cmp_less(i, hops ? outer.count : 1); ++i) {
+  const bool may_change_allocation =
+      outer.count <= tuning::most_steps_to_locate &&
+      std::cmp_greater_equal(std::abs(outer.step), gpu::address_block_bytes / 2);
+  for (std::int64_t i = 0; std::cmp_less(i, may_change_allocation ? outer.count : 1); ++i) {
     if (!strides_only_host(displaced(first, i * outer.step), layout, strides.subspan(1))) return false;
   }
   return true;

@@ -8,20 +8,20 @@
 namespace ferry::gpu {
 
 #ifdef __CUDACC__
-__device__ unsigned blocks_finished[signal_tallies];
+__device__ unsigned blocks_finished[signal_counters];
 
-// The last block to get here sets the flag, and leaves the tally at 0.
-FERRY_DEVICE void give(const Signal& signal) {
+// The last block to get here sets the flag, and leaves the counter at 0.
+FERRY_DEVICE void raise_signal(const Signal& signal) {
   if (signal.flag == 0) return;
   __syncthreads();
   if (threadIdx.x != 0) return;
   __threadfence();  // the last block's fence passes these writes on to the system
-  if (atomicInc(&blocks_finished[signal.tally], gridDim.x - 1) != gridDim.x - 1) return;
+  if (atomicInc(&blocks_finished[signal.counter], gridDim.x - 1) != gridDim.x - 1) return;
   __threadfence_system();
   at<volatile std::uint64_t>(signal.flag) = signal.value;
 }
 #else
-inline void give(const Signal& signal) {
+inline void raise_signal(const Signal& signal) {
   if (signal.flag != 0 && is_last_thread())
     __atomic_store_n(&at<std::uint64_t>(signal.flag), signal.value, __ATOMIC_RELEASE);
 }
@@ -30,7 +30,7 @@ inline void give(const Signal& signal) {
 #define FERRY_DEFINE_KERNEL(name, Job)                                    \
   FERRY_KERNEL void ferry_##name(FERRY_ARGUMENT Job job, Signal signal) { \
     name(job);                                                            \
-    give(signal);                                                         \
+    raise_signal(signal);                                                 \
   }
 
 FERRY_DEFINE_KERNEL(copy_one, CopyJob)
