@@ -7,7 +7,6 @@
 
 #include "gpu/driver.hpp"
 #include "gpu/node_gpu_table.hpp"
-#include "gpu/ucx_cache.hpp"
 
 namespace ferry::gpu {
 namespace {
@@ -55,9 +54,10 @@ Context& find_context(const Memory& memory) {
   unsigned long long id = 0;
   check(driver().cuCtxGetId(handle, &id), "finding a buffer's context");
   const auto [found, is_new] = contexts->try_emplace(id, handle, id);
-  // Ferry's own host memory may now get the addresses that the GPU had.
   const auto was_reset = [](const auto& each) { return each.second.is_primary() && !each.second.alive(); };
-  if (is_new && std::ranges::any_of(*contexts, was_reset)) switch_ucx_cache_off();
+  if (const auto notify = on_reset.load();
+      is_new && notify != nullptr && std::ranges::any_of(*contexts, was_reset))
+    notify();
   return found->second;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -49,6 +50,9 @@ class Context {
 // The context to work on pinned or device memory in: its owner, or else one that the process
 // already has on that GPU, the calling thread's first.
 Context& context_of(const Memory& memory);
+
+// Called when a new context shows that a GPU was reset: host memory may now get the addresses that it had.
+inline std::atomic<void (*)()> on_reset{nullptr};
 
 // Makes a context current, and puts the caller's back.
 class Current {

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "gpu/context.hpp"
-#include "gpu/host_space.hpp"
 #include "gpu/node_gpu_table.hpp"
+#include "gpu/pinned_pool.hpp"
 #include "layout/cursor.hpp"
 #include "layout/host_copy.hpp"
 #include "support/profile.hpp"
@@ -157,9 +157,12 @@ void copy_and_wait(const Side& from, const Side& to, std::size_t bytes) {
 
 void copy_through_host(const Side& from, const Side& to, std::size_t bytes) {
   const Layout layout(std::min(bytes, tuning::bounce_bytes));
-  gpu::HostSpace space(layout.bytes());
-  const Run run{0, layout.bytes(), space.start(),
-                space.use(&gpu::context_of((to.on_gpu() ? to : from).run.memory))};
+  gpu::Context& context = gpu::context_of((to.on_gpu() ? to : from).run.memory);
+  gpu::PinnedPool& pool = gpu::PinnedPool::instance();
+  const Lease lease = pool.take(layout.bytes(), gpu::PinnedPool::Use::waiting);
+  const auto heap = lease ? nullptr : std::make_unique_for_overwrite<std::byte[]>(layout.bytes());
+  const Run run{0, layout.bytes(), lease ? lease.start() : address_of(heap.get()),
+                lease ? pool.arena().memory_at(lease.start(), &context) : gpu::Memory{}};
   const Side bounce{layout, run, 0};
   for (std::size_t done = 0; done < bytes; done += layout.bytes()) {
     const std::size_t now = std::min(layout.bytes(), bytes - done);

@@ -6,7 +6,9 @@
 
 #include "datatype/arithmetic.hpp"
 #include "datatype/lazy_handle.hpp"
+#include "gpu/context.hpp"
 #include "gpu/platform.hpp"
+#include "gpu/ucx_cache.hpp"
 #include "io/ompio.hpp"
 #include "message/engine.hpp"
 #include "message/errors.hpp"
@@ -190,6 +192,7 @@ bool start_engine() {
   if (process.job == nullptr && process.sessions > 0) start_solitary_job();
   if (process.job == nullptr) return false;
   if (process.engine == nullptr) {
+    gpu::on_reset = gpu::switch_ucx_cache_off;
     process.engine = new Engine(*process.job);
     process.engine->patrol = [] {
       if (team::alarm_has_come()) team::collect_alarms();
