@@ -57,6 +57,11 @@ bool StreamDependency::satisfied() {
   return std::ranges::all_of(marks_, &Mark::reached) && std::ranges::all_of(others_, &StreamMark::reached);
 }
 
+bool StreamDependency::can_queue_on(const Context& context) const {
+  return others_.empty() && marks_.size() == 1 && !marks_.front().mark &&
+         &marks_.front().stream->context() == &context;
+}
+
 void StreamDependency::look_ahead() noexcept {
   try {
     satisfied();

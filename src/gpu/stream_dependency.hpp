@@ -20,6 +20,7 @@ class Context;
 class DefaultStream {
  public:
   explicit DefaultStream(Context& context) : context_(context) {}
+  const Context& context() const { return context_; }
   bool idle();
   std::uint64_t mark();
   bool reached(std::uint64_t mark);
@@ -44,6 +45,11 @@ class StreamDependency {
   bool satisfied();
   // Asks early, so that `satisfied` need not. A failure is left for `satisfied` to find.
   void look_ahead() noexcept;
+  // Whether queueing the work on that context's default stream satisfies it: it holds only that stream,
+  // added as blocking, and has not been asked yet.
+  bool can_queue_on(const Context& context) const;
+  // Makes it satisfied.
+  void clear() { *this = {}; }
 
  private:
   struct Mark {

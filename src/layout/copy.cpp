@@ -190,15 +190,23 @@ void copy(Place from, Place to, std::size_t bytes, gpu::Completion& completion) 
   }
 }
 
-bool copy_behind_default_stream(Place from, Place to, std::size_t bytes, gpu::Completion& completion) {
-  if (!gpu::is_default_stream(gpu::followed_stream())) return false;
+bool copy_behind_default_stream(Place from, Place to, std::size_t bytes,
+                                const gpu::StreamDependency& dependency, gpu::Completion& completion) {
   if (bytes == 0 || from.buffer.runs().size() != 1 || to.buffer.runs().size() != 1) return false;
   const Side source{from.buffer.layout(), from.buffer.runs().front(), from.at};
   const Side target{to.buffer.layout(), to.buffer.runs().front(), to.at};
   if (!source.on_gpu() && !target.on_gpu()) return false;
   gpu::Context& context = gpu::context_of((target.on_gpu() ? target : source).run.memory);
-  return source.reachable_from(context) && target.reachable_from(context) &&
-         GpuCopy(source, target, bytes, completion, true).start();
+  return dependency.can_queue_on(context) && source.reachable_from(context) &&
+         target.reachable_from(context) && GpuCopy(source, target, bytes, completion, true).start();
+}
+
+bool copy_behind_default_stream(Place from, Place to, std::size_t bytes, gpu::Completion& completion) {
+  const Buffer& on_gpu = to.buffer.touches_gpu() ? to.buffer : from.buffer;
+  if (!on_gpu.touches_gpu() || !gpu::is_default_stream(gpu::followed_stream())) return false;
+  gpu::StreamDependency dependency;
+  dependency.add(*on_gpu.context(), true);
+  return copy_behind_default_stream(from, to, bytes, dependency, completion);
 }
 
 double copy_engine_microseconds(const Layout& layout) {

@@ -15,9 +15,11 @@ struct Place {
 // buffers' dependencies must be satisfied, and the buffers must outlive `completion`.
 void copy(Place from, Place to, std::size_t bytes, gpu::Completion& completion);
 
-// Like `copy`, but need not wait for the dependency: the work goes on the default stream, behind what that
-// holds. Returns false, having done nothing, if it would take the CPU or a second context, or if the thread
-// follows another stream.
+// Like `copy`, but puts the work on the default stream, behind what that holds. Returns false, having done
+// nothing, if that would not satisfy `dependency`, or would take the CPU or a second context.
+bool copy_behind_default_stream(Place from, Place to, std::size_t bytes,
+                                const gpu::StreamDependency& dependency, gpu::Completion& completion);
+// The same, for the stream that the calling thread follows.
 bool copy_behind_default_stream(Place from, Place to, std::size_t bytes, gpu::Completion& completion);
 
 // What the copy engines would take for this layout, beyond the time for its bytes.
