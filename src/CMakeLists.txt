@@ -34,11 +34,13 @@ ferry_layer(ferry_support support $<IF:$<BOOL:${FERRY_LINK_FMT}>,fmt::fmt,fmt::f
 target_include_directories(ferry_support PUBLIC .)
 
 set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin")
-ferry_add_fatbin("${fatbin}" "${CMAKE_CURRENT_SOURCE_DIR}/gpu/kernels/all.cu")
+ferry_add_fatbin("${fatbin}" "${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda/kernels.cu")
 ferry_layer(ferry_gpu gpu ferry_support ${CMAKE_DL_LIBS})
+file(GLOB cuda_sources CONFIGURE_DEPENDS gpu/cuda/*.cpp)
+target_sources(ferry_gpu PRIVATE ${cuda_sources})
 target_link_libraries(ferry_gpu PRIVATE ferry_cuda_headers)
 target_compile_definitions(ferry_gpu PRIVATE FERRY_FATBIN="${fatbin}")
-set_source_files_properties(gpu/kernels.cpp PROPERTIES OBJECT_DEPENDS "${fatbin}")
+set_source_files_properties(gpu/cuda/blocking_calls.cpp PROPERTIES OBJECT_DEPENDS "${fatbin}")
 
 ferry_layer(ferry_layout layout ferry_gpu)
 ferry_layer(ferry_report report ferry_support)

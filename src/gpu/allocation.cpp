@@ -1,7 +1,6 @@
 #include "gpu/allocation.hpp"
 
 #include "gpu/context.hpp"
-#include "gpu/driver.hpp"
 #include "gpu/platform.hpp"
 
 namespace ferry::gpu {
@@ -9,29 +8,15 @@ namespace {
 
 Context& context_for_allocating() {
   if (!initialize_and_find_gpu()) throw Error(Fault::device, "there is no GPU to allocate memory on");
-  Memory where{.kind = Kind::device, .ordinal = 0};
-  check(driver().cuCtxGetCurrent(&where.owner), "finding the current context");
-  return context_of(where);
+  return context_of({.kind = Kind::device, .ordinal = 0, .owner = device().current_context()});
 }
 
 }  // namespace
 
-Allocation::Allocation(std::size_t bytes) : context_(&context_for_allocating()) {
-  const Current current(*context_);
-  CUdeviceptr start = 0;
-  if (const CUresult result = driver().cuMemAlloc(&start, bytes); result != CUDA_SUCCESS)
-    throw Error(Fault::memory, describe(result, "allocating GPU memory"));
-  start_ = start;
-}
+Allocation::Allocation(std::size_t bytes)
+    : context_(&context_for_allocating()),
+      start_(BlockingScope(*context_)->allocate(bytes, "allocating GPU memory")) {}
 
-Allocation::~Allocation() {
-  try {
-    if (!context_->alive()) return;
-    const Current current(*context_);
-    driver().cuMemFree(start_);
-  } catch (const Error&) {
-    // The context is going, and takes the memory with it.
-  }
-}
+Allocation::~Allocation() { release(*context_, &BlockingCalls::free, start_); }
 
 }  // namespace ferry::gpu

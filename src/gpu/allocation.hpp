@@ -4,7 +4,7 @@
 namespace ferry::gpu {
 
 // GPU memory that Ferry allocates for the application: in the calling thread's context, or else on
-// the first GPU. Destroying it waits for every running kernel, and is safe in any thread.
+// the first GPU. Making and destroying it give up the lock. Destroying it is safe in any thread.
 class Allocation {
  public:
   // Throws if there is no room.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <mutex>
 
 #include "gpu/context.hpp"
-#include "gpu/driver.hpp"
 #include "support/counters.hpp"
 #include "support/log.hpp"
 #include "support/tuning.hpp"
@@ -34,22 +34,33 @@ Memory Arena::memory_at(Address address, Context* context) {
   return slab.memory;
 }
 
+Memory Arena::pin_once(Slab& slab, Address start, Context& context) const {
+  static constinit std::mutex pinning;
+  const BlockingScope blocking(context);
+  const std::lock_guard guard(pinning);
+  if (slab.pinned_in == nullptr || !slab.pinned_in->alive()) {
+    blocking->pin(start, slab_bytes_);
+    slab.pinned_in = &context;
+  }
+  Memory memory = locate(start);
+  memory.context = slab.pinned_in;
+  return memory;
+}
+
 void Arena::pin(Slab& slab, Address start, Context& context) const {
-  if (own_) counters.pinned_bytes.subtract(slab.memory.bytes);
-  slab.memory = {};
-  const Current current(context);
-  const CUresult result = driver().cuMemHostRegister(
-      pointer_to(start), slab_bytes_, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
-  if (result != CUDA_SUCCESS && result != CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED) {
+  Memory memory;
+  try {
+    memory = pin_once(slab, start, context);
+  } catch (const Error& error) {
+    if (error.fault() != Fault::memory) throw;
     slab.refused = true;
     say_once("pinning",
-             describe(result, "pinning host memory") +
+             std::string(error.what()) +
                  "; copies will be slower. Raise the job's memory limit or lower FERRY_PINNED_POOL");
-    return;
   }
-  slab.memory = locate(start);
-  slab.memory.context = &context;
-  if (own_) counters.pinned_bytes.add(slab.memory.bytes);
+  if (own_) counters.pinned_bytes.subtract(slab.memory.bytes);
+  if (own_) counters.pinned_bytes.add(memory.bytes);
+  slab.memory = memory;
 }
 
 }  // namespace ferry::gpu

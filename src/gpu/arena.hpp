@@ -20,14 +20,16 @@ class Arena {
   bool holds(std::size_t offset, std::size_t bytes) const;
 
   // The slab around `address`, ready for `context`. It is pageable if there is no context or if
-  // pinning is refused.
+  // pinning is refused. May give up the lock.
   Memory memory_at(Address address, Context* context);
 
  private:
   struct Slab {
     Memory memory;
     bool refused = false;
+    Context* pinned_in = nullptr;  // guarded by the mutex of `pin_once`, not by the lock
   };
+  Memory pin_once(Slab& slab, Address start, Context& context) const;
   void pin(Slab& slab, Address start, Context& context) const;
 
   Mapping mapping_;

@@ -4,7 +4,6 @@
 #include <atomic>
 
 #include "gpu/context.hpp"
-#include "gpu/driver.hpp"
 #include "support/tuning.hpp"
 
 namespace ferry::gpu {
@@ -15,27 +14,13 @@ std::vector<BatchedStream*>& open_streams() {
   return *streams;
 }
 
-CUstream create_stream() {
-  int least = 0;
-  int greatest = 0;
-  driver().cuCtxGetStreamPriorityRange(&least, &greatest);
-  CUstream stream = nullptr;
-  check(driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, greatest), "creating a stream");
-  return stream;
-}
-
 }  // namespace
 
 BatchedStream::BatchedStream(Context& context, Traffic traffic)
     : context_(context), traffic_(traffic), flag_(4 * KiB) {
-  const Current current(context);
-  stream_ = traffic == Traffic::ordered ? CU_STREAM_LEGACY : create_stream();
-  CUdeviceptr on_device = 0;
-  if (driver().cuMemHostRegister(pointer_to(flag_.start()), flag_.bytes(), CU_MEMHOSTREGISTER_DEVICEMAP) ==
-          CUDA_SUCCESS &&
-      driver().cuMemHostGetDevicePointer(&on_device, pointer_to(flag_.start()), 0) == CUDA_SUCCESS) {
-    flag_on_device_ = on_device;
-  }
+  const BlockingScope blocking(context);
+  stream_ = traffic == Traffic::ordered ? legacy_stream() : blocking->create_stream(true);
+  flag_on_device_ = blocking->map_flag(flag_.start(), flag_.bytes());
 }
 
 BatchedStream::Batch BatchedStream::add(const Rows& rows, bool upload) {
@@ -85,13 +70,12 @@ void BatchedStream::submit() noexcept {
   if (copies_.empty() && jobs_.empty() && blocks_.empty() && reductions_.empty()) return;
   ++submitted_;
   try {
-    if (!context_.alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
+    context_.check_alive();
     const Current current(context_);
-    for (const Copy& copy : copies_) enqueue(copy.rows, copy.upload, stream_);
+    for (const Copy& copy : copies_) device().copy(copy.rows, copy.upload, stream_);
     if (!launch_kernels() && flag_on_device_ != 0 &&
-        driver().cuStreamWriteValue64(stream_, flag_on_device_, submitted_, 0) != CUDA_SUCCESS) {
+        !device().write_flag(flag_on_device_, submitted_, stream_))
       flag_on_device_ = 0;
-    }
   } catch (...) {
     failures_[submitted_] = std::current_exception();
   }
@@ -123,11 +107,9 @@ bool BatchedStream::finished(Batch batch) noexcept {
 
 void BatchedStream::ask_driver() noexcept {
   try {
-    if (!context_.alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
+    context_.check_alive();
     const Current current(context_);
-    const CUresult result = driver().cuStreamQuery(stream_);
-    if (result == CUDA_ERROR_NOT_READY) return;
-    check(result, "copying GPU memory");
+    if (!device().idle(stream_, "copying GPU memory")) return;
   } catch (...) {
     for (Batch batch = finished_ + 1; batch <= submitted_; ++batch)
       failures_.emplace(batch, std::current_exception());

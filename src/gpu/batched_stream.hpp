@@ -13,8 +13,6 @@
 
 namespace ferry::gpu {
 
-class Context;
-
 // Each has a stream of its own, so that they overlap. `ordered` is the default stream itself.
 enum class Traffic { download, upload, on_device, ordered };
 constexpr std::size_t traffic_kinds = 4;
@@ -25,6 +23,7 @@ class BatchedStream {
  public:
   using Batch = std::uint64_t;
 
+  // Gives up the lock. Nothing else here does, but any thread may submit an open batch once the lock is free.
   BatchedStream(Context& context, Traffic traffic);
 
   // Each returns the batch that the work joined.
@@ -55,7 +54,7 @@ class BatchedStream {
 
   Context& context_;
   Traffic traffic_;
-  CUstream_st* stream_ = nullptr;
+  StreamHandle* stream_ = nullptr;
   std::vector<Copy> copies_;
   std::vector<CopyJob> jobs_;
   std::vector<BlockCopy> blocks_;

@@ -2,57 +2,17 @@
 
 #include <algorithm>
 #include <functional>
-#include <string_view>
 #include <unordered_map>
 
-#include "gpu/driver.hpp"
 #include "gpu/node_gpu_table.hpp"
 
 namespace ferry::gpu {
 namespace {
 
-int attribute(CUdevice device, CUdevice_attribute name) {
-  int value = 0;
-  return driver().cuDeviceGetAttribute(&value, name, device) == CUDA_SUCCESS ? value : 0;
-}
-
-CUcontext context_on(int ordinal) {
-  const Driver& cu = driver();
-  CUdevice device = 0;
-  check(cu.cuDeviceGet(&device, ordinal), "finding a buffer's GPU");
-  CUcontext handle = nullptr;
-  CUdevice current = -1;
-  if (cu.cuCtxGetCurrent(&handle) == CUDA_SUCCESS && handle != nullptr &&
-      cu.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == device) {
-    return handle;
-  }
-  unsigned flags = 0;
-  int active = 0;
-  check(cu.cuDevicePrimaryCtxGetState(device, &flags, &active), "finding a buffer's context");
-  check(cu.cuDevicePrimaryCtxRetain(&handle, device), "finding a buffer's context");
-  // An active context stays the application's to end.
-  if (active != 0) cu.cuDevicePrimaryCtxRelease(device);
-  return handle;
-}
-
-// Null unless it is active.
-CUcontext primary_context_of(CUdevice device) {
-  CUcontext primary = nullptr;
-  unsigned flags = 0;
-  int active = 0;
-  if (driver().cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS || active == 0 ||
-      driver().cuDevicePrimaryCtxRetain(&primary, device) != CUDA_SUCCESS) {
-    return nullptr;
-  }
-  driver().cuDevicePrimaryCtxRelease(device);
-  return primary;
-}
-
 Context& find_context(const Memory& memory) {
   static auto* const contexts = new std::unordered_map<std::uint64_t, Context>;
-  CUcontext handle = memory.owner != nullptr ? memory.owner : context_on(memory.ordinal);
-  unsigned long long id = 0;
-  check(driver().cuCtxGetId(handle, &id), "finding a buffer's context");
+  ContextHandle* const handle = memory.owner != nullptr ? memory.owner : device().context_on(memory.ordinal);
+  const std::uint64_t id = device().id_of(handle);
   const auto [found, is_new] = contexts->try_emplace(id, handle, id);
   const auto was_reset = [](const auto& each) { return each.second.is_primary() && !each.second.alive(); };
   if (const auto notify = on_reset.load();
@@ -63,27 +23,23 @@ Context& find_context(const Memory& memory) {
 
 }  // namespace
 
-Context::Context(CUctx_st* handle, std::uint64_t id) : handle_(handle), id_(id) {
-  const Current current(handle);
-  CUdevice device = 0;
-  CUuuid uuid{};
-  check(driver().cuCtxGetDevice(&device), "identifying the GPU");
-  check(driver().cuDeviceGetUuid(&uuid, device), "identifying the GPU");
-  gpu_ = std::hash<std::string_view>{}({uuid.bytes, sizeof uuid.bytes}) | 1U;
-  publish_gpu(gpu_);
-  is_primary_ = primary_context_of(device) == handle;
-  kernels_reach_pinned_memory_ =
-      attribute(device, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM) != 0;
+Context::Context(ContextHandle* handle, std::uint64_t id) : handle_(handle), id_(id) {
+  const Current current(*this);
+  facts_ = device().facts_of(handle);
+  publish_gpu(facts_.gpu);
 }
 
-bool Context::alive() const {
-  unsigned long long id = 0;
-  return driver().cuCtxGetId(handle_, &id) == CUDA_SUCCESS && id == id_;
+void Context::check_alive() const {
+  if (!alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
 }
 
+// If threads race, the first to finish wins. The others' streams stay unused, since their flags are pinned.
 BatchedStream& Context::stream(Traffic traffic) {
-  auto& stream = streams_.at(static_cast<std::size_t>(traffic));
-  if (!stream) stream = std::make_unique<BatchedStream>(*this, traffic);
+  BatchedStream*& stream = streams_.at(static_cast<std::size_t>(traffic));
+  if (stream != nullptr) return *stream;
+  auto created = std::make_unique<BatchedStream>(*this, traffic);
+  created_streams_.push_back(std::move(created));
+  if (stream == nullptr) stream = created_streams_.back().get();
   return *stream;
 }
 
@@ -98,16 +54,12 @@ Context& context_of(const Memory& memory) {
   return *last;
 }
 
-Current::Current(CUctx_st* handle) {
-  CUcontext current = nullptr;
-  if (driver().cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == handle) return;
-  check(driver().cuCtxPushCurrent(handle), "entering a buffer's context");
-  pushed_ = true;
-}
-
-Current::~Current() {
-  CUcontext popped = nullptr;
-  if (pushed_) driver().cuCtxPopCurrent(&popped);
+void release(const Context& context, void (BlockingCalls::*call)(Address), Address start) noexcept {
+  try {
+    if (context.alive()) std::invoke(call, BlockingScope(context).operator->(), start);
+  } catch (const Error&) {
+    // The context is going.
+  }
 }
 
 }  // namespace ferry::gpu

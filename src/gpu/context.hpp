@@ -5,29 +5,35 @@
 #include <memory>
 
 #include "gpu/batched_stream.hpp"
+#include "gpu/device.hpp"
 #include "gpu/device_pool.hpp"
 #include "gpu/events.hpp"
 #include "gpu/kernels.hpp"
 #include "gpu/memory.hpp"
 #include "gpu/stream_dependency.hpp"
+#include "support/lock.hpp"
 
 namespace ferry::gpu {
 
 // What Ferry holds in one of the application's contexts. A reset destroys all of it inside the
 // driver, so nothing here is ever freed: the object stays, dead, and a new one takes its place.
-// Not thread-safe, like the rest of this layer unless a declaration says otherwise.
+// It needs the process lock, like the rest of this layer unless a declaration says otherwise.
 class Context {
  public:
-  Context(CUctx_st* handle, std::uint64_t id);
+  Context(ContextHandle* handle, std::uint64_t id);
 
-  bool alive() const;
-  // Whether it is the one that the CUDA runtime uses on its GPU, as libraries expect.
-  bool is_primary() const { return is_primary_; }
-  CUctx_st* handle() const { return handle_; }
+  // Safe in any thread.
+  bool alive() const { return device().has_id(handle_, id_); }
+  // Throws unless it is.
+  void check_alive() const;
+  // Whether it is the one that the vendor's runtime uses on its GPU, as libraries expect.
+  bool is_primary() const { return facts_.is_primary; }
+  ContextHandle* handle() const { return handle_; }
   // Names the physical GPU, the same in every process. Never 0.
-  std::uint64_t gpu() const { return gpu_; }
-  bool kernels_reach_pinned_memory() const { return kernels_reach_pinned_memory_; }
+  std::uint64_t gpu() const { return facts_.gpu; }
+  bool kernels_reach_pinned_memory() const { return facts_.kernels_reach_pinned_memory; }
 
+  // May give up the lock.
   BatchedStream& stream(Traffic traffic);
   Events& events() { return events_; }
   DefaultStream& default_stream() { return default_stream_; }
@@ -35,12 +41,11 @@ class Context {
   Kernels& kernels() { return kernels_; }
 
  private:
-  CUctx_st* handle_;
+  ContextHandle* handle_;
   std::uint64_t id_;
-  std::uint64_t gpu_ = 0;
-  bool is_primary_ = false;
-  bool kernels_reach_pinned_memory_ = false;
-  std::array<std::unique_ptr<BatchedStream>, traffic_kinds> streams_;
+  ContextFacts facts_;
+  std::array<BatchedStream*, traffic_kinds> streams_{};
+  std::vector<std::unique_ptr<BatchedStream>> created_streams_;
   Events events_{*this};
   DefaultStream default_stream_{*this};
   DevicePool pool_{*this};
@@ -57,14 +62,30 @@ inline std::atomic<void (*)()> on_reset{nullptr};
 // Makes a context current, and puts the caller's back.
 class Current {
  public:
-  explicit Current(const Context& context) : Current(context.handle()) {}
-  explicit Current(CUctx_st* handle);
+  explicit Current(const Context& context) : entered_(device().enter(context.handle())) {}
   Current(const Current&) = delete;
   Current& operator=(const Current&) = delete;
-  ~Current();
+  ~Current() {
+    if (entered_) device().leave();
+  }
 
  private:
-  bool pushed_ = false;
+  bool entered_;
 };
+
+// The only way to the calls that can wait for a running kernel. It gives up the process lock, and makes
+// the context current. Touch no shared state meanwhile, and look at it again after.
+class BlockingScope {
+ public:
+  explicit BlockingScope(const Context& context) : current_(context) {}
+  BlockingCalls* operator->() const { return &device().blocking_calls(); }
+
+ private:
+  Unlocked unlocked_;
+  Current current_;
+};
+
+// Frees or closes in such a scope, unless the context has gone and taken the memory with it.
+void release(const Context& context, void (BlockingCalls::*call)(Address), Address start) noexcept;
 
 }  // namespace ferry::gpu

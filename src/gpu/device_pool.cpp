@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "gpu/context.hpp"
-#include "gpu/driver.hpp"
 #include "support/counters.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
@@ -18,25 +17,26 @@ std::size_t DevicePool::slab_bytes() {
 Lease DevicePool::take(std::size_t bytes) {
   if (Lease lease(free_, bytes); lease) return lease;
   const std::size_t least = std::min(tuning::small_device_slab_bytes, slab_bytes());
-  return grow(bytes <= least ? least : round_up(bytes, slab_bytes())) ? Lease(free_, bytes) : Lease();
+  grow(bytes <= least ? least : round_up(bytes, slab_bytes()));
+  return {free_, bytes};
 }
 
-bool DevicePool::grow(std::size_t bytes) {
-  if (total_bytes_ + bytes > settings().device_pool) return false;
-  const Current current(context_);
-  CUdeviceptr start = 0;
-  if (const CUresult result = driver().cuMemAlloc(&start, bytes); result != CUDA_SUCCESS) {
-    say_once("device memory",
-             describe(result, "taking GPU memory") +
-                 "; some messages will take a slower route. Leave FERRY_DEVICE_POOL free on each GPU");
-    return false;
+void DevicePool::grow(std::size_t bytes) {
+  if (total_bytes_ + bytes > settings().device_pool) return;
+  total_bytes_ += bytes;  // before the lock is given up, so that other threads keep to the limit
+  Address start = 0;
+  try {
+    start = BlockingScope(context_)->allocate(bytes, "taking GPU memory");
+  } catch (const Error& error) {
+    total_bytes_ -= bytes;
+    if (error.fault() != Fault::memory) throw;
+    return say_once("device memory",
+                    std::string(error.what()) +
+                        "; some messages will take a slower route. Leave FERRY_DEVICE_POOL free on each GPU");
   }
-  total_bytes_ += bytes;
   counters.device_bytes.add(bytes);
-  slabs_.push_back(locate(start));
-  slabs_.back().context = &context_;
+  slabs_.emplace_back(locate(start)).context = &context_;
   free_.add_slab(start, bytes, slabs_.size() - 1);
-  return true;
 }
 
 }  // namespace ferry::gpu

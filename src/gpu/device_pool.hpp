@@ -1,5 +1,5 @@
 #pragma once
-#include <vector>
+#include <deque>
 
 #include "gpu/memory.hpp"
 #include "support/range_allocator.hpp"
@@ -12,16 +12,16 @@ class DevicePool {
  public:
   explicit DevicePool(Context& context) : context_(context) {}
 
-  // Empty if the pool or the GPU is full.
+  // Empty if the pool or the GPU is full. May give up the lock.
   Lease take(std::size_t bytes);
   const Memory& memory_of(const Lease& lease) const { return slabs_.at(lease.slab()); }
   static std::size_t slab_bytes();
 
  private:
-  bool grow(std::size_t bytes);
+  void grow(std::size_t bytes);
 
   Context& context_;
-  std::vector<Memory> slabs_;
+  std::deque<Memory> slabs_;  // growing moves none
   std::size_t total_bytes_ = 0;
   RangeAllocator free_;
 };

@@ -1,8 +1,10 @@
 // The GPUs as Ferry's tools see them. All of this initialises the driver, so the library must not call it.
 #pragma once
-#include <cstddef>
 #include <string>
 #include <vector>
+
+#include "gpu/allocation.hpp"
+#include "gpu/device.hpp"
 
 namespace ferry::gpu {
 
@@ -13,30 +15,34 @@ struct DeviceFacts {
 };
 
 struct Inventory {
-  std::string driver;   // the CUDA version that it supports; empty if there is none
+  std::string driver;   // the API version that it supports; empty if there is none
   std::string failure;  // why a driver shows no device
   std::vector<DeviceFacts> devices;
 };
 
-Inventory take_inventory();
+// The tools' part of the device interface. All but the first throw if the driver refuses.
+class Inspector {
+ public:
+  virtual Inventory take_inventory() = 0;
+  // Makes device 0's primary context current, for good.
+  virtual void use_first_device() = 0;
+  virtual void try_pinning(std::size_t bytes) = 0;
+  virtual void copy_and_wait(Address from, Address to, std::size_t bytes) = 0;
+};
 
-// Makes device 0's primary context current, for good. It and the rest throw if the driver refuses.
-void use_first_device();
-void try_pinning(std::size_t bytes);
+inline Inventory take_inventory() { return device().inspector().take_inventory(); }
+inline void use_first_device() { device().inspector().use_first_device(); }
+inline void try_pinning(std::size_t bytes) { device().inspector().try_pinning(bytes); }
 
-// Memory as from cudaMalloc, in the current context. Its copies are over when they return.
+// Ordinary GPU memory, in the current context. Its copies are over when they return.
 class DeviceBytes {
  public:
   explicit DeviceBytes(const std::string& contents);
-  DeviceBytes(const DeviceBytes&) = delete;
-  DeviceBytes& operator=(const DeviceBytes&) = delete;
-  ~DeviceBytes();
-
-  void* pointer() const { return start_; }
+  void* pointer() const { return pointer_to(memory_.start()); }
   std::string download() const;
 
  private:
-  void* start_ = nullptr;
+  Allocation memory_;
   std::size_t bytes_;
 };
 

@@ -1,11 +1,8 @@
 #include "gpu/ipc.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <utility>
 
 #include "gpu/context.hpp"
-#include "gpu/driver.hpp"
 #include "support/tuning.hpp"
 
 namespace ferry::gpu {
@@ -14,10 +11,7 @@ const Export& Exports::offer(const Memory& memory, int peer) {
   auto found = entries_.find(memory.id);
   if (found == entries_.end()) {
     const Current current(context_of(memory));
-    CUipcMemHandle handle{};
-    check(driver().cuIpcGetMemHandle(&handle, memory.start), "sharing GPU memory");
-    const Export description{memory.id, memory.start, memory.bytes,
-                             std::bit_cast<decltype(Export::handle)>(handle)};
+    const Export description{memory.id, memory.start, memory.bytes, device().export_ipc(memory.start)};
     found = entries_.emplace(memory.id, Entry{description, {}}).first;
   }
   found->second.peers.insert(peer);
@@ -35,62 +29,64 @@ std::vector<Exports::Freed> Exports::collect_freed() {
   return freed;
 }
 
-Import::Import(const Export& remote, Context& context) : remote_start_(remote.start) {
-  const Current current(context);
-  CUdeviceptr start = 0;
-  const CUresult result = driver().cuIpcOpenMemHandle(&start, std::bit_cast<CUipcMemHandle>(remote.handle),
-                                                      CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-  if (result == CUDA_ERROR_ALREADY_MAPPED) throw StillMapped{};
-  check(result, "mapping a peer's GPU memory");
+bool Import::map() {
+  const BlockingScope blocking(context_);
+  const std::lock_guard guard(mapping_);
+  if (mapped_) return true;
+  const Address start = blocking->open_ipc(remote_.handle);
+  if (start == 0) return false;
   memory_ = locate(start);
   // The driver may have handed out the mapping of a freed buffer that was nearly as long.
-  if (memory_.start == start && memory_.bytes < remote.bytes) {
-    driver().cuIpcCloseMemHandle(start);
-    throw StillMapped{};
+  if (memory_.start == start && memory_.bytes < remote_.bytes) {
+    blocking->close_ipc(start);
+    return false;
   }
   // The driver knows how much was mapped; the peer only claims to.
-  memory_.bytes = std::min<std::size_t>(remote.bytes, memory_.start + memory_.bytes - start);
+  memory_.bytes = std::min<std::size_t>(remote_.bytes, memory_.start + memory_.bytes - start);
   memory_.start = start;
   memory_.exportable = false;
-  memory_.context = &context;
+  memory_.context = &context_;
+  mapped_ = true;
+  return true;
 }
 
 Import::~Import() {
-  if (!memory_.context->alive()) return;
-  try {
-    const Current current(*memory_.context);
-    driver().cuIpcCloseMemHandle(memory_.start);
-  } catch (const Error&) {
-    // The context is going, and takes the mapping with it.
-  }
+  if (mapped_) release(context_, &BlockingCalls::close_ipc, memory_.start);
 }
 
+// The entry is made first, so that other threads share it and `forget` finds it while the lock is given up.
+// If mapping fails it stays, and the next call tries again.
 Imports::Handle Imports::open(int peer, const Export& remote, Context& context) {
   const Key key{peer, remote.id, &context};
   auto found = entries_.find(key);
   if (found == entries_.end()) {
-    std::erase_if(entries_, [&](const auto& item) {
-      const auto& [known, entry] = item;
-      const bool freed = known.peer == peer && known.id != remote.id && entry.import->overlaps(remote);
-      if (freed) forgotten_.push_back(entry.import);
-      return freed;
-    });
-    if (forgotten_bytes() >= tuning::forgotten_bytes_to_close_at_once) forgotten_.clear();
-    if (entries_.size() >= tuning::most_imports) {
-      const auto oldest =
-          std::ranges::min_element(entries_, {}, [](const auto& item) { return item.second.last_use; });
-      forgotten_.push_back(oldest->second.import);
-      entries_.erase(oldest);
-    }
-    try {
-      found = entries_.emplace(key, Entry{std::make_shared<Import>(remote, context), 0}).first;
-    } catch (const StillMapped&) {
-      ++refusals_;
-      throw;
-    }
+    make_room(peer, remote);
+    found = entries_.emplace(key, Entry{std::make_shared<Import>(remote, context)}).first;
   }
   found->second.last_use = ++uses_;
-  return found->second.import;
+  std::shared_ptr<Import> import = found->second.import;
+  if (import->mapped_) return import;
+  if (forgotten_bytes() >= tuning::forgotten_bytes_to_close_at_once) {
+    std::vector<Handle> closing = take_unused();
+    unlocked([&] { closing.clear(); });
+  }
+  if (import->map()) return import;
+  ++refusals_;
+  throw StillMapped{};
+}
+
+void Imports::make_room(int peer, const Export& remote) {
+  std::erase_if(entries_, [&](const auto& item) {
+    const auto& [known, entry] = item;
+    const bool freed = known.peer == peer && known.id != remote.id && entry.import->overlaps(remote);
+    if (freed) forgotten_.push_back(entry.import);
+    return freed;
+  });
+  if (entries_.size() < tuning::most_imports) return;
+  const auto oldest =
+      std::ranges::min_element(entries_, {}, [](const auto& item) { return item.second.last_use; });
+  forgotten_.push_back(oldest->second.import);
+  entries_.erase(oldest);
 }
 
 void Imports::forget(int peer, std::uint64_t id) {
@@ -103,7 +99,10 @@ void Imports::forget(int peer, std::uint64_t id) {
 
 std::size_t Imports::forgotten_bytes() const {
   std::size_t held = 0;
-  for (const Handle& import : forgotten_) held += std::max(import->memory().bytes, address_block_bytes);
+  for (const Handle& import : forgotten_) {
+    // The driver maps whole blocks.
+    if (import->mapped_) held += std::max(import->memory().bytes, address_block_bytes);
+  }
   return held;
 }
 
@@ -112,7 +111,16 @@ std::vector<Imports::Handle> Imports::take_forgotten(bool in_pause) {
       refusals_ < tuning::most_refused_imports)
     return {};
   refusals_ = 0;
-  return std::exchange(forgotten_, {});
+  return take_unused();
+}
+
+std::vector<Imports::Handle> Imports::take_unused() {
+  std::vector<Handle> unused;
+  for (Handle& import : forgotten_) {
+    if (import.use_count() == 1) unused.push_back(std::move(import));
+  }
+  std::erase(forgotten_, nullptr);
+  return unused;
 }
 
 }  // namespace ferry::gpu

@@ -1,14 +1,14 @@
 // Device memory shared between processes.
 #pragma once
-#include <array>
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <set>
-#include <tuple>
 #include <vector>
 
-#include "gpu/memory.hpp"
+#include "gpu/device.hpp"
 
 namespace ferry::gpu {
 
@@ -17,7 +17,7 @@ struct Export {
   std::uint64_t id = 0;
   Address start = 0;
   std::uint64_t bytes = 0;
-  std::array<char, 64> handle{};
+  IpcHandle handle{};
 };
 
 // The allocations that this process has offered, and to whom.
@@ -47,36 +47,44 @@ class Exports {
 // the same place in the same page, is mapped here.
 struct StillMapped {};
 
-// A peer's allocation, mapped here. Closing it waits for every running kernel.
+// A peer's allocation, mapped here. Destroying it closes the mapping, which gives up the lock and waits for
+// every running kernel. `Imports` keeps a handle while anyone else does, so no transfer ever does that.
 class Import {
  public:
-  Import(const Export& remote, Context& context);
-  Import(const Import&) = delete;
-  Import& operator=(const Import&) = delete;
+  Import(const Export& remote, Context& context) : remote_(remote), context_(context) {}
   ~Import();
 
   const Memory& memory() const { return memory_; }
   // Where one of the owner's addresses is here.
-  Address translate(Address remote) const { return remote - remote_start_ + memory_.start; }
+  Address translate(Address remote) const { return remote - remote_.start + memory_.start; }
   bool overlaps(const Export& other) const {
-    return other.start < remote_start_ + memory_.bytes && remote_start_ < other.start + other.bytes;
+    return other.start < remote_.start + remote_.bytes && remote_.start < other.start + other.bytes;
   }
 
  private:
-  Address remote_start_;
-  Memory memory_;
+  friend class Imports;
+  // Gives up the lock. Returns false if an earlier mapping is in the way.
+  bool map();
+
+  const Export remote_;
+  Context& context_;
+  std::mutex mapping_;  // lets one thread map it while the others wait
+  std::atomic<bool> mapped_{false};
+  Memory memory_;  // fixed once it is mapped
 };
 
-// Opening a mapping takes 200 us, so they are kept until their owner frees the memory.
+// Opening a mapping takes 200 us, so they are kept until their owner frees the memory. Destroying this
+// closes them, so do it without the lock, and after every handle has gone.
 class Imports {
  public:
   using Handle = std::shared_ptr<const Import>;
 
-  // Throws if the driver refuses. It closes no mapping, unless a great deal of freed memory is held.
+  // May give up the lock. Throws if the driver refuses. It closes no mapping, unless a great deal of freed
+  // memory is held.
   Handle open(int peer, const Export& remote, Context& context);
   void forget(int peer, std::uint64_t id);
-  // Forgotten mappings, for the caller to drop where waiting does no harm. A close stalls every thread's
-  // copies, so there are none until messages pause, unless they hold much memory or keep many
+  // Forgotten mappings that nobody uses, for the caller to drop without the lock. A close stalls every
+  // thread's copies, so there are none until messages pause, unless they hold much memory or keep many
   // messages from their route.
   std::vector<Handle> take_forgotten(bool in_pause);
   bool empty() const { return entries_.empty() && forgotten_.empty(); }
@@ -86,15 +94,15 @@ class Imports {
     int peer;
     std::uint64_t id;
     Context* context;
-    bool operator<(const Key& other) const {
-      return std::tie(peer, id, context) < std::tie(other.peer, other.id, other.context);
-    }
+    auto operator<=>(const Key&) const = default;
   };
   struct Entry {
-    Handle import;
-    std::uint64_t last_use;
+    std::shared_ptr<Import> import;
+    std::uint64_t last_use = 0;
   };
+  void make_room(int peer, const Export& remote);
   std::size_t forgotten_bytes() const;
+  std::vector<Handle> take_unused();
 
   std::map<Key, Entry> entries_;
   std::vector<Handle> forgotten_;

@@ -1,25 +1,16 @@
 #include "gpu/kernels.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <tuple>
 
 #include "gpu/context.hpp"
-#include "gpu/driver.hpp"
 #include "gpu/kernels/portable.hpp"
 #include "gpu/kernels/spread_job.hpp"
 #include "support/counters.hpp"
 #include "support/log.hpp"
 #include "support/tuning.hpp"
-
-asm(".pushsection .rodata\n"
-    ".balign 16\n"
-    ".globl ferry_fatbin\n"
-    ".hidden ferry_fatbin\n"
-    "ferry_fatbin:\n"
-    ".incbin \"" FERRY_FATBIN
-    "\"\n"
-    ".popsection");
-extern "C" __attribute__((visibility("hidden"))) const char ferry_fatbin[];
 
 namespace ferry::gpu {
 namespace {
@@ -42,36 +33,29 @@ bool can_pack(const ReduceJob& job) {
 
 }  // namespace
 
-bool Kernels::available() {
-  if (!available_) {
-    try {
-      load();
-      available_ = true;
-    } catch (const Error& error) {
-      available_ = false;
-      say_once(
-          "kernels",
-          std::string(error.what()) +
-              "; derived datatypes and reductions will be slow. Build Ferry with a CUDA toolkit that matches "
-              "this driver and GPU");
-    }
-  }
-  return *available_;
-}
-
+// If threads race, the first to finish decides, and the others' kernels stay unused.
 void Kernels::load() {
   constexpr std::array<const char*, kernel_count> names{"ferry_copy_one", "ferry_copy_many", "ferry_spread",
                                                         "ferry_reduce_narrow", "ferry_reduce_wide"};
-  const Current current(context_);
-  CUmodule module = nullptr;
-  check(driver().cuModuleLoadData(&module, ferry_fatbin), "loading Ferry's kernels");
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    check(driver().cuModuleGetFunction(&functions_.at(i), module, names.at(i)), "loading Ferry's kernels");
-    // Asking about a kernel ends its lazy loading.
-    int registers = 0;
-    check(driver().cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, functions_.at(i)),
-          "loading Ferry's kernels");
+  try {
+    std::array<KernelHandle*, kernel_count> loaded{};
+    BlockingScope(context_)->load_kernels(names, loaded);
+    if (available_.has_value()) return;
+    functions_ = loaded;
+    available_ = true;
+  } catch (const Error& error) {
+    if (available_.has_value()) return;
+    available_ = false;
+    say_once("kernels",
+             fmt::format("{}; derived datatypes and reductions will be slow. Build Ferry with a {} "
+                         "toolkit that matches this driver and GPU",
+                         error.what(), device().name()));
   }
+}
+
+bool Kernels::available() {
+  if (!available_.has_value()) load();
+  return *available_;
 }
 
 void Kernels::copy(std::span<const CopyJob> jobs, Launching& launching) {
@@ -133,9 +117,7 @@ void Kernels::reduce(ReduceJob& job, Launching& launching) {
 void Kernels::launch(Name name, std::size_t blocks, const void* job, bool last, Launching& launching) {
   Signal signal = last && blocks <= tuning::most_signalling_blocks ? launching.signal : Signal{};
   std::array<void*, 2> arguments{const_cast<void*>(job), &signal};
-  check(driver().cuLaunchKernel(functions_.at(name), narrow<unsigned>(blocks), 1, 1, block_threads, 1, 1, 0,
-                                launching.stream, arguments.data(), nullptr),
-        "launching a kernel");
+  device().launch(functions_.at(name), narrow<unsigned>(blocks), arguments.data(), launching.stream);
   launching.signalled = signal.flag != 0;
   counters.kernel_launches.add();
 }

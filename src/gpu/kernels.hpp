@@ -3,17 +3,12 @@
 #include <optional>
 #include <span>
 
+#include "gpu/device.hpp"
 #include "gpu/kernels/copy_job.hpp"
 #include "gpu/kernels/reduce_job.hpp"
 #include "gpu/kernels/signal.hpp"
-#include "support/numbers.hpp"
-
-struct CUfunc_st;
-struct CUstream_st;
 
 namespace ferry::gpu {
-
-class Context;
 
 // A contiguous copy for a kernel. Those with the same source read it once.
 struct BlockCopy {
@@ -25,7 +20,7 @@ struct BlockCopy {
 
 // Where launches go, and what the last of them is asked to do as it ends.
 struct Launching {
-  CUstream_st* stream = nullptr;
+  StreamHandle* stream = nullptr;
   Signal signal{};
   bool signalled = false;  // it will
 };
@@ -35,7 +30,7 @@ class Kernels {
  public:
   explicit Kernels(Context& context) : context_(context) {}
 
-  // The first call loads them all, because loading waits for every running kernel.
+  // The first call loads them all, without the lock, because loading waits for every running kernel.
   bool available();
   // For the rest, the context must be current.
   void copy(std::span<const CopyJob> jobs, Launching& launching);
@@ -51,7 +46,7 @@ class Kernels {
 
   Context& context_;
   std::optional<bool> available_;
-  std::array<CUfunc_st*, kernel_count> functions_{};
+  std::array<KernelHandle*, kernel_count> functions_{};
 };
 
 }  // namespace ferry::gpu

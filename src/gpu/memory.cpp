@@ -4,32 +4,12 @@
 #include <array>
 #include <utility>
 
-#include "gpu/driver.hpp"
+#include "gpu/device.hpp"
 #include "support/ticks.hpp"
 #include "support/tuning.hpp"
 
 namespace ferry::gpu {
 namespace {
-
-// The plural call is the fast one for host addresses, and leaves no error behind.
-template <std::size_t Count>
-void query(Address address, std::array<CUpointer_attribute, Count> names, std::array<void*, Count> values) {
-  const Driver* const calls = load_driver();
-  if (calls == nullptr) return;
-  const CUresult result = calls->cuPointerGetAttributes(Count, names.data(), values.data(), address);
-  if (result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
-      result == CUDA_ERROR_NO_DEVICE)
-    return;
-  // After any other failure, an address is taken for the host's only if no GPU was ever usable.
-  int count = 0;
-  if (result != CUDA_SUCCESS && calls->cuDeviceGetCount(&count) == CUDA_SUCCESS)
-    check(result, "locating a buffer");
-}
-
-Kind kind_from(unsigned type, unsigned managed) {
-  if (type == 0) return Kind::pageable;
-  return type == CU_MEMORYTYPE_HOST && managed == 0 ? Kind::pinned : Kind::device;
-}
 
 // A page that held a host buffer a moment ago. To become GPU memory it would have to be unmapped,
 // and then mapped by the driver, which takes many times the lifetime of this record.
@@ -74,29 +54,11 @@ Kind kind_of_buffer(Address address) {
   return kind;
 }
 
-Kind kind_of(Address address) {
-  unsigned type = 0;
-  unsigned managed = 0;
-  query<2>(address, {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED}, {&type, &managed});
-  return kind_from(type, managed);
-}
+Kind kind_of(Address address) { return device().kind_of(address); }
 
 Memory locate(Address address) {
-  Memory memory;
-  unsigned type = 0;
-  unsigned managed = 0;
-  unsigned exportable = 0;
-  query<8>(address,
-           {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-            CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_CONTEXT,
-            CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_BUFFER_ID,
-            CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE},
-           {&type, &managed, &exportable, &memory.owner, &memory.ordinal, &memory.id, &memory.start,
-            &memory.bytes});
-  memory.kind = kind_from(type, managed);
+  const Memory memory = device().locate(address);
   remember(address, memory);
-  if (type == 0) return {};
-  memory.exportable = memory.on_gpu() && exportable != 0;
   return memory;
 }
 

@@ -3,11 +3,10 @@
 
 #include "support/numbers.hpp"
 
-struct CUctx_st;
-
 namespace ferry::gpu {
 
 class Context;
+struct ContextHandle;
 
 // `device` covers everything that the host MPI must not see, managed memory too.
 enum class Kind : std::uint8_t { pageable, pinned, device };
@@ -21,8 +20,8 @@ struct Memory {
   Kind kind = Kind::pageable;
   bool exportable = false;  // another process can map it
   int ordinal = -1;
-  CUctx_st* owner = nullptr;  // null for pool and VMM memory
-  std::uint64_t id = 0;       // differs when an address is reused
+  ContextHandle* owner = nullptr;  // null for pool and VMM memory
+  std::uint64_t id = 0;            // differs when an address is reused
   Address start = 0;
   std::size_t bytes = 0;
   Context* context = nullptr;  // where Ferry works on it; see `context_of`

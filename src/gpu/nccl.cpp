@@ -8,7 +8,6 @@
 #include <optional>
 
 #include "gpu/context.hpp"
-#include "gpu/driver.hpp"
 #include "gpu/platform.hpp"
 #include "support/process.hpp"
 
@@ -23,15 +22,15 @@ struct NcclLibrary {
   int (*init_rank)(Comm**, int ranks, Nccl::Id, int rank);
   int (*async_error)(Comm*, int*);
   int (*abort)(Comm*);
-  int (*broadcast)(const void*, void*, std::size_t, int type, int root, Comm*, CUstream);
-  int (*allgather)(const void*, void*, std::size_t, int type, Comm*, CUstream);
-  int (*reduce)(const void*, void*, std::size_t, int type, int op, int root, Comm*, CUstream);
-  int (*allreduce)(const void*, void*, std::size_t, int type, int op, Comm*, CUstream);
-  int (*reduce_scatter)(const void*, void*, std::size_t, int type, int op, Comm*, CUstream);
+  int (*broadcast)(const void*, void*, std::size_t, int type, int root, Comm*, StreamHandle*);
+  int (*allgather)(const void*, void*, std::size_t, int type, Comm*, StreamHandle*);
+  int (*reduce)(const void*, void*, std::size_t, int type, int op, int root, Comm*, StreamHandle*);
+  int (*allreduce)(const void*, void*, std::size_t, int type, int op, Comm*, StreamHandle*);
+  int (*reduce_scatter)(const void*, void*, std::size_t, int type, int op, Comm*, StreamHandle*);
 };
 
 std::optional<NcclLibrary> load_nccl() {
-  void* const handle = dlopen("libnccl.so.2", RTLD_NOW | RTLD_LOCAL);
+  void* const handle = dlopen(device().collectives_library(), RTLD_NOW | RTLD_LOCAL);
   const auto find = [&]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(dlsym(handle, name));
     return function != nullptr;
@@ -78,7 +77,7 @@ std::optional<int> nccl_operator(const Arithmetic& arithmetic) {
   }
 }
 
-int enqueue_on_nccl(const Nccl::Call& call, NcclLibrary::Comm* comm, CUstream stream) {
+int enqueue_on_nccl(const Nccl::Call& call, NcclLibrary::Comm* comm, StreamHandle* stream) {
   const void* const send = pointer_to(call.send);
   void* const receive = pointer_to(call.receive);
   const int type = nccl_type(call.arithmetic).value();
@@ -106,7 +105,7 @@ struct Nccl::State {
   std::exception_ptr failure;
   Id id{};
   NcclLibrary::Comm* comm = nullptr;
-  CUstream stream = nullptr;
+  StreamHandle* stream = nullptr;
 
   bool wait_for_request() {
     std::unique_lock lock(mutex);
@@ -127,7 +126,7 @@ struct Nccl::State {
     }
     if (!context.alive()) return;
     if (comm != nullptr) nccl()->abort(comm);
-    if (stream != nullptr) driver().cuStreamDestroy(stream);
+    if (stream != nullptr) device().destroy_stream(stream);
   }
 };
 
@@ -171,11 +170,11 @@ void Nccl::make_id() {
 }
 
 void Nccl::join(int ranks, int rank) {
-  ask([=](State& state) {
+  ask([ranks, rank, &context = context_](State& state) {
     NcclLibrary::Comm* comm = nullptr;
     check_nccl(nccl()->init_rank(&comm, ranks, state.id, rank));
     state.comm = comm;
-    check(driver().cuStreamCreateWithPriority(&state.stream, CU_STREAM_NON_BLOCKING, 0), "creating a stream");
+    state.stream = BlockingScope(context)->create_stream(false);
   });
 }
 
@@ -188,12 +187,11 @@ bool Nccl::done() {
   if (state_->failure) std::rethrow_exception(state_->failure);
   if (state_->stream == nullptr) return true;
   const Current current(context_);
-  const CUresult result = driver().cuStreamQuery(state_->stream);
-  if (result != CUDA_ERROR_NOT_READY) check(result, "running an NCCL collective");
+  const bool idle = device().idle(state_->stream, "running an NCCL collective");
   int async_error = 0;
   check_nccl(nccl()->async_error(state_->comm, &async_error));
   check_nccl(async_error);
-  return result == CUDA_SUCCESS;
+  return idle;
 }
 
 }  // namespace ferry::gpu

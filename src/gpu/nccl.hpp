@@ -33,7 +33,8 @@ class Nccl {
   explicit Nccl(Context& context);
   Nccl(const Nccl&) = delete;
   Nccl& operator=(const Nccl&) = delete;
-  // Aborts the communicator. A call that is stuck is left to its thread.
+  // Aborts the communicator. That can wait for a kernel, so destroy it without the lock.
+  // A call that is stuck is left to its thread.
   ~Nccl();
 
   const Context& context() const { return context_; }

@@ -2,13 +2,17 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 #include <filesystem>
 
-#include "gpu/driver.hpp"
+#include "gpu/device.hpp"
 #include "support/process.hpp"
 
 namespace ferry::gpu {
+namespace cuda {
+Device& backend();
+}
 namespace {
 
 std::filesystem::path ferry_command() {
@@ -18,25 +22,31 @@ std::filesystem::path ferry_command() {
   return std::filesystem::canonical(library.dli_fname, missing).parent_path().parent_path() / "bin" / "ferry";
 }
 
+Device& choose_device() {
+  const std::array vendors{&cuda::backend()};
+  const auto found = std::ranges::find_if(vendors, &Device::load);
+  return found == vendors.end() ? *vendors.front() : **found;
+}
+
 }  // namespace
 
-bool driver_installed() { return load_driver() != nullptr; }
+Device& device() {
+  static Device& chosen = choose_device();
+  return chosen;
+}
+
+bool driver_installed() { return device().load(); }
 
 bool driver_in_use() {
   static std::atomic<bool> seen{false};
   if (seen.load(std::memory_order_relaxed)) return true;
-  int count = 0;
-  const CUresult result = driver_installed() ? driver().cuDeviceGetCount(&count) : CUDA_ERROR_NO_DEVICE;
-  if (result == CUDA_SUCCESS) seen = true;
-  // After any other failure there may be GPU memory about, so addresses must be looked at.
-  return result != CUDA_ERROR_NOT_INITIALIZED && result != CUDA_ERROR_NO_DEVICE;
+  const Device::State state = driver_installed() ? device().state() : Device::State::unused;
+  if (state == Device::State::ready) seen = true;
+  // After a failure there may be GPU memory about, so addresses must be looked at.
+  return state != Device::State::unused;
 }
 
-bool initialize_and_find_gpu() {
-  int count = 0;
-  return driver_installed() && driver().cuInit(0) == CUDA_SUCCESS &&
-         driver().cuDeviceGetCount(&count) == CUDA_SUCCESS && count > 0;
-}
+bool initialize_and_find_gpu() { return driver_installed() && device().initialize(); }
 
 bool gpu_available() {
   if (driver_installed() && !driver_in_use()) {
@@ -46,9 +56,6 @@ bool gpu_available() {
   return initialize_and_find_gpu();
 }
 
-void ignore_graph_captures() {
-  auto mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-  driver().cuThreadExchangeStreamCaptureMode(&mode);
-}
+void ignore_graph_captures() { device().ignore_graph_captures(); }
 
 }  // namespace ferry::gpu

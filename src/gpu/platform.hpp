@@ -1,5 +1,5 @@
 // What can be asked about the GPUs without initialising the driver, which would fix
-// CUDA_VISIBLE_DEVICES before the application has chosen its GPU.
+// the visible devices before the application has chosen its GPU.
 #pragma once
 
 namespace ferry::gpu {

@@ -3,8 +3,6 @@
 
 #include "support/numbers.hpp"
 
-struct CUstream_st;
-
 namespace ferry::gpu {
 
 // A copy that the copy engines can make: `count` rows of `width` bytes.
@@ -22,9 +20,7 @@ struct Rows {
   bool absorb(const Rows& next, bool allow_pitch);
 };
 
+// Every vendor's copies take this.
 constexpr std::size_t max_pitch = 2 * GiB - 1;
-
-// Queues the copy. The stream's context must be current.
-void enqueue(const Rows& rows, bool upload, CUstream_st* stream);
 
 }  // namespace ferry::gpu

@@ -3,7 +3,6 @@
 #include <optional>
 
 #include "gpu/context.hpp"
-#include "gpu/driver.hpp"
 #include "support/settings.hpp"
 
 namespace ferry::gpu {
@@ -12,10 +11,7 @@ namespace {
 [[gnu::tls_model("initial-exec")]] thread_local constinit std::optional<void*> named_stream;
 
 Context& context_of_stream(void* stream) {
-  Memory where{.kind = Kind::device};
-  check(driver().cuStreamGetCtx(static_cast<CUstream>(stream), &where.owner),
-        "finding the context of the thread's stream");
-  return context_of(where);
+  return context_of({.kind = Kind::device, .owner = device().context_of(static_cast<StreamHandle*>(stream))});
 }
 
 }  // namespace
@@ -23,7 +19,7 @@ Context& context_of_stream(void* stream) {
 void* followed_stream() {
   if (named_stream) return *named_stream;
   if (settings().stream == Followed::none) return no_stream;
-  return settings().stream == Followed::per_thread ? CU_STREAM_PER_THREAD : nullptr;
+  return settings().stream == Followed::per_thread ? per_thread_stream() : nullptr;
 }
 
 void* follow_stream(void* stream) {
@@ -32,12 +28,12 @@ void* follow_stream(void* stream) {
   return before;
 }
 
-bool is_default_stream(const void* stream) { return stream == nullptr || stream == CU_STREAM_LEGACY; }
+bool is_default_stream(const void* stream) { return stream == nullptr || stream == legacy_stream(); }
 
 StreamMark::StreamMark(void* stream, Context& buffers)
-    : per_thread_(stream == CU_STREAM_PER_THREAD),
+    : per_thread_(stream == per_thread_stream()),
       context_(per_thread_ ? &buffers : &context_of_stream(stream)),
-      event_(context_->events().record(static_cast<CUstream>(stream))) {}
+      event_(context_->events().record(static_cast<StreamHandle*>(stream))) {}
 
 StreamMark::~StreamMark() { context_->events().give_back(event_); }
 

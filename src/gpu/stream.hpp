@@ -2,15 +2,12 @@
 #pragma once
 #include <cstdint>
 
+#include "gpu/device.hpp"
 #include "gpu/wait_stopwatch.hpp"
-
-struct CUevent_st;
 
 namespace ferry::gpu {
 
-class Context;
-
-// A CUDA stream's handle, or this.
+// A stream's handle, or this.
 inline void* const no_stream = reinterpret_cast<void*>(~std::uintptr_t{0});
 
 // Both are safe in any thread. `follow_stream` returns the one before.
@@ -36,7 +33,7 @@ class StreamMark {
  private:
   bool per_thread_;
   Context* context_;
-  CUevent_st* event_;
+  EventHandle* event_;
   bool reached_ = false;
   WaitStopwatch stopwatch_;
 };

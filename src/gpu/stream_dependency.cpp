@@ -3,16 +3,15 @@
 #include <algorithm>
 
 #include "gpu/context.hpp"
-#include "gpu/driver.hpp"
 #include "support/tuning.hpp"
 
 namespace ferry::gpu {
 
-bool DefaultStream::idle() { return context_.events().idle(CU_STREAM_LEGACY); }
+bool DefaultStream::idle() { return context_.events().idle(legacy_stream()); }
 
 std::uint64_t DefaultStream::mark() {
   if ((pending_.size() + 1) % tuning::marks_per_event_query == 0) reached(reached_ + 1);
-  pending_.push_back(context_.events().record(CU_STREAM_LEGACY));
+  pending_.push_back(context_.events().record(legacy_stream()));
   return reached_ + pending_.size();
 }
 

@@ -9,11 +9,7 @@
 #include "gpu/wait_stopwatch.hpp"
 #include "support/small_list.hpp"
 
-struct CUevent_st;
-
 namespace ferry::gpu {
-
-class Context;
 
 // Follows a context's default stream. Marking it costs a quarter of what asking it does, so each
 // non-blocking call only marks, and one question later settles a whole burst of calls.
@@ -30,7 +26,7 @@ class DefaultStream {
 
   Context& context_;
   std::uint64_t reached_ = 0;
-  std::deque<CUevent_st*> pending_;  // for the marks after `reached_`, in order
+  std::deque<EventHandle*> pending_;  // for the marks after `reached_`, in order
 
   WaitStopwatch stopwatch_;
 };

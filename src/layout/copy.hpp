@@ -1,4 +1,5 @@
-// Copies between any two buffers, whatever their layouts and memory.
+// Copies between any two buffers, whatever their layouts and memory. Each may give up the lock, to make
+// what it needs on first use, so keep other threads from its arguments.
 #pragma once
 #include "gpu/batched_stream.hpp"
 #include "layout/buffer.hpp"

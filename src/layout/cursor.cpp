@@ -60,9 +60,11 @@ class ResidentTables {
     Words words;
     encode(*table, words);
     const std::size_t bytes = words.size() * sizeof words[0];
-    Lease space = context.pool().take(bytes);
-    if (!space) return 0;
+    // Both may give up the lock, and another thread may bring the table meanwhile.
     gpu::BatchedStream& stream = context.stream(gpu::Traffic::upload);
+    Lease space = context.pool().take(bytes);
+    if (const auto found = resident_.find(key); found != resident_.end()) return found->second.space.start();
+    if (!space) return 0;
     gpu::Completion upload;
     upload.add(stream, stream.add(gpu::Rows{{address_of(words.data())}, {space.start()}, bytes}, true));
     upload.wait();

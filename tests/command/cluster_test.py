@@ -74,7 +74,7 @@ class Cluster(Case):
         self.assertEqual(done.stderr.count("Check the limits in `ulimit -a`"), 2, done.stderr)
 
     def test_each_driver_call_may_fail(self):
-        calls = re.findall(r"X\((cu\w+)\)", (ROOT / "src/gpu/driver.hpp").read_text())
+        calls = re.findall(r"X\((cu\w+)\)", (ROOT / "src/gpu/cuda/driver.hpp").read_text())
         self.assertIn("cuMemcpyAsync", calls)
         # The ABIs take turns, and so do one node and two.
         turn = int(ABI == "mpich")

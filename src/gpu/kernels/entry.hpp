@@ -7,19 +7,8 @@
 
 namespace ferry::gpu {
 
-#ifdef __CUDACC__
-__device__ unsigned blocks_finished[signal_counters];
-
-// The last block to get here sets the flag, and leaves the counter at 0.
-FERRY_DEVICE void raise_signal(const Signal& signal) {
-  if (signal.flag == 0) return;
-  __syncthreads();
-  if (threadIdx.x != 0) return;
-  __threadfence();  // the last block's fence passes these writes on to the system
-  if (atomicInc(&blocks_finished[signal.counter], gridDim.x - 1) != gridDim.x - 1) return;
-  __threadfence_system();
-  at<volatile std::uint64_t>(signal.flag) = signal.value;
-}
+#ifdef FERRY_ON_GPU
+FERRY_DEVICE void raise_signal(const Signal& signal);
 #else
 inline void raise_signal(const Signal& signal) {
   if (signal.flag != 0 && is_last_thread())

@@ -35,16 +35,9 @@ FERRY_DEVICE void narrow_into(BFloat16& out, float value) {
   out.bits = (bits & float_magnitude) > float_infinity ? half_nan : rounded_shift(bits, 16);
 }
 
-#ifdef __CUDACC__
-FERRY_DEVICE float widened(Float16 value) {
-  float wide;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
-  return wide;
-}
-
-FERRY_DEVICE void narrow_into(Float16& out, float value) {
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(out.bits) : "f"(value));
-}
+#ifdef FERRY_ON_GPU
+FERRY_DEVICE float widened(Float16 value);
+FERRY_DEVICE void narrow_into(Float16& out, float value);
 #else
 constexpr std::uint32_t float16_infinity = 0x7C00, float16_least_normal = 0x400;
 constexpr std::uint32_t exponent_bias_gap = (127 - 15) << 23U;

@@ -1,15 +1,10 @@
-// Lets one kernel source build for the GPU and, for the simulator, for the host.
+// Lets one kernel source build for the GPU and, for the simulator, for the host. A vendor's unit
+// defines FERRY_ON_GPU and the macros below, and then the functions that the headers only declare.
 #pragma once
 #include <cstddef>
 #include <cstdint>
 
-#ifdef __CUDACC__
-#define FERRY_DEVICE __device__ __forceinline__
-#define FERRY_KERNEL extern "C" __global__ __launch_bounds__(::ferry::gpu::block_threads)
-#define FERRY_UNROLL _Pragma("unroll")
-#define FERRY_ROLLED _Pragma("unroll 1")
-#define FERRY_ARGUMENT __grid_constant__ const
-#else
+#ifndef FERRY_ON_GPU
 #define FERRY_DEVICE inline
 #define FERRY_KERNEL inline
 #define FERRY_UNROLL
@@ -25,10 +20,10 @@ struct Thread {
   unsigned block, index;
 };
 
-#ifdef __CUDACC__
-FERRY_DEVICE Thread this_thread() { return {blockIdx.x, threadIdx.x}; }
+#ifdef FERRY_ON_GPU
+FERRY_DEVICE Thread this_thread();
 FERRY_DEVICE void* reach(std::uint64_t address, std::size_t) { return reinterpret_cast<void*>(address); }
-FERRY_DEVICE std::uint64_t high_product(std::uint64_t a, std::uint64_t b) { return __umul64hi(a, b); }
+FERRY_DEVICE std::uint64_t high_product(std::uint64_t a, std::uint64_t b);
 #else
 // The simulator defines these three. Its `reach` checks bounds and alignment.
 Thread this_thread();

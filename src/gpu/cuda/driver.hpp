@@ -1,10 +1,10 @@
-// The CUDA driver, bound at run time. Only src/gpu includes this header.
+// The CUDA driver, bound at run time. Only src/gpu/cuda includes this header.
 #pragma once
 #include <cuda.h>
 
-#include <string>
+#include "gpu/device.hpp"
 
-namespace ferry::gpu {
+namespace ferry::gpu::cuda {
 
 // cuda.h maps each name to the version of the call that it declares.
 #define FERRY_DRIVER_CALLS(X)    \
@@ -53,15 +53,23 @@ struct Driver {
 #undef FERRY_DECLARE
 };
 
-extern Driver driver_calls;
+// Filled by `load_driver`, which returns false if no usable driver is installed, and does not initialise it.
+inline constinit Driver driver;
+bool load_driver();
 
-// Null if no usable driver is installed. Loading it does not initialise it.
-const Driver* load_driver();
-// For code that has seen GPU memory, and so knows that there is a driver.
-inline const Driver& driver() { return driver_calls; }
+// Throws an error that begins with `what`.
+void check(CUresult result, const char* what, Fault fault = Fault::device);
 
-std::string describe(CUresult result, const char* what);
-// Throws a device error that begins with `what`.
-void check(CUresult result, const char* what);
+// For a call that gives its result through its first parameter.
+template <class Result, class... Parameters, class... Arguments>
+Result result_of(const char* what, CUresult (*call)(Result*, Parameters...), Arguments... arguments) {
+  Result result{};
+  check(call(&result, arguments...), what);
+  return result;
+}
 
-}  // namespace ferry::gpu
+bool has_attribute(CUdevice gpu, CUdevice_attribute name);
+BlockingCalls& blocking_calls();
+Inspector& inspector();
+
+}  // namespace ferry::gpu::cuda

@@ -1,0 +1,244 @@
+#include <nvtx3/nvToolsExt.h>
+
+#include <bit>
+#include <functional>
+#include <string_view>
+
+#include "gpu/cuda/driver.hpp"
+#include "gpu/kernels/portable.hpp"
+#include "support/process.hpp"
+
+namespace ferry::gpu::cuda {
+namespace {
+
+// The plural call is the fast one for host addresses, and leaves no error behind.
+template <std::size_t Count>
+void query(Address address, std::array<CUpointer_attribute, Count> names, std::array<void*, Count> values) {
+  if (!load_driver()) return;
+  const CUresult result = driver.cuPointerGetAttributes(Count, names.data(), values.data(), address);
+  if (result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_DEINITIALIZED ||
+      result == CUDA_ERROR_NO_DEVICE)
+    return;
+  // After any other failure, an address is taken for the host's only if no GPU was ever usable.
+  int count = 0;
+  if (result != CUDA_SUCCESS && driver.cuDeviceGetCount(&count) == CUDA_SUCCESS)
+    check(result, "locating a buffer");
+}
+
+Kind kind_from(unsigned type, unsigned managed) {
+  if (type == 0) return Kind::pageable;
+  return type == CU_MEMORYTYPE_HOST && managed == 0 ? Kind::pinned : Kind::device;
+}
+
+// Null unless it is active.
+CUcontext primary_context_of(CUdevice gpu) {
+  CUcontext primary = nullptr;
+  unsigned flags = 0;
+  int active = 0;
+  if (driver.cuDevicePrimaryCtxGetState(gpu, &flags, &active) != CUDA_SUCCESS || active == 0 ||
+      driver.cuDevicePrimaryCtxRetain(&primary, gpu) != CUDA_SUCCESS) {
+    return nullptr;
+  }
+  driver.cuDevicePrimaryCtxRelease(gpu);
+  return primary;
+}
+
+// The driver makes a plain upload of up to this size with the compute engine, which costs about
+// 140 us whenever another process used that engine last. A copy of two rows avoids it.
+constexpr std::size_t inline_upload_bytes = 24 * KiB;
+
+void copy_2d(const Rows& rows, CUstream stream) {
+  CUDA_MEMCPY2D copy{};
+  copy.srcMemoryType = copy.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+  copy.srcDevice = rows.from.at;
+  copy.srcPitch = rows.from.pitch;
+  copy.dstDevice = rows.to.at;
+  copy.dstPitch = rows.to.pitch;
+  copy.WidthInBytes = rows.width;
+  copy.Height = rows.count;
+  check(driver.cuMemcpy2DAsync(&copy, stream), "copying GPU memory");
+}
+
+bool is_ready(CUresult result, const char* what) {
+  if (result != CUDA_ERROR_NOT_READY) check(result, what);
+  return result == CUDA_SUCCESS;
+}
+
+nvtxDomainHandle_t nvtx_domain() {
+  static auto* const domain = nvtxDomainCreateA("Ferry");
+  return domain;
+}
+
+CUcontext raw(ContextHandle* context) { return reinterpret_cast<CUcontext>(context); }
+CUstream raw(StreamHandle* stream) { return reinterpret_cast<CUstream>(stream); }
+CUevent raw(EventHandle* event) { return reinterpret_cast<CUevent>(event); }
+ContextHandle* opaque(CUcontext context) { return reinterpret_cast<ContextHandle*>(context); }
+
+class CudaDevice final : public Device {
+  bool load() override { return load_driver(); }
+  Inspector& inspector() override { return cuda::inspector(); }
+  BlockingCalls& blocking_calls() override { return cuda::blocking_calls(); }
+  const char* name() noexcept override { return "CUDA"; }
+  const char* collectives_library() noexcept override { return "libnccl.so.2"; }
+
+  Kind kind_of(Address address) override {
+    unsigned type = 0, managed = 0;
+    query<2>(address, {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED}, {&type, &managed});
+    return kind_from(type, managed);
+  }
+
+  Memory locate(Address address) override {
+    Memory memory;
+    unsigned type = 0, managed = 0, exportable = 0;
+    query<8>(address,
+             {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+              CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_CONTEXT,
+              CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+              CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE},
+             {&type, &managed, &exportable, &memory.owner, &memory.ordinal, &memory.id, &memory.start,
+              &memory.bytes});
+    memory.kind = kind_from(type, managed);
+    memory.exportable = memory.on_gpu() && exportable != 0;
+    return type == 0 ? Memory{} : memory;
+  }
+
+  bool profiler_is_listening() override { return !environment_variable("NVTX_INJECTION64_PATH").empty(); }
+  void pop_range() override { nvtxDomainRangePop(nvtx_domain()); }
+  void push_range(const char* name) override {
+    nvtxEventAttributes_t range{};
+    range.version = NVTX_VERSION;
+    range.size = NVTX_EVENT_ATTRIB_STRUCT_SIZE;
+    range.messageType = NVTX_MESSAGE_TYPE_ASCII;
+    range.message.ascii = name;
+    nvtxDomainRangePushEx(nvtx_domain(), &range);
+  }
+
+  State state() noexcept override {
+    int count = 0;
+    const CUresult result = driver.cuDeviceGetCount(&count);
+    if (result == CUDA_ERROR_NOT_INITIALIZED || result == CUDA_ERROR_NO_DEVICE) return State::unused;
+    return result == CUDA_SUCCESS ? State::ready : State::failed;
+  }
+
+  bool initialize() noexcept override {
+    int count = 0;
+    return driver.cuInit(0) == CUDA_SUCCESS && driver.cuDeviceGetCount(&count) == CUDA_SUCCESS && count > 0;
+  }
+
+  void ignore_graph_captures() noexcept override {
+    auto mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+  }
+
+  ContextHandle* current_context() override {
+    return opaque(result_of("finding the current context", driver.cuCtxGetCurrent));
+  }
+
+  ContextHandle* context_on(int ordinal) override {
+    const CUdevice gpu = result_of("finding a buffer's GPU", driver.cuDeviceGet, ordinal);
+    CUcontext context = nullptr;
+    CUdevice current = -1;
+    if (driver.cuCtxGetCurrent(&context) == CUDA_SUCCESS && context != nullptr &&
+        driver.cuCtxGetDevice(&current) == CUDA_SUCCESS && current == gpu) {
+      return opaque(context);
+    }
+    unsigned flags = 0;
+    int active = 0;
+    check(driver.cuDevicePrimaryCtxGetState(gpu, &flags, &active), "finding a buffer's context");
+    check(driver.cuDevicePrimaryCtxRetain(&context, gpu), "finding a buffer's context");
+    // An active context stays the application's to end.
+    if (active != 0) driver.cuDevicePrimaryCtxRelease(gpu);
+    return opaque(context);
+  }
+
+  ContextHandle* context_of(StreamHandle* stream) override {
+    CUcontext context = nullptr;
+    check(driver.cuStreamGetCtx(raw(stream), &context), "finding the context of the thread's stream");
+    return opaque(context);
+  }
+
+  std::uint64_t id_of(ContextHandle* context) override {
+    unsigned long long id = 0;
+    check(driver.cuCtxGetId(raw(context), &id), "finding a buffer's context");
+    return id;
+  }
+
+  bool has_id(ContextHandle* context, std::uint64_t id) noexcept override {
+    unsigned long long now = 0;
+    return driver.cuCtxGetId(raw(context), &now) == CUDA_SUCCESS && now == id;
+  }
+
+  ContextFacts facts_of(ContextHandle* context) override {
+    const CUdevice gpu = result_of("identifying the GPU", driver.cuCtxGetDevice);
+    const CUuuid uuid = result_of("identifying the GPU", driver.cuDeviceGetUuid, gpu);
+    return {std::hash<std::string_view>{}({uuid.bytes, sizeof uuid.bytes}) | 1U,
+            primary_context_of(gpu) == raw(context),
+            has_attribute(gpu, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)};
+  }
+
+  bool enter(ContextHandle* context) override {
+    CUcontext current = nullptr;
+    if (driver.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current == raw(context)) return false;
+    check(driver.cuCtxPushCurrent(raw(context)), "entering a buffer's context");
+    return true;
+  }
+
+  void leave() noexcept override {
+    CUcontext popped = nullptr;
+    driver.cuCtxPopCurrent(&popped);
+  }
+
+  void copy(const Rows& rows, bool upload, StreamHandle* stream) override {
+    if (rows.count > 1) return copy_2d(rows, raw(stream));
+    if (!upload || rows.width <= 1 || rows.width > inline_upload_bytes)
+      return check(driver.cuMemcpyAsync(rows.to.at, rows.from.at, rows.width, raw(stream)),
+                   "copying GPU memory");
+    const auto copy_halves = [&](std::size_t offset, std::size_t half) {
+      copy_2d({{rows.from.at + offset, half}, {rows.to.at + offset, half}, half, 2}, raw(stream));
+    };
+    copy_halves(0, rows.width / 2);
+    if (rows.width % 2 != 0) copy_halves(rows.width - 2, 1);
+  }
+
+  void launch(KernelHandle* kernel, unsigned blocks, void** arguments, StreamHandle* stream) override {
+    check(driver.cuLaunchKernel(reinterpret_cast<CUfunction>(kernel), blocks, 1, 1, block_threads, 1, 1, 0,
+                                raw(stream), arguments, nullptr),
+          "launching a kernel");
+  }
+
+  bool write_flag(Address flag, std::uint64_t value, StreamHandle* stream) noexcept override {
+    return driver.cuStreamWriteValue64(raw(stream), flag, value, 0) == CUDA_SUCCESS;
+  }
+
+  bool idle(StreamHandle* stream, const char* what) override {
+    return is_ready(driver.cuStreamQuery(raw(stream)), what);
+  }
+
+  void destroy_stream(StreamHandle* stream) noexcept override { driver.cuStreamDestroy(raw(stream)); }
+
+  EventHandle* create_event() override {
+    return reinterpret_cast<EventHandle*>(
+        result_of("creating an event", driver.cuEventCreate, CU_EVENT_DISABLE_TIMING));
+  }
+
+  void record(EventHandle* event, StreamHandle* stream) override {
+    check(driver.cuEventRecord(raw(event), raw(stream)), "following the application's stream");
+  }
+
+  bool happened(EventHandle* event, const char* what) override {
+    return is_ready(driver.cuEventQuery(raw(event)), what);
+  }
+
+  IpcHandle export_ipc(Address start) override {
+    return std::bit_cast<IpcHandle>(result_of("sharing GPU memory", driver.cuIpcGetMemHandle, start));
+  }
+};
+
+}  // namespace
+
+Device& backend() {
+  static constinit CudaDevice instance;
+  return instance;
+}
+
+}  // namespace ferry::gpu::cuda

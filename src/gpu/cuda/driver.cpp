@@ -1,0 +1,51 @@
+#include "gpu/cuda/driver.hpp"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include "support/log.hpp"
+
+namespace ferry::gpu::cuda {
+namespace {
+
+template <class Call>
+void bind(void* library, const char* name, Call& call, const char*& missing) {
+  call = reinterpret_cast<Call>(dlsym(library, name));
+  if (call == nullptr) missing = name;
+}
+
+bool open_driver() {
+  void* const library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) return false;
+  const char* missing = nullptr;
+#define FERRY_QUOTE(name) #name
+#define FERRY_BIND(name) bind(library, FERRY_QUOTE(name), driver.name, missing);
+  FERRY_DRIVER_CALLS(FERRY_BIND)
+  if (missing != nullptr) {
+    say(fmt::format("GPU buffers will not work: the CUDA driver lacks {}; it must support CUDA 12", missing));
+    return false;
+  }
+  int count = 0;
+  return driver.cuDeviceGetCount(&count) != CUDA_ERROR_STUB_LIBRARY;
+}
+
+}  // namespace
+
+bool load_driver() {
+  static const bool loaded = open_driver();
+  return loaded;
+}
+
+void check(CUresult result, const char* what, Fault fault) {
+  if (result == CUDA_SUCCESS) return;
+  const char* name = nullptr;
+  if (driver.cuGetErrorName(result, &name) != CUDA_SUCCESS) name = "an unknown CUDA error";
+  throw Error(fault, fmt::format("{} failed with {}", what, name));
+}
+
+bool has_attribute(CUdevice gpu, CUdevice_attribute name) {
+  int value = 0;
+  return driver.cuDeviceGetAttribute(&value, name, gpu) == CUDA_SUCCESS && value != 0;
+}
+
+}  // namespace ferry::gpu::cuda

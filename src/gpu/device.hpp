@@ -1,0 +1,105 @@
+// What Ferry needs of a GPU vendor. A folder for each implements it, and nothing else names the vendor's API.
+// Every call is safe in any thread. One that works on a stream, an event or an allocation needs its context
+// current. Unless it is noexcept or says otherwise, it throws a device error if the driver refuses.
+#pragma once
+#include <array>
+#include <span>
+
+#include "gpu/memory.hpp"
+#include "gpu/rows.hpp"
+
+namespace ferry::gpu {
+
+class Inspector;
+struct StreamHandle;
+struct EventHandle;
+struct KernelHandle;
+using IpcHandle = std::array<char, 64>;
+
+// What programs pass for the default stream that all threads share, and for a thread's own.
+inline StreamHandle* legacy_stream() { return reinterpret_cast<StreamHandle*>(1); }
+inline StreamHandle* per_thread_stream() { return reinterpret_cast<StreamHandle*>(2); }
+
+struct ContextFacts {
+  std::uint64_t gpu = 0;  // names the physical GPU, the same in every process; never 0
+  bool is_primary = false;
+  bool kernels_reach_pinned_memory = false;
+};
+
+// The calls that can wait for a running kernel. Only a `BlockingScope` gives them out.
+class BlockingCalls {
+ public:
+  // These two throw a memory error. Pinning is for every context, and what is pinned already counts.
+  virtual Address allocate(std::size_t bytes, const char* what) = 0;
+  virtual void pin(Address start, std::size_t bytes) = 0;
+  virtual void free(Address start) noexcept = 0;
+  // Pins host memory for `write_flag`, and returns its address on the GPU, or 0.
+  virtual Address map_flag(Address start, std::size_t bytes) noexcept = 0;
+  // Returns 0 if an earlier mapping is in the way.
+  virtual Address open_ipc(const IpcHandle& handle) = 0;
+  virtual void close_ipc(Address start) noexcept = 0;
+  // It does not wait for the default stream. An urgent one has the highest priority.
+  virtual StreamHandle* create_stream(bool urgent) = 0;
+  // Loads them so fully that no launch will wait.
+  virtual void load_kernels(std::span<const char* const> names, std::span<KernelHandle*> kernels) = 0;
+};
+
+class Device {
+ public:
+  enum class State { unused, ready, failed };
+
+  // Binds the driver without initialising it. If there is none, only this group may be called.
+  virtual bool load() = 0;
+  virtual Kind kind_of(Address address) = 0;
+  virtual Memory locate(Address address) = 0;
+  virtual Inspector& inspector() = 0;
+  // The name of the vendor's toolkit, for messages, and the soname of its library with NCCL's ABI.
+  virtual const char* name() noexcept = 0;
+  virtual const char* collectives_library() noexcept = 0;
+  // Ranges for the vendor's profiler.
+  virtual bool profiler_is_listening() = 0;
+  virtual void push_range(const char* name) = 0;
+  virtual void pop_range() = 0;
+
+  // Unused until the application initialises the driver, and if there is no GPU.
+  virtual State state() noexcept = 0;
+  // Returns whether there is a GPU.
+  virtual bool initialize() noexcept = 0;
+  virtual void ignore_graph_captures() noexcept = 0;
+
+  // Null if the thread has none.
+  virtual ContextHandle* current_context() = 0;
+  // The thread's context if it is on that GPU, else the primary one.
+  virtual ContextHandle* context_on(int ordinal) = 0;
+  virtual ContextHandle* context_of(StreamHandle* stream) = 0;
+  // A reset may keep the handle, but changes the id.
+  virtual std::uint64_t id_of(ContextHandle* context) = 0;
+  virtual bool has_id(ContextHandle* context, std::uint64_t id) noexcept = 0;
+  // The context must be current.
+  virtual ContextFacts facts_of(ContextHandle* context) = 0;
+  // Makes it current. Returns false if it was already, and so needs no `leave`.
+  virtual bool enter(ContextHandle* context) = 0;
+  virtual void leave() noexcept = 0;
+
+  virtual void copy(const Rows& rows, bool upload, StreamHandle* stream) = 0;
+  // A block has `block_threads` threads.
+  virtual void launch(KernelHandle* kernel, unsigned blocks, void** arguments, StreamHandle* stream) = 0;
+  // Queues a write to the word at `flag`. Returns false if that cannot be done.
+  virtual bool write_flag(Address flag, std::uint64_t value, StreamHandle* stream) noexcept = 0;
+  // If work on the stream failed, the error begins with `what`.
+  virtual bool idle(StreamHandle* stream, const char* what) = 0;
+  virtual void destroy_stream(StreamHandle* stream) noexcept = 0;
+  virtual EventHandle* create_event() = 0;
+  virtual void record(EventHandle* event, StreamHandle* stream) = 0;
+  virtual bool happened(EventHandle* event, const char* what) = 0;
+  virtual IpcHandle export_ipc(Address start) = 0;
+
+ private:
+  friend class BlockingScope;
+  virtual BlockingCalls& blocking_calls() = 0;
+};
+
+// That of the first vendor whose driver loads, or else the first vendor's.
+Device& device();
+
+}  // namespace ferry::gpu

@@ -1,2 +1,0 @@
-// Everything in the embedded fatbin.
-#include "gpu/kernels/entry.hpp"
