@@ -40,7 +40,8 @@ file(GLOB cuda_sources CONFIGURE_DEPENDS gpu/cuda/*.cpp)
 target_sources(ferry_gpu PRIVATE ${cuda_sources})
 target_link_libraries(ferry_gpu PRIVATE ferry_cuda_headers)
 target_compile_definitions(ferry_gpu PRIVATE FERRY_FATBIN="${fatbin}")
-set_source_files_properties(gpu/cuda/blocking_calls.cpp PROPERTIES OBJECT_DEPENDS "${fatbin}")
+# In a unity build the file would lose that dependency.
+set_source_files_properties(gpu/cuda/driver.cpp PROPERTIES OBJECT_DEPENDS "${fatbin}" SKIP_UNITY_BUILD_INCLUSION ON)
 
 ferry_layer(ferry_layout layout ferry_gpu)
 ferry_layer(ferry_report report ferry_support)

@@ -1,5 +1,6 @@
 #pragma once
-#include "gpu/memory.hpp"
+#include "gpu/context.hpp"
+#include "gpu/platform.hpp"
 
 namespace ferry::gpu {
 
@@ -8,16 +9,22 @@ namespace ferry::gpu {
 class Allocation {
  public:
   // Throws if there is no room.
-  explicit Allocation(std::size_t bytes);
+  explicit Allocation(std::size_t bytes)
+      : start_(BlockingScope(context_)->allocate(bytes, "allocating GPU memory")) {}
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
-  ~Allocation();
+  ~Allocation() { release(context_, &BlockingCalls::free, start_); }
 
   Address start() const { return start_; }
 
  private:
-  Context* context_;
-  Address start_ = 0;
+  static Context& choose_context() {
+    if (!initialize_and_find_gpu()) throw Error(Fault::device, "there is no GPU to allocate memory on");
+    return context_of({.kind = Kind::device, .ordinal = 0, .owner = device().current_context()});
+  }
+
+  Context& context_ = choose_context();
+  Address start_;
 };
 
 }  // namespace ferry::gpu

@@ -34,23 +34,19 @@ Memory Arena::memory_at(Address address, Context* context) {
   return slab.memory;
 }
 
-Memory Arena::pin_once(Slab& slab, Address start, Context& context) const {
-  static constinit std::mutex pinning;
-  const BlockingScope blocking(context);
-  const std::lock_guard guard(pinning);
-  if (slab.pinned_in == nullptr || !slab.pinned_in->alive()) {
-    blocking->pin(start, slab_bytes_);
-    slab.pinned_in = &context;
-  }
-  Memory memory = locate(start);
-  memory.context = slab.pinned_in;
-  return memory;
-}
-
+// The mutex keeps a second thread from pinning it too, and from going on before the first has finished.
 void Arena::pin(Slab& slab, Address start, Context& context) const {
+  static constinit std::mutex pinning;
   Memory memory;
   try {
-    memory = pin_once(slab, start, context);
+    const BlockingScope blocking(context);
+    const std::lock_guard guard(pinning);
+    if (slab.pinned_in == nullptr || !slab.pinned_in->alive()) {
+      blocking->pin(start, slab_bytes_);
+      slab.pinned_in = &context;
+    }
+    memory = locate(start);
+    memory.context = slab.pinned_in;
   } catch (const Error& error) {
     if (error.fault() != Fault::memory) throw;
     slab.refused = true;

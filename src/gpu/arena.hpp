@@ -27,9 +27,8 @@ class Arena {
   struct Slab {
     Memory memory;
     bool refused = false;
-    Context* pinned_in = nullptr;  // guarded by the mutex of `pin_once`, not by the lock
+    Context* pinned_in = nullptr;  // guarded by the mutex of `pin`, not by the lock
   };
-  Memory pin_once(Slab& slab, Address start, Context& context) const;
   void pin(Slab& slab, Address start, Context& context) const;
 
   Mapping mapping_;

@@ -70,8 +70,7 @@ void BatchedStream::submit() noexcept {
   if (copies_.empty() && jobs_.empty() && blocks_.empty() && reductions_.empty()) return;
   ++submitted_;
   try {
-    context_.check_alive();
-    const Current current(context_);
+    const Current current(context_.checked());
     for (const Copy& copy : copies_) device().copy(copy.rows, copy.upload, stream_);
     if (!launch_kernels() && flag_on_device_ != 0 &&
         !device().write_flag(flag_on_device_, submitted_, stream_))
@@ -107,8 +106,7 @@ bool BatchedStream::finished(Batch batch) noexcept {
 
 void BatchedStream::ask_driver() noexcept {
   try {
-    context_.check_alive();
-    const Current current(context_);
+    const Current current(context_.checked());
     if (!device().idle(stream_, "copying GPU memory")) return;
   } catch (...) {
     for (Batch batch = finished_ + 1; batch <= submitted_; ++batch)

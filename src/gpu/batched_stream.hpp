@@ -1,11 +1,9 @@
 #pragma once
-#include <cstdint>
 #include <exception>
 #include <map>
 #include <vector>
 
 #include "gpu/kernels.hpp"
-#include "gpu/rows.hpp"
 #include "gpu/turn_timer.hpp"
 #include "gpu/wait_stopwatch.hpp"
 #include "support/mapping.hpp"

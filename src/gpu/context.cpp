@@ -15,9 +15,8 @@ Context& find_context(const Memory& memory) {
   const std::uint64_t id = device().id_of(handle);
   const auto [found, is_new] = contexts->try_emplace(id, handle, id);
   const auto was_reset = [](const auto& each) { return each.second.is_primary() && !each.second.alive(); };
-  if (const auto notify = on_reset.load();
-      is_new && notify != nullptr && std::ranges::any_of(*contexts, was_reset))
-    notify();
+  const auto notify = on_reset.load();
+  if (is_new && notify != nullptr && std::ranges::any_of(*contexts, was_reset)) notify();
   return found->second;
 }
 
@@ -29,8 +28,9 @@ Context::Context(ContextHandle* handle, std::uint64_t id) : handle_(handle), id_
   publish_gpu(facts_.gpu);
 }
 
-void Context::check_alive() const {
+const Context& Context::checked() const {
   if (!alive()) throw Error(Fault::device, "the GPU was reset while a message used it");
+  return *this;
 }
 
 // If threads race, the first to finish wins. The others' streams stay unused, since their flags are pinned.
@@ -41,6 +41,20 @@ BatchedStream& Context::stream(Traffic traffic) {
   created_streams_.push_back(std::move(created));
   if (stream == nullptr) stream = created_streams_.back().get();
   return *stream;
+}
+
+EventHandle* Context::record_event(StreamHandle* stream) {
+  const Current current(*this);
+  if (spare_events_.empty()) spare_events_.push_back(device().create_event());
+  EventHandle* const event = spare_events_.back();
+  device().record(event, stream);
+  spare_events_.pop_back();
+  return event;
+}
+
+bool Context::happened(EventHandle* event) const {
+  const Current current(checked());
+  return device().happened(event);
 }
 
 // An allocation ends with the context that owns it, and its id is never used again.

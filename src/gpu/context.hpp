@@ -1,15 +1,9 @@
 #pragma once
-#include <array>
 #include <atomic>
-#include <cstdint>
 #include <memory>
 
 #include "gpu/batched_stream.hpp"
-#include "gpu/device.hpp"
 #include "gpu/device_pool.hpp"
-#include "gpu/events.hpp"
-#include "gpu/kernels.hpp"
-#include "gpu/memory.hpp"
 #include "gpu/stream_dependency.hpp"
 #include "support/lock.hpp"
 
@@ -24,8 +18,8 @@ class Context {
 
   // Safe in any thread.
   bool alive() const { return device().has_id(handle_, id_); }
-  // Throws unless it is.
-  void check_alive() const;
+  // Throws unless it is alive.
+  const Context& checked() const;
   // Whether it is the one that the vendor's runtime uses on its GPU, as libraries expect.
   bool is_primary() const { return facts_.is_primary; }
   ContextHandle* handle() const { return handle_; }
@@ -35,10 +29,14 @@ class Context {
 
   // May give up the lock.
   BatchedStream& stream(Traffic traffic);
-  Events& events() { return events_; }
   DefaultStream& default_stream() { return default_stream_; }
   DevicePool& pool() { return pool_; }
   Kernels& kernels() { return kernels_; }
+
+  // Events are reused, and never destroyed.
+  EventHandle* record_event(StreamHandle* stream);
+  bool happened(EventHandle* event) const;
+  void give_back(EventHandle* event) { spare_events_.push_back(event); }
 
  private:
   ContextHandle* handle_;
@@ -46,7 +44,7 @@ class Context {
   ContextFacts facts_;
   std::array<BatchedStream*, traffic_kinds> streams_{};
   std::vector<std::unique_ptr<BatchedStream>> created_streams_;
-  Events events_{*this};
+  std::vector<EventHandle*> spare_events_;
   DefaultStream default_stream_{*this};
   DevicePool pool_{*this};
   Kernels kernels_{*this};
@@ -78,7 +76,7 @@ class Current {
 class BlockingScope {
  public:
   explicit BlockingScope(const Context& context) : current_(context) {}
-  BlockingCalls* operator->() const { return &device().blocking_calls(); }
+  BlockingCalls* operator->() const { return &device(); }
 
  private:
   Unlocked unlocked_;

@@ -44,7 +44,9 @@ class BlockingCalls {
   virtual void load_kernels(std::span<const char* const> names, std::span<KernelHandle*> kernels) = 0;
 };
 
-class Device {
+class Device : BlockingCalls {
+  friend class BlockingScope;
+
  public:
   enum class State { unused, ready, failed };
 
@@ -91,12 +93,8 @@ class Device {
   virtual void destroy_stream(StreamHandle* stream) noexcept = 0;
   virtual EventHandle* create_event() = 0;
   virtual void record(EventHandle* event, StreamHandle* stream) = 0;
-  virtual bool happened(EventHandle* event, const char* what) = 0;
+  virtual bool happened(EventHandle* event) = 0;
   virtual IpcHandle export_ipc(Address start) = 0;
-
- private:
-  friend class BlockingScope;
-  virtual BlockingCalls& blocking_calls() = 0;
 };
 
 // That of the first vendor whose driver loads, or else the first vendor's.

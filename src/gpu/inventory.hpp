@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "gpu/allocation.hpp"
-#include "gpu/device.hpp"
 
 namespace ferry::gpu {
 
@@ -37,9 +36,15 @@ inline void try_pinning(std::size_t bytes) { device().inspector().try_pinning(by
 // Ordinary GPU memory, in the current context. Its copies are over when they return.
 class DeviceBytes {
  public:
-  explicit DeviceBytes(const std::string& contents);
+  explicit DeviceBytes(const std::string& contents) : memory_(contents.size()), bytes_(contents.size()) {
+    device().inspector().copy_and_wait(address_of(contents.data()), memory_.start(), bytes_);
+  }
   void* pointer() const { return pointer_to(memory_.start()); }
-  std::string download() const;
+  std::string download() const {
+    std::string contents(bytes_, '\0');
+    device().inspector().copy_and_wait(memory_.start(), address_of(contents.data()), bytes_);
+    return contents;
+  }
 
  private:
   Allocation memory_;

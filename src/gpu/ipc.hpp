@@ -1,7 +1,6 @@
 // Device memory shared between processes.
 #pragma once
 #include <atomic>
-#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>

@@ -6,8 +6,6 @@
 #include <tuple>
 
 #include "gpu/context.hpp"
-#include "gpu/kernels/portable.hpp"
-#include "gpu/kernels/spread_job.hpp"
 #include "support/counters.hpp"
 #include "support/log.hpp"
 #include "support/tuning.hpp"
@@ -34,27 +32,23 @@ bool can_pack(const ReduceJob& job) {
 }  // namespace
 
 // If threads race, the first to finish decides, and the others' kernels stay unused.
-void Kernels::load() {
+bool Kernels::load() {
   constexpr std::array<const char*, kernel_count> names{"ferry_copy_one", "ferry_copy_many", "ferry_spread",
                                                         "ferry_reduce_narrow", "ferry_reduce_wide"};
   try {
     std::array<KernelHandle*, kernel_count> loaded{};
     BlockingScope(context_)->load_kernels(names, loaded);
-    if (available_.has_value()) return;
+    if (available_.has_value()) return *available_;
     functions_ = loaded;
     available_ = true;
   } catch (const Error& error) {
-    if (available_.has_value()) return;
+    if (available_.has_value()) return *available_;
     available_ = false;
     say_once("kernels",
              fmt::format("{}; derived datatypes and reductions will be slow. Build Ferry with a {} "
                          "toolkit that matches this driver and GPU",
                          error.what(), device().name()));
   }
-}
-
-bool Kernels::available() {
-  if (!available_.has_value()) load();
   return *available_;
 }
 

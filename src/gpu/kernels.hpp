@@ -1,12 +1,10 @@
 #pragma once
-#include <array>
 #include <optional>
-#include <span>
 
 #include "gpu/device.hpp"
 #include "gpu/kernels/copy_job.hpp"
+#include "gpu/kernels/portable.hpp"
 #include "gpu/kernels/reduce_job.hpp"
-#include "gpu/kernels/signal.hpp"
 
 namespace ferry::gpu {
 
@@ -31,7 +29,7 @@ class Kernels {
   explicit Kernels(Context& context) : context_(context) {}
 
   // The first call loads them all, without the lock, because loading waits for every running kernel.
-  bool available();
+  bool available() { return available_.has_value() ? *available_ : load(); }
   // For the rest, the context must be current.
   void copy(std::span<const CopyJob> jobs, Launching& launching);
   // The copies must be aligned. It sorts them.
@@ -41,7 +39,7 @@ class Kernels {
 
  private:
   enum Name { copy_one, copy_many, spread_blocks, reduce_narrow, reduce_wide, kernel_count };
-  void load();
+  bool load();
   void launch(Name name, std::size_t blocks, const void* job, bool last, Launching& launching);
 
   Context& context_;

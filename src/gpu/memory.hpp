@@ -1,6 +1,4 @@
 #pragma once
-#include <cstdint>
-
 #include "support/numbers.hpp"
 
 namespace ferry::gpu {

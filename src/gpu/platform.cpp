@@ -6,7 +6,6 @@
 #include <atomic>
 #include <filesystem>
 
-#include "gpu/device.hpp"
 #include "support/process.hpp"
 
 namespace ferry::gpu {
@@ -35,8 +34,6 @@ Device& device() {
   return chosen;
 }
 
-bool driver_installed() { return device().load(); }
-
 bool driver_in_use() {
   static std::atomic<bool> seen{false};
   if (seen.load(std::memory_order_relaxed)) return true;
@@ -46,8 +43,6 @@ bool driver_in_use() {
   return state != Device::State::unused;
 }
 
-bool initialize_and_find_gpu() { return driver_installed() && device().initialize(); }
-
 bool gpu_available() {
   if (driver_installed() && !driver_in_use()) {
     const std::string answer = output_of({ferry_command(), probe_option});
@@ -55,7 +50,5 @@ bool gpu_available() {
   }
   return initialize_and_find_gpu();
 }
-
-void ignore_graph_captures() { device().ignore_graph_captures(); }
 
 }  // namespace ferry::gpu

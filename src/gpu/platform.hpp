@@ -1,10 +1,11 @@
 // What can be asked about the GPUs without initialising the driver, which would fix
 // the visible devices before the application has chosen its GPU.
 #pragma once
+#include "gpu/device.hpp"
 
 namespace ferry::gpu {
 
-bool driver_installed();
+inline bool driver_installed() { return device().load(); }
 // False until the application has initialised the driver. Until then no address is on a GPU.
 bool driver_in_use();
 // Whether this process could use a GPU now. Before the driver is in use, it asks a child process:
@@ -12,8 +13,8 @@ bool driver_in_use();
 bool gpu_available();
 inline constexpr const char* probe_option = "--internal-probe";
 // The same question, at the price of initialising the driver.
-bool initialize_and_find_gpu();
+inline bool initialize_and_find_gpu() { return driver_installed() && device().initialize(); }
 // Keeps the calling thread's GPU calls from ending a graph capture in another thread.
-void ignore_graph_captures();
+inline void ignore_graph_captures() { device().ignore_graph_captures(); }
 
 }  // namespace ferry::gpu

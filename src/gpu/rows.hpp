@@ -1,6 +1,4 @@
 #pragma once
-#include <cstdint>
-
 #include "support/numbers.hpp"
 
 namespace ferry::gpu {
@@ -22,5 +20,26 @@ struct Rows {
 
 // Every vendor's copies take this.
 constexpr std::size_t max_pitch = 2 * GiB - 1;
+
+inline bool Rows::absorb(const Rows& next, bool allow_pitch) {
+  if (next.count != 1 || from.allocation == 0 || to.allocation == 0 ||
+      from.allocation != next.from.allocation || to.allocation != next.to.allocation) {
+    return false;
+  }
+  if (count == 1 && next.from.at == from.at + width && next.to.at == to.at + width) {
+    width += next.width;
+    return true;
+  }
+  if (!allow_pitch || next.width != width) return false;
+  if (count == 1) {
+    const auto is_pitch = [&](Address a, Address b) { return b >= a + width && b - a <= max_pitch; };
+    if (!is_pitch(from.at, next.from.at) || !is_pitch(to.at, next.to.at)) return false;
+    from.pitch = next.from.at - from.at;
+    to.pitch = next.to.at - to.at;
+  }
+  if (next.from.at != from.at + count * from.pitch || next.to.at != to.at + count * to.pitch) return false;
+  ++count;
+  return true;
+}
 
 }  // namespace ferry::gpu

@@ -3,33 +3,74 @@
 #include <algorithm>
 
 #include "gpu/context.hpp"
+#include "support/settings.hpp"
 #include "support/tuning.hpp"
 
 namespace ferry::gpu {
+namespace {
 
-bool DefaultStream::idle() { return context_.events().idle(legacy_stream()); }
+[[gnu::tls_model("initial-exec")]] thread_local constinit std::optional<void*> named_stream;
+
+Context& context_of_stream(void* stream) {
+  return context_of({.kind = Kind::device, .owner = device().context_of(static_cast<StreamHandle*>(stream))});
+}
+
+}  // namespace
+
+void* followed_stream() {
+  if (named_stream) return *named_stream;
+  if (settings().stream == Followed::none) return no_stream;
+  return settings().stream == Followed::per_thread ? per_thread_stream() : nullptr;
+}
+
+void* follow_stream(void* stream) {
+  void* const before = followed_stream();
+  named_stream = stream;
+  return before;
+}
+
+bool is_default_stream(const void* stream) { return stream == nullptr || stream == legacy_stream(); }
+
+StreamMark::StreamMark(void* stream, Context& buffers)
+    : per_thread_(stream == per_thread_stream()),
+      context_(per_thread_ ? &buffers : &context_of_stream(stream)),
+      event_(context_->record_event(static_cast<StreamHandle*>(stream))) {}
+
+StreamMark::~StreamMark() { context_->give_back(event_); }
+
+bool StreamMark::reached() {
+  if (reached_) return true;
+  reached_ = context_->happened(event_);
+  stopwatch_.look(reached_);
+  return reached_;
+}
+
+bool DefaultStream::idle() {
+  const Current current(context_.checked());
+  return device().idle(legacy_stream(), "waiting for the application's stream");
+}
 
 std::uint64_t DefaultStream::mark() {
   if ((pending_.size() + 1) % tuning::marks_per_event_query == 0) reached(reached_ + 1);
-  pending_.push_back(context_.events().record(legacy_stream()));
+  pending_.push_back(context_.record_event(legacy_stream()));
   return reached_ + pending_.size();
 }
 
 bool DefaultStream::reached(std::uint64_t mark) {
   if (mark <= reached_) return true;
   const std::size_t needed = mark - reached_;
-  if (context_.events().happened(pending_.back())) {
+  if (context_.happened(pending_.back())) {
     retire(pending_.size());
-  } else if (needed < pending_.size() && context_.events().happened(pending_[needed - 1])) {
+  } else if (needed < pending_.size() && context_.happened(pending_[needed - 1])) {
     retire(needed);
   }
-  if (active_profile.load(std::memory_order_relaxed) != nullptr) stopwatch_.look(mark <= reached_);
+  stopwatch_.look(mark <= reached_);
   return mark <= reached_;
 }
 
 void DefaultStream::retire(std::size_t count) {
   for (; count > 0; --count, ++reached_) {
-    context_.events().give_back(pending_.front());
+    context_.give_back(pending_.front());
     pending_.pop_front();
   }
 }

@@ -1,10 +1,10 @@
 #pragma once
-#include <cstdint>
 #include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
 
+#include "gpu/device.hpp"
 #include "gpu/stream.hpp"
 #include "gpu/wait_stopwatch.hpp"
 #include "support/small_list.hpp"
@@ -28,6 +28,28 @@ class DefaultStream {
   std::uint64_t reached_ = 0;
   std::deque<EventHandle*> pending_;  // for the marks after `reached_`, in order
 
+  WaitStopwatch stopwatch_;
+};
+
+// The work that one of the application's own streams held at some moment.
+class StreamMark {
+ public:
+  // A per-thread default stream is taken to be `buffers`'s.
+  StreamMark(void* stream, Context& buffers);
+  StreamMark(const StreamMark&) = delete;
+  StreamMark& operator=(const StreamMark&) = delete;
+  ~StreamMark();
+
+  // Whether it serves for a buffer in that context.
+  bool covers(const Context& buffers) const { return !per_thread_ || context_ == &buffers; }
+  // Throws if the GPU has failed.
+  bool reached();
+
+ private:
+  bool per_thread_;
+  Context* context_;
+  EventHandle* event_;
+  bool reached_ = false;
   WaitStopwatch stopwatch_;
 };
 

@@ -11,10 +11,12 @@ class WaitStopwatch {
   void expect(Ticks grace) { last_look_ = start_ = ticks() + grace; }
 
   void look(bool over) {
+    Profile* const profile = active_profile;
+    if (profile == nullptr) return;
     if (!over) {
       last_look_ = ticks();
       if (start_ == 0) start_ = last_look_;
-    } else if (Profile* const profile = active_profile; start_ != 0 && profile != nullptr) {
+    } else if (start_ != 0) {
       profile->add_default_stream_wait(std::exchange(start_, 0), last_look_);
     }
   }

@@ -56,8 +56,8 @@ class GpuCopy {
         context_(gpu::context_of((to.on_gpu() ? to : from).run.memory)),
         stream_(context_.stream(ordered ? gpu::Traffic::ordered : traffic())) {}
 
-  // Returns false if the copy needs a bounce buffer in host memory.
-  bool start() {
+  // Returns false if the copy needs a bounce buffer. One that already has an end there may not bounce.
+  bool start(bool may_bounce = true) {
     if (from_.is_dense() && to_.is_dense()) {
       add({{from_.first(), 0, from_.run.memory.id}, {to_.first(), 0, to_.run.memory.id}, bytes_});
       return true;
@@ -70,15 +70,9 @@ class GpuCopy {
     if (!rows_win && start_kernel()) return true;
     // A bounce buffer helps only if a kernel or the CPU can then do the packing.
     const bool bounce_helps = dense.run.memory.kind != gpu::Kind::pinned || !spread.on_gpu();
-    if (!rows_possible || (!rows_win && bounce_helps && may_bounce_)) return false;
+    if (!rows_possible || (!rows_win && bounce_helps && may_bounce)) return false;
     start_rows(dense, spread);
     return true;
-  }
-
-  // For a copy that already has one end in Ferry's own host memory.
-  void start_without_bounce() {
-    may_bounce_ = false;
-    start();
   }
 
  private:
@@ -145,13 +139,12 @@ class GpuCopy {
   gpu::Completion& completion_;
   gpu::Context& context_;
   gpu::BatchedStream& stream_;
-  bool may_bounce_ = true;
 };
 
 void copy_and_wait(const Side& from, const Side& to, std::size_t bytes) {
   if (!from.on_gpu() && !to.on_gpu()) return copy_on_host(from, to, bytes);
   gpu::Completion completion;
-  GpuCopy(from, to, bytes, completion).start_without_bounce();
+  GpuCopy(from, to, bytes, completion).start(false);
   completion.wait();
 }
 

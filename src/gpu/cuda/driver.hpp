@@ -7,45 +7,18 @@
 namespace ferry::gpu::cuda {
 
 // cuda.h maps each name to the version of the call that it declares.
-#define FERRY_DRIVER_CALLS(X)    \
-  X(cuInit)                      \
-  X(cuGetErrorName)              \
-  X(cuDeviceGet)                 \
-  X(cuDeviceGetCount)            \
-  X(cuDeviceGetAttribute)        \
-  X(cuDevicePrimaryCtxGetState)  \
-  X(cuDevicePrimaryCtxRetain)    \
-  X(cuDevicePrimaryCtxRelease)   \
-  X(cuCtxGetCurrent)             \
-  X(cuCtxGetDevice)              \
-  X(cuCtxGetId)                  \
-  X(cuCtxPushCurrent)            \
-  X(cuCtxPopCurrent)             \
-  X(cuCtxGetStreamPriorityRange) \
-  X(cuDeviceGetUuid)             \
-  X(cuPointerGetAttributes)      \
-  X(cuMemAlloc)                  \
-  X(cuMemFree)                   \
-  X(cuMemHostRegister)           \
-  X(cuMemHostGetDevicePointer)   \
-  X(cuMemcpyAsync)               \
-  X(cuMemcpy2DAsync)             \
-  X(cuStreamCreateWithPriority)  \
-  X(cuStreamDestroy)             \
-  X(cuStreamGetCtx)              \
-  X(cuStreamQuery)               \
-  X(cuStreamWriteValue64)        \
-  X(cuEventCreate)               \
-  X(cuEventRecord)               \
-  X(cuEventQuery)                \
-  X(cuIpcGetMemHandle)           \
-  X(cuIpcOpenMemHandle)          \
-  X(cuIpcCloseMemHandle)         \
-  X(cuModuleLoadData)            \
-  X(cuModuleGetFunction)         \
-  X(cuFuncGetAttribute)          \
-  X(cuLaunchKernel)              \
-  X(cuThreadExchangeStreamCaptureMode)
+// clang-format off
+#define FERRY_DRIVER_CALLS(X) \
+  X(cuInit) X(cuGetErrorName) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetAttribute) \
+  X(cuDevicePrimaryCtxGetState) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) \
+  X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxGetId) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
+  X(cuCtxGetStreamPriorityRange) X(cuDeviceGetUuid) X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree) \
+  X(cuMemHostRegister) X(cuMemHostGetDevicePointer) X(cuMemcpyAsync) X(cuMemcpy2DAsync) \
+  X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamGetCtx) X(cuStreamQuery) \
+  X(cuStreamWriteValue64) X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuIpcGetMemHandle) \
+  X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuModuleLoadData) X(cuModuleGetFunction) \
+  X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuThreadExchangeStreamCaptureMode)
+// clang-format on
 
 struct Driver {
 #define FERRY_DECLARE(name) decltype(&::name) name = nullptr;
@@ -69,7 +42,6 @@ Result result_of(const char* what, CUresult (*call)(Result*, Parameters...), Arg
 }
 
 bool has_attribute(CUdevice gpu, CUdevice_attribute name);
-BlockingCalls& blocking_calls();
 Inspector& inspector();
 
 }  // namespace ferry::gpu::cuda

@@ -2,8 +2,6 @@
 #pragma once
 #include "gpu/kernels/copy.hpp"
 #include "gpu/kernels/reduce.hpp"
-#include "gpu/kernels/signal.hpp"
-#include "gpu/kernels/spread.hpp"
 
 namespace ferry::gpu {
 
