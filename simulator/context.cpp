@@ -69,6 +69,7 @@ CUctx_st& current_context() {
 const std::vector<CUcontext>& all_contexts() { return contexts(); }
 
 FERRY_SIM_EXPORT CUresult cuInit(unsigned) {
+  run_hook(__func__);
   const std::lock_guard lock(mutex());
   try {
     initialize();

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <map>
 #include <numeric>
@@ -16,6 +17,7 @@ namespace {
 struct Fuse {
   std::size_t calls = 0;
   std::size_t failing = 0;  // 0 for every call
+  bool blown() const { return calls > 0 && calls >= failing; }
 };
 
 struct Driver {
@@ -25,6 +27,10 @@ struct Driver {
 
 Driver* driver = nullptr;
 thread_local int exemptions = 0;
+std::atomic<void (*)(const char*)> hook{nullptr};
+
+// cuda.h turns cuMemAlloc into cuMemAlloc_v2.
+std::string unversioned(const std::string& call) { return call.substr(0, call.find("_v")); }
 
 std::vector<int> visible_devices() {
   std::vector<int> devices(settings().sim_devices);
@@ -71,11 +77,15 @@ int physical_device(int ordinal) {
   return driver->visible[static_cast<std::size_t>(ordinal)];
 }
 
+void run_hook(const char* call) {
+  const auto function = hook.load();
+  if (function != nullptr && exemptions == 0) function(unversioned(call).c_str());
+}
+
 void admit(const char* call) {
   require(driver != nullptr && !driver->visible.empty(), CUDA_ERROR_NOT_INITIALIZED);
   if (driver->fuses.empty() || exemptions > 0) return;
-  const std::string name = normalized(call);
-  const auto found = driver->fuses.find(name.substr(0, name.find("_v")));
+  const auto found = driver->fuses.find(unversioned(normalized(call)));
   if (found == driver->fuses.end()) return;
   Fuse& fuse = found->second;
   ++fuse.calls;
@@ -84,5 +94,17 @@ void admit(const char* call) {
 
 Exempt::Exempt() { ++exemptions; }
 Exempt::~Exempt() { --exemptions; }
+
+// Not the driver's. From now on, each driver call starts by giving its name to `function`, unless that is
+// null.
+FERRY_SIM_EXPORT void cuSimSetHook(void (*function)(const char* call)) { hook = function; }
+
+// Not the driver's. Whether FERRY_SIM_FAIL has made this call fail in this process.
+FERRY_SIM_EXPORT bool cuSimHasFailed(const char* call) {
+  const std::lock_guard lock(mutex());
+  if (driver == nullptr) return false;
+  const auto found = driver->fuses.find(normalized(call));
+  return found != driver->fuses.end() && found->second.blown();
+}
 
 }  // namespace ferry::sim

@@ -25,11 +25,14 @@ void initialize();
 int device_count();
 int physical_device(int ordinal);
 
+// Tells the function that cuSimSetHook was given. Call it without the lock, since that function may wait.
+void run_hook(const char* call);
+
 // Throws before cuInit, and when FERRY_SIM_FAIL says that this call fails.
 void admit(const char* call);
 
-// While one lives, this thread's calls do not count for FERRY_SIM_FAIL. The runtime uses it, so
-// that a test program's own calls keep working.
+// While one lives, this thread's calls do not count for FERRY_SIM_FAIL or the hook. The runtime uses it,
+// so that a test program's own calls keep working.
 class Exempt {
  public:
   Exempt();
@@ -40,6 +43,7 @@ class Exempt {
 
 template <class Body>
 CUresult entry(const char* call, const Body& body) noexcept {
+  run_hook(call);
   const std::lock_guard lock(mutex());
   try {
     admit(call);

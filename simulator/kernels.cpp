@@ -44,7 +44,7 @@ std::array<CUfunc_st, 5> functions{{
 }};
 
 // Pageable memory, and another context's device memory, are out of a kernel's reach.
-const Running::Window& open_window(Address address) {
+[[gnu::noinline]] const Running::Window& open_window(Address address) {
   const Allocation* found = find_allocation(address);
   require(found != nullptr, CUDA_ERROR_ILLEGAL_ADDRESS);
   const bool everywhere = found->on_host() || found->origin == Origin::managed;
@@ -108,11 +108,13 @@ bool is_last_thread() {
   return this_thread().block == sim::running.last.block && this_thread().index == sim::running.last.index;
 }
 
-void* reach(std::uint64_t address, std::size_t bytes) {
+// Kernels spend most of their time here. Inlined, it knows `bytes` and need not divide.
+[[gnu::always_inline]] inline void* reach(std::uint64_t address, std::size_t bytes) {
   sim::require(address % bytes == 0, CUDA_ERROR_MISALIGNED_ADDRESS);
-  const auto* window = std::ranges::find_if(
-      sim::running.windows, [&](const auto& w) { return address >= w.start && address < w.end; });
-  if (window == sim::running.windows.end()) window = &sim::open_window(address);
+  const auto* window = sim::running.windows.data();
+  const auto* const end = window + sim::running.windows.size();
+  while (window != end && (address < window->start || address >= window->end)) ++window;
+  if (window == end) window = &sim::open_window(address);
   sim::require(address + bytes <= window->end, CUDA_ERROR_ILLEGAL_ADDRESS);
   return window->bytes + (address - window->start);
 }

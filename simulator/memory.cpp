@@ -40,6 +40,14 @@ Mapping forbidden_addresses(std::size_t bytes) {
   return addresses;
 }
 
+// The host faults on what follows the last page that holds any of these bytes.
+Mapping guarded_pages(std::size_t bytes) {
+  const std::size_t usable = round_up(bytes, static_cast<std::size_t>(getpagesize()));
+  Mapping pages = forbidden_addresses(usable + 1);
+  require(mprotect(pointer_to(pages.start()), usable, PROT_READ | PROT_WRITE) == 0, CUDA_ERROR_OUT_OF_MEMORY);
+  return pages;
+}
+
 void add_open_files(const std::filesystem::path& process, const std::string& label,
                     std::map<ino_t, std::size_t>& sizes) {
   std::error_code gone;
@@ -58,7 +66,7 @@ void add_open_files(const std::filesystem::path& process, const std::string& lab
 
 Storage::Storage(int physical, std::size_t size) {
   if (physical < 0) {
-    bytes = Mapping(round_up(size, granularity));
+    bytes = guarded_pages(size);
     return;
   }
   addresses = forbidden_addresses(size);
