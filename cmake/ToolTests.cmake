@@ -9,7 +9,7 @@ function(ferry_tool_tests tool)
     endif()
     add_test(NAME ${abi}.${tool} COMMAND Python3::Interpreter -B
       "${CMAKE_CURRENT_SOURCE_DIR}/${tool}_test.py" "${PROJECT_BINARY_DIR}" ${abi} ${cases})
-    set_tests_properties(${abi}.${tool} PROPERTIES TIMEOUT 300 ${ARGN}
+    set_tests_properties(${abi}.${tool} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 ${ARGN}
       ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/command")
   endforeach()
 endfunction()

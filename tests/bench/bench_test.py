@@ -5,13 +5,11 @@ import os
 import pty
 import re
 import subprocess
-import sys
 import tempfile
-import unittest
 from pathlib import Path
 from xml.etree import ElementTree
 
-from common import ABI, BUILD, FERRY, Case, run
+from common import ABI, BUILD, FERRY, Case, main, run
 
 LAUNCH = BUILD / f"launch-{ABI}"
 PROGRAM = BUILD / f"lib/ferry/bench-{ABI}"
@@ -182,4 +180,4 @@ class Using(BenchCase):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1] + sys.argv[3:], verbosity=2)
+    main()

@@ -7,7 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from common import ABI, BUILD, FERRY, HAS_GPU, LIBRARY, ROOT, RUN, TWO_RANKS, Case, run
+from common import ABI, BUILD, FERRY, HAS_GPU, LIBRARY, ROOT, RUN, TWO_RANKS, Case, main, run
 
 SIMULATOR = BUILD / "lib/ferry-simulator/libcuda.so.1"
 PROGRAM = BUILD / f"tests/lifetime-{ABI}"
@@ -112,4 +112,4 @@ class Command(Case):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1], verbosity=2)
+    main()

@@ -32,3 +32,20 @@ class Case(unittest.TestCase):
         done = run(*command, **variables)
         self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
         return done
+
+
+class Result(unittest.TextTestResult):
+    passed = 0
+
+    def addSuccess(self, test):
+        super().addSuccess(test)
+        self.passed += 1
+
+
+def main():
+    """Runs the tests that any further arguments name. It exits with 77, ctest's "skipped", if all skip."""
+    runner = unittest.TextTestRunner(verbosity=2, resultclass=Result)
+    result = unittest.main(argv=sys.argv[:1] + sys.argv[3:], testRunner=runner, exit=False).result
+    if not result.wasSuccessful() or not (result.passed or result.skipped):
+        sys.exit(1)
+    sys.exit(0 if result.passed else 77)

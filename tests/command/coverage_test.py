@@ -3,13 +3,11 @@
 import os
 import re
 import shutil
-import sys
 import tempfile
-import unittest
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from common import ABI, BUILD, LIBRARY, ROOT, RUN, TWO_RANKS, Case, run
+from common import ABI, BUILD, LIBRARY, ROOT, RUN, TWO_RANKS, Case, main, run
 
 
 def excused_patterns():
@@ -67,4 +65,4 @@ class Coverage(Case):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1] + sys.argv[3:], verbosity=2)
+    main()

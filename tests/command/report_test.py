@@ -1,12 +1,10 @@
 """Reports, timelines, NVTX ranges and applications' switches. Usage: report_test.py BUILD_FOLDER ABI"""
 
 import json
-import sys
 import tempfile
-import unittest
 from pathlib import Path
 
-from common import ABI, BUILD, RUN, TWO_RANKS, Case
+from common import ABI, BUILD, RUN, TWO_RANKS, Case, main
 
 PROGRAM = BUILD / f"tests/reported-{ABI}"
 LARGE = 4 << 20
@@ -85,4 +83,4 @@ class Reports(Case):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1] + sys.argv[3:], verbosity=2)
+    main()

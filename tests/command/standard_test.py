@@ -4,10 +4,9 @@ import re
 import shutil
 import sys
 import tempfile
-import unittest
 from pathlib import Path
 
-from common import BUILD, FERRY, LIBRARY, RUN, TWO_RANKS, Case
+from common import BUILD, FERRY, LIBRARY, RUN, TWO_RANKS, Case, main
 
 PROGRAM = BUILD / "tests/lifetime-standard"
 YES = "before=1,1,0 after=1,1,0 single=1 untouched=1 gpus=1\n"
@@ -42,4 +41,4 @@ class Standard(Case):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1], verbosity=2)
+    main()

@@ -13,7 +13,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from common import ABI, BUILD, FERRY, ROOT, Case, run
+from common import ABI, BUILD, FERRY, ROOT, Case, main, run
 
 LAUNCH = BUILD / f"launch-{ABI}"
 DOCTOR = [FERRY, "doctor", "--simulate", "--mpi", ABI]
@@ -245,4 +245,4 @@ class Binding(DoctorCase):
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1] + sys.argv[3:], verbosity=2)
+    main()
