@@ -1,14 +1,15 @@
-# A thin front for the CMake presets. MPICC=/path/to/mpicc builds for that MPI.
-.PHONY: all demo test install wheel installs sanitize races lint clean configure dependencies
+# A thin front for the CMake presets. MPICC=/path/to/mpicc builds for that MPI, and QUICK=1
+# builds sooner, for testing: one GPU architecture and less optimisation.
+.PHONY: all demo test install wheel installs sanitize races build-sanitize build-races lint clean configure dependencies
 
-CONFIGURE = cmake $(if $(MPICC),"-DFERRY_MPICC=$(MPICC)") $(if $(CI),-DFERRY_WERROR=ON -DFERRY_OPTIMIZE_FIRST_ABI_ONLY=ON) --log-level=WARNING --preset
+CONFIGURE = cmake $(if $(MPICC),"-DFERRY_MPICC=$(MPICC)") $(if $(CI),-DFERRY_WERROR=ON) --log-level=WARNING --preset
 ABI = $(firstword $(shell for abi in openmpi mpich standard; do [ ! -e build/launch-$$abi ] || echo $$abi; done))
 
 all: configure
 	cmake --build --preset release
 
 configure: dependencies
-	$(CONFIGURE) release
+	$(CONFIGURE) release -DFERRY_QUICK=$(if $(QUICK),ON,OFF)
 
 dependencies:
 	@MPICC="$(MPICC)" scripts/install-dependencies
@@ -18,7 +19,7 @@ demo: configure
 	@FERRY_LOG=routes scripts/launch build $(ABI) 2 build/examples/demo-$(ABI)
 
 test: all
-	ctest --preset release --parallel $(shell nproc)
+	ctest --preset release --parallel $(shell nproc) $(CTEST_FLAGS)
 
 PREFIX ?= /usr/local
 install: configure
@@ -33,16 +34,13 @@ wheel: configure
 installs: wheel
 	tests/install/run $(ABI)
 
-sanitize: dependencies
-	$(CONFIGURE) sanitize
-	cmake --build --preset sanitize
-	FERRY_SIM_DEVICES=2 ctest --preset sanitize
+build-sanitize build-races: build-%: dependencies
+	$(CONFIGURE) $*
+	cmake --build --preset $*
 
-# The host MPI is not instrumented, so the preset ignores its own accesses and locks.
-races: dependencies
-	$(CONFIGURE) races
-	cmake --build --preset races
-	FERRY_SIM_DEVICES=2 ctest --preset races
+# The host MPI is not instrumented, so the presets ignore its own leaks, accesses and locks.
+sanitize races: %: build-%
+	FERRY_SIM_DEVICES=2 ctest --preset $@ --parallel $(shell nproc)
 
 lint: all
 	scripts/install-dependencies --lint

@@ -21,7 +21,8 @@ find_library(FERRY_CUDART NAMES libcudart.so libcudart.so.13 libcudart.so.12 NAM
 add_library(ferry_cudart INTERFACE)
 target_link_libraries(ferry_cudart INTERFACE ferry_cuda_headers "${FERRY_CUDART}")
 
-set(FERRY_CUDA_ARCHITECTURES all-major CACHE STRING "The GPUs to build kernels for: all-major, all, or a number such as 90")
+set(FERRY_CUDA_ARCHITECTURES all-major CACHE STRING
+  "The GPUs to build kernels for: all-major, all, a number such as 90, or none if only the simulator will run them")
 
 # Compiles `source` for each architecture, plus PTX for later ones, into the file `fatbin`.
 # Without fused multiply-add, a complex product has the same bits as on the host.
@@ -29,6 +30,10 @@ function(ferry_add_fatbin fatbin source)
   set(architecture "${FERRY_CUDA_ARCHITECTURES}")
   if(FERRY_CUDA_ARCHITECTURES MATCHES "^[0-9]")
     set(architecture "sm_${FERRY_CUDA_ARCHITECTURES}")
+  elseif(FERRY_CUDA_ARCHITECTURES STREQUAL none)
+    set(architecture compute_80)
+    set(source "${CMAKE_CURRENT_BINARY_DIR}/no_kernels.cu")
+    file(CONFIGURE OUTPUT "${source}" CONTENT "\n")
   endif()
   add_custom_command(OUTPUT "${fatbin}"
     COMMAND "${FERRY_NVCC}" -fatbin -std=c++20 -O3 -fmad=false "-arch=${architecture}" --threads 0

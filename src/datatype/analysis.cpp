@@ -1,8 +1,6 @@
 #include "datatype/analysis.hpp"
 
 #include <algorithm>
-#include <optional>
-#include <span>
 
 #include "datatype/contents.hpp"
 #include "layout/sequence.hpp"
@@ -33,17 +31,6 @@ Analysis predefined(MPI_Datatype type) {
                                 type != MPI_CXX_DOUBLE_COMPLEX && type != MPI_DOUBLE_COMPLEX;
   result.keeps_bits = !may_hold_padding && type != MPI_C_BOOL && type != MPI_CXX_BOOL;
   return result;
-}
-
-// Open MPI takes a step of -1 byte to mean "one block on", and host buffers get that.
-bool host_mpi_steps_back_by_one() {
-  MPI_Datatype made = MPI_DATATYPE_NULL;
-  check_mpi(PMPI_Type_create_hvector(2, 1, -1, MPI_BYTE, &made));
-  const OwnedType type(made);
-  MPI_Count low = 0;
-  MPI_Count span = 0;
-  check_mpi(PMPI_Type_get_true_extent_x(type.get(), &low, &span));
-  return low < 0;
 }
 
 Layout strided(const Analysis& old, Numbers numbers, std::int64_t step) {

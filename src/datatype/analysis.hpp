@@ -1,5 +1,5 @@
 #pragma once
-#include "datatype/host_mpi.hpp"
+#include "compat/host_mpi.hpp"
 #include "layout/layout.hpp"
 
 namespace ferry::datatype {

@@ -1,11 +1,5 @@
 #include "datatype/arithmetic.hpp"
 
-#include <array>
-#include <atomic>
-#include <map>
-#include <mutex>
-#include <string>
-
 #include "datatype/contents.hpp"
 #include "support/text.hpp"
 
@@ -134,6 +128,24 @@ std::optional<gpu::Arithmetic> arithmetic_of(MPI_Datatype type, MPI_Op op) {
   const auto computed = operator_of(op, family);
   if (!number || !computed) return std::nullopt;
   return gpu::Arithmetic{*number, *computed, family == Family::c_signed || family == Family::fortran_integer};
+}
+
+int try_operation(MPI_Op op, MPI_Datatype type, MPI_Comm alone) {
+  char unused = 0;
+  return arithmetic_of(type, op) ? MPI_SUCCESS : PMPI_Allreduce(MPI_IN_PLACE, &unused, 0, type, op, alone);
+}
+
+void combine_on_gpu(gpu::Context& context, const gpu::Arithmetic& arithmetic, std::int64_t extent,
+                    const Operands& operands, gpu::Completion& completion) {
+  gpu::ReduceJob job{};
+  job.end = operands.count;
+  job.element_bytes = narrow<std::uint32_t>(extent);
+  job.member_count = 2;
+  job.arithmetic = arithmetic;
+  job.members[0].input = operands.left;
+  job.members[1] = {operands.right, operands.result, 0, operands.count};
+  gpu::BatchedStream& stream = context.stream(gpu::Traffic::on_device);
+  completion.add(stream, stream.add(job));
 }
 
 MPI_Datatype half_type(Number number) {

@@ -2,13 +2,25 @@
 #pragma once
 #include <optional>
 
-#include "datatype/host_mpi.hpp"
-#include "gpu/kernels/reduce_job.hpp"
+#include "compat/host_mpi.hpp"
+#include "gpu/context.hpp"
 
 namespace ferry::datatype {
 
 // Nothing for a user's operation, for `long double`, and for pairs that MPI does not define.
 std::optional<gpu::Arithmetic> arithmetic_of(MPI_Datatype type, MPI_Op op);
+
+// The host MPI's error code for that pair, which it is asked for with an empty reduction. `alone` holds this
+// process only, returns its errors, and is not used by another thread meanwhile.
+int try_operation(MPI_Op op, MPI_Datatype type, MPI_Comm alone);
+
+// Starts a kernel for result = left op right, on elements that are `extent` apart. It needs the lock.
+struct Operands {
+  Address left, right, result;
+  std::size_t count;
+};
+void combine_on_gpu(gpu::Context& context, const gpu::Arithmetic& arithmetic, std::int64_t extent,
+                    const Operands& operands, gpu::Completion& completion);
 
 // The type for Number::float16 or Number::bfloat16, made on first use. To the host MPI it is two bytes.
 MPI_Datatype half_type(gpu::Number number);

@@ -6,7 +6,7 @@ namespace ferry::datatype {
 namespace {
 
 struct Envelope {
-  NativeCount integers = 0, addresses = 0, counts = 0, types = 0;
+  HostCount integers = 0, addresses = 0, counts = 0, types = 0;
   int combiner = MPI_COMBINER_NAMED;
 };
 

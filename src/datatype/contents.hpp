@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "datatype/host_mpi.hpp"
+#include "compat/host_mpi.hpp"
 
 namespace ferry::datatype {
 
@@ -10,11 +10,9 @@ int combiner_of(MPI_Datatype type);
 bool is_predefined(MPI_Datatype type);
 
 // The arguments that a derived datatype was made from.
-class Contents {
+class Contents : Immovable {
  public:
   explicit Contents(MPI_Datatype type);
-  Contents(const Contents&) = delete;
-  Contents& operator=(const Contents&) = delete;
   ~Contents();
 
   int combiner() const { return combiner_; }

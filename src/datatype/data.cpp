@@ -1,12 +1,7 @@
 #include "datatype/data.hpp"
 
-#include <array>
-#include <atomic>
-#include <memory>
-#include <mutex>
-
+#include "compat/lazy_handle.hpp"
 #include "datatype/contents.hpp"
-#include "datatype/lazy_handle.hpp"
 #include "gpu/platform.hpp"
 
 namespace ferry::datatype {
@@ -109,9 +104,15 @@ std::size_t Data::bytes() const {
   return static_cast<std::size_t>(layout::checked_product(count, size));
 }
 
-layout::Buffer Data::locate() const {
+layout::Buffer Data::locate(std::span<const gpu::Memory> known) const {
   if (count == 0) return {};
-  return layout::Buffer::locate(address_of(pointer), analysis_of(type).times(count));
+  const Address base = address_of(pointer);
+  layout::Layout layout = analysis_of(type).times(count);
+  for (const gpu::Memory& memory : known) {
+    if (layout.bytes() > 0 && memory.covers(displaced(base, layout.low()), displaced(base, layout.high())))
+      return layout::Buffer::in_one_run(base, std::move(layout), memory);
+  }
+  return layout::Buffer::locate(base, std::move(layout));
 }
 
 gpu::Kind Data::kind() const try {
@@ -122,7 +123,7 @@ gpu::Kind Data::kind() const try {
   if (buffer.touches_gpu()) return gpu::Kind::device;
   return buffer.pinned() ? gpu::Kind::pinned : gpu::Kind::pageable;
 } catch (const Error& error) {
-  if (!error.is_accident()) throw;
+  if (!error.is_local_failure()) throw;
   return gpu::Kind::device;
 }
 

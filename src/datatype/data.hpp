@@ -19,9 +19,10 @@ struct Data {
   // False for arguments that the host MPI will refuse without touching the buffer.
   bool valid() const { return count >= 0 && type != MPI_DATATYPE_NULL && type != MPI_Datatype{}; }
   std::size_t bytes() const;
-  // The buffer stays valid when the type is freed.
-  layout::Buffer locate() const;
-  // `device` if any byte is on a GPU, or if `locate` would meet an accident. It is quicker than
+  // The buffer stays valid when the type is freed. The driver is not asked about bytes that all lie in one of
+  // the `known` allocations.
+  layout::Buffer locate(std::span<const gpu::Memory> known = {}) const;
+  // `device` if any byte is on a GPU, or if `locate` would meet a local failure. It is quicker than
   // that, and analyses few host-only types.
   gpu::Kind kind() const;
   bool touches_gpu() const { return kind() == gpu::Kind::device; }

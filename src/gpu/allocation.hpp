@@ -6,13 +6,11 @@ namespace ferry::gpu {
 
 // GPU memory that Ferry allocates for the application: in the calling thread's context, or else on
 // the first GPU. Making and destroying it give up the lock. Destroying it is safe in any thread.
-class Allocation {
+class Allocation : Immovable {
  public:
   // Throws if there is no room.
   explicit Allocation(std::size_t bytes)
       : start_(BlockingScope(context_)->allocate(bytes, "allocating GPU memory")) {}
-  Allocation(const Allocation&) = delete;
-  Allocation& operator=(const Allocation&) = delete;
   ~Allocation() { release(context_, &BlockingCalls::free, start_); }
 
   Address start() const { return start_; }

@@ -1,10 +1,9 @@
 #include "gpu/batched_stream.hpp"
 
 #include <algorithm>
-#include <atomic>
 
 #include "gpu/context.hpp"
-#include "support/tuning.hpp"
+#include "support/lock.hpp"
 
 namespace ferry::gpu {
 namespace {
@@ -147,8 +146,9 @@ bool Completion::done() {
 }
 
 void Completion::wait() {
-  drain();
-  done();
+  for (; !done(); submit_streams()) {
+    if (Lock::contended()) Lock::yield();
+  }
 }
 
 void Completion::drain() noexcept {

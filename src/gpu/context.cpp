@@ -4,8 +4,6 @@
 #include <functional>
 #include <unordered_map>
 
-#include "gpu/node_gpu_table.hpp"
-
 namespace ferry::gpu {
 namespace {
 

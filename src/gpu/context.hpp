@@ -58,11 +58,9 @@ Context& context_of(const Memory& memory);
 inline std::atomic<void (*)()> on_reset{nullptr};
 
 // Makes a context current, and puts the caller's back.
-class Current {
+class Current : Immovable {
  public:
   explicit Current(const Context& context) : entered_(device().enter(context.handle())) {}
-  Current(const Current&) = delete;
-  Current& operator=(const Current&) = delete;
   ~Current() {
     if (entered_) device().leave();
   }

@@ -4,6 +4,7 @@
 #pragma once
 #include <array>
 #include <span>
+#include <string>
 
 #include "gpu/memory.hpp"
 #include "gpu/rows.hpp"
@@ -58,6 +59,8 @@ class Device : BlockingCalls {
   // The name of the vendor's toolkit, for messages, and the soname of its library with NCCL's ABI.
   virtual const char* name() noexcept = 0;
   virtual const char* collectives_library() noexcept = 0;
+  // What MPI calls the vendor's memory in "mpi_memory_alloc_kinds".
+  virtual std::string memory_kind() = 0;
   // Ranges for the vendor's profiler.
   virtual bool profiler_is_listening() = 0;
   virtual void push_range(const char* name) = 0;

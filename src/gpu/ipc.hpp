@@ -93,7 +93,7 @@ class Imports {
     int peer;
     std::uint64_t id;
     Context* context;
-    auto operator<=>(const Key&) const = default;
+    auto operator<=>(const Key&) const = default;  // NOLINT(modernize-use-nullptr)
   };
   struct Entry {
     std::shared_ptr<Import> import;

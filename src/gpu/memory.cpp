@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "gpu/device.hpp"
 #include "support/ticks.hpp"

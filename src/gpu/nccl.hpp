@@ -14,7 +14,7 @@ class Context;
 
 // One NCCL communicator. Any NCCL call may block on a peer, so a thread of its own makes them all,
 // one at a time: start one, then poll `done`.
-class Nccl {
+class Nccl : Immovable {
  public:
   using Id = std::array<char, 128>;
   enum class Verb { broadcast, allgather, reduce, allreduce, reduce_scatter };
@@ -31,8 +31,6 @@ class Nccl {
 
   // The context must be a primary one. Throws if no thread can be made.
   explicit Nccl(Context& context);
-  Nccl(const Nccl&) = delete;
-  Nccl& operator=(const Nccl&) = delete;
   // Aborts the communicator. That can wait for a kernel, so destroy it without the lock.
   // A call that is stuck is left to its thread.
   ~Nccl();

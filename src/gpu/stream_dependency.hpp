@@ -32,12 +32,10 @@ class DefaultStream {
 };
 
 // The work that one of the application's own streams held at some moment.
-class StreamMark {
+class StreamMark : Immovable {
  public:
   // A per-thread default stream is taken to be `buffers`'s.
   StreamMark(void* stream, Context& buffers);
-  StreamMark(const StreamMark&) = delete;
-  StreamMark& operator=(const StreamMark&) = delete;
   ~StreamMark();
 
   // Whether it serves for a buffer in that context.

@@ -2,145 +2,138 @@
 
 #include <map>
 
-#include "datatype/packed_type.hpp"
-#include "layout/copy.hpp"
-#include "message/local_copy.hpp"
-#include "message/point_to_point.hpp"
-#include "support/log.hpp"
-#include "support/settings.hpp"
+#include "compat/ompio.hpp"
+#include "io/chunked_access.hpp"
+#include "runtime/engine.hpp"
+#include "staging/staged_buffer.hpp"
+#include "transport/agreement.hpp"
 
 namespace ferry::io {
 namespace {
 
 using datatype::Data;
-using message::Engine;
-using message::engine;
-
-constexpr const char* why_staged = "the host MPI reads and writes host memory";
-// MPICH moves a file request only while that very request is tested.
-constexpr bool requests_need_polling = FERRY_MAY_BE_MPICH != 0;
 
 // A read's copy starts out with the buffer's contents too, and all of it goes back. That leaves what
 // a short read does not reach unchanged, which the count in a collective read's status could not.
-// After an accident the host MPI's call is made on no elements, since other ranks may wait for it.
-class StagedAccess {
+// After a local failure the host MPI's call is made on no elements, since other ranks may wait for it.
+class WholeAccess final : public Operation {
  public:
-  StagedAccess(Engine::Lock& lock, Direction direction, const Data& data)
-      : direction_(direction), data_{nullptr, 0, data.type} {
-    try {
-      buffer_ = data.locate();
-      copy_ = message::HostCopy(buffer_.bytes(), buffer_);
-      message::copy_now(lock, buffer_, copy_.buffer, buffer_.bytes());
-    } catch (const Error& error) {
-      if (!error.is_accident()) throw;
-      failure_ = std::current_exception();
-      return;
-    }
-    const bool as_it_is = datatype::analysis_of(data.type).dense();
-    if (!as_it_is) packed_ = datatype::packed_type(data.type);
-    data_ = {copy_.data(), data.count, as_it_is ? data.type : packed_.get()};
-    if (settings().log_routes)
-      say("file access of " + std::to_string(buffer_.bytes()) + " B: staged (" + why_staged + ")");
+  explicit WholeAccess(const Access& access)
+      : reads_(access.direction == Direction::read), data_{nullptr, 0, access.data.type} {
+    begin_report(*this, access.data.bytes());
+    prepare([&] { staged_ = staging::StagedBuffer(*this, access.data, true); });
+    drive_task(staged_.download(*this));
+    if (!failed()) data_ = staged_.data();
+    run(finish());
   }
 
   const Data& data() const { return data_; }
-
-  // After the host MPI's call. Returns true once the user's buffer is up to date.
-  bool finish() {
-    if (failure_) std::rethrow_exception(failure_);
-    if (direction_ == Direction::read && !std::exchange(uploading_, true)) {
-      layout::copy({copy_.buffer}, {buffer_}, buffer_.bytes(), upload_);
-      gpu::submit_streams();
-    }
-    if (!upload_.done()) return false;
-    record_.finish({Route::staged, buffer_.bytes(), (uploading_ ? 2 : 1) * buffer_.bytes(), why_staged});
-    return true;
-  }
+  MPI_Request request = MPI_REQUEST_NULL;
 
  private:
-  Record record_ = Record::started();
-  Direction direction_;
+  Task<> finish() {
+    co_await Until([this] { return has_ended(request, &status); });
+    if (reads_) co_await staged_.upload(*this);
+  }
+
+  bool reads_;
   Data data_;
-  layout::Buffer buffer_;
-  message::HostCopy copy_;
-  OwnedType packed_;
-  std::exception_ptr failure_;
-  bool uploading_ = false;
-  gpu::Completion upload_;
+  staging::StagedBuffer staged_;
 };
 
-class FileOperation final : public message::Operation {
- public:
-  FileOperation(Engine::Lock& lock, Direction direction, const Data& data, const Native& native)
-      : staged_(lock, direction, data) {
-    needs_polling_ = requests_need_polling;
-    pass_on(lock.without([&] { return native(staged_.data(), &request_); }));
-  }
-
- private:
-  message::State step() override {
-    if (done_ == 0) pass_on(PMPI_Test(&request_, &done_, &status_));
-    if (done_ == 0) return message::State::with_mpi;
-    return staged_.finish() ? message::State::complete : message::State::with_ferry;
-  }
-
-  StagedAccess staged_;
-  MPI_Request request_ = MPI_REQUEST_NULL;
-  int done_ = 0;
+struct OpenFile {
+  FileGroup ranks;
+  // A file has at most one split collective under way. One in chunks is over but for its status.
+  std::unique_ptr<WholeAccess> begun;
+  std::optional<MPI_Status> begun_in_chunks;
 };
+auto* const open_files = new std::map<MPI_File, OpenFile>;
 
-int call_host(const Native& native, const Data& data) {
-  engine().hand_over();
-  return native(data, nullptr);
+// The ranks of a collective call must make as many calls as each other, whatever their memory. They OR the
+// numbers that they need, which gives less than twice the largest. With 0, none needs to cut.
+std::size_t agree_on_rounds(const FileGroup& ranks, std::size_t chunks) {
+  OperationContext op;
+  return ranks.topic == 0 ? 0 : drive_task(transport::agree(op, *ranks.group, ranks.topic, chunks));
 }
 
-int conclude_access(Engine::Lock& lock, StagedAccess& staged, const Native& native) {
-  pass_on(lock.without([&] { return call_host(native, staged.data()); }));
-  lock.drive([&] { return staged.finish(); });
-  return MPI_SUCCESS;
+int start(const Access& access, bool on_gpu, MPI_Request* request, const HostCall& host_call) {
+  return engine().requests.issue(engine().job.alone(), request, [&]() -> std::unique_ptr<Operation> {
+    MPI_Request hosts = MPI_REQUEST_NULL;
+    std::unique_ptr<Operation> op;
+    if (!on_gpu) {
+      pass_on(unlocked([&] { return host_call(access.data, &hosts); }));
+      op = make_operation(host_request, hosts);
+    } else if (chunks_needed(access) > 0) {
+      op = start_in_chunks(access, host_call);
+    } else {
+      auto whole = std::make_unique<WholeAccess>(access);
+      pass_on(unlocked([&] { return host_call(whole->data(), &whole->request); }));
+      op = std::move(whole);
+    }
+    op->needs_polling = compat::file_requests_need_polling;
+    return op;
+  });
 }
-
-// A file has at most one split collective under way.
-auto* const begun = new std::map<MPI_File, std::unique_ptr<StagedAccess>>;
 
 }  // namespace
 
-int access(Direction direction, const Data& data, const Native& native) {
-  if (!data.touches_gpu()) return call_host(native, data);
-  Engine::Lock lock(engine());
-  StagedAccess staged(lock, direction, data);
-  return conclude_access(lock, staged, native);
-}
+int perform(const Access& access, MPI_Status* status, MPI_Request* request, const HostCall& host_call) {
+  const bool on_gpu = access.data.touches_gpu();
+  const bool nonblocking = access.timing == Timing::nonblocking;
+  if (!on_gpu && nonblocking && (!compat::file_requests_need_polling || request == nullptr))
+    return host_call(access.data, request);
+  const Lock lock;
+  if (nonblocking) return start(access, on_gpu, request, host_call);
 
-int start_access(Direction direction, const Data& data, MPI_Request* request, const Native& native) {
-  const bool on_gpu = data.touches_gpu();
-  if (!on_gpu && (!requests_need_polling || request == nullptr)) return native(data, request);
-  Engine::Lock lock(engine());
-  if (!on_gpu) {
-    return message::issue(engine().job().control(), request, [&] {
-      MPI_Request hosts = MPI_REQUEST_NULL;
-      pass_on(lock.without([&] { return native(data, &hosts); }));
-      return std::make_unique<message::NativeOperation>(hosts, requests_need_polling);
-    });
+  const auto file = open_files->find(access.file);
+  std::size_t rounds = on_gpu && file != open_files->end() ? chunks_needed(access) : 0;
+  if (access.collective && file != open_files->end()) rounds = agree_on_rounds(file->second.ranks, rounds);
+  if (rounds > 0) {
+    if (access.timing != Timing::split) return access_in_chunks(access, file->second.ranks, rounds, status);
+    MPI_Status kept = empty_status();
+    pass_on(access_in_chunks(access, file->second.ranks, rounds, &kept));
+    file->second.begun_in_chunks = kept;
+    return MPI_SUCCESS;
   }
-  return message::issue(MPI_COMM_SELF, request,
-                        [&] { return std::make_unique<FileOperation>(lock, direction, data, native); });
-}
-
-int begin_access(Direction direction, MPI_File file, const Data& data, const Native& native) {
-  if (!data.touches_gpu()) return call_host(native, data);
-  Engine::Lock lock(engine());
-  auto staged = std::make_unique<StagedAccess>(lock, direction, data);
-  pass_on(lock.without([&] { return call_host(native, staged->data()); }));
-  (*begun)[file] = std::move(staged);
+  if (!on_gpu) return call_blocking([&] { return host_call(access.data, nullptr); });
+  auto whole = std::make_unique<WholeAccess>(access);
+  pass_on(call_blocking([&] { return host_call(whole->data(), nullptr); }));
+  if (access.timing == Timing::blocking) return whole->wait();
+  (*open_files)[access.file].begun = std::move(whole);
   return MPI_SUCCESS;
 }
 
-int end_access(MPI_File file, const void* buffer, const Native& native) {
-  Engine::Lock lock(engine());
-  const auto found = begun->extract(file);
-  if (found.empty()) return lock.without([&] { return call_host(native, {buffer}); });
-  return conclude_access(lock, *found.mapped(), native);
+int end_access(MPI_File file, const void* buffer, MPI_Status* status, const HostCall& host_call) {
+  const Lock lock;
+  const auto found = open_files->find(file);
+  if (found != open_files->end() && found->second.begun_in_chunks) {
+    if (status != MPI_STATUS_IGNORE) *status = *found->second.begun_in_chunks;
+    found->second.begun_in_chunks.reset();
+    return MPI_SUCCESS;
+  }
+  const auto whole = found != open_files->end() ? std::move(found->second.begun) : nullptr;
+  pass_on(call_blocking([&] { return host_call(whole ? whole->data() : Data{buffer}, nullptr); }));
+  return whole ? whole->wait() : MPI_SUCCESS;
+}
+
+int opened(int code, MPI_Comm comm, const MPI_File* file) {
+  if (code != MPI_SUCCESS) return code;
+  compat::keep_helper_out_of_files();
+  Communicator& communicator = Communicator::of(comm);
+  communicator.agree_on_id();
+  const Lock lock;
+  const Topic topic = communicator.next_topic();
+  (*open_files)[*file] = {{topic != 0 ? communicator.group() : nullptr, topic}, nullptr, std::nullopt};
+  return code;
+}
+
+int close(MPI_File* file) {
+  const Lock lock;
+  if (file != nullptr) {
+    drive([&] { return !has_chunks_under_way(*file); });
+    open_files->erase(*file);
+  }
+  return call_blocking([&] { return PMPI_File_close(file); });
 }
 
 }  // namespace ferry::io

@@ -1,20 +1,16 @@
-// MPI-IO on GPU buffers. The host MPI reads or writes a packed host copy with the same signature.
+// MPI-IO on GPU buffers. The host MPI reads or writes host copies with the same type signature.
 #pragma once
-#include <functional>
-
-#include "datatype/data.hpp"
+#include "io/access.hpp"
 
 namespace ferry::io {
 
-enum class Direction { read, write };
-// The host MPI's own call, on these buffer arguments. Only a non-blocking one uses the request.
-using Native = std::function<int(const datatype::Data& data, MPI_Request* request)>;
+// A blocking call has a `status`, a non-blocking one a `request`, and the first half of a split one neither.
+int perform(const Access& access, MPI_Status* status, MPI_Request* request, const HostCall& host_call);
+// The second half of a split one.
+int end_access(MPI_File file, const void* buffer, MPI_Status* status, const HostCall& host_call);
 
-int access(Direction direction, const datatype::Data& data, const Native& native);
-int start_access(Direction direction, const datatype::Data& data, MPI_Request* request, const Native& native);
-
-// The two halves of a split collective.
-int begin_access(Direction direction, MPI_File file, const datatype::Data& data, const Native& native);
-int end_access(MPI_File file, const void* buffer, const Native& native);
+// These take and return the error code of the host MPI's call.
+int opened(int code, MPI_Comm comm, const MPI_File* file);
+int close(MPI_File* file);
 
 }  // namespace ferry::io

@@ -13,16 +13,24 @@ Buffer::Buffer(Address start, std::size_t bytes, const gpu::Memory& memory) : la
   runs_.push_back({0, bytes, start, memory});
 }
 
+Buffer Buffer::in_one_run(Address base, Layout layout, const gpu::Memory& memory, bool cpu_only) {
+  Buffer buffer;
+  buffer.runs_.emplace_back() = {0, layout.bytes(), base, memory, cpu_only};
+  buffer.layout_ = std::move(layout);
+  return buffer;
+}
+
 const Run& Buffer::run_at(std::size_t position) const {
   return *(std::ranges::upper_bound(runs_, position, {}, &Run::start) - 1);
 }
 
-Buffer Buffer::part(std::size_t start, Layout layout) const {
+Buffer Buffer::part(std::size_t start, Layout layout, std::int64_t shift) const {
   SmallList<Run> runs;
   for (const Run& run : runs_) {
     const std::size_t first = std::max(run.start, start);
     const std::size_t end = std::min(run.start + run.bytes, start + layout.bytes());
-    if (first < end) runs.push_back({first - start, end - first, run.base, run.memory, run.cpu_only});
+    if (first < end)
+      runs.push_back({first - start, end - first, displaced(run.base, shift), run.memory, run.cpu_only});
   }
   return {std::move(layout), std::move(runs)};
 }

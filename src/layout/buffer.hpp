@@ -19,10 +19,12 @@ struct Run {
 class Buffer {
  public:
   Buffer() = default;
-  Buffer(Layout layout, SmallList<Run> runs) : layout_(std::move(layout)), runs_(std::move(runs)) {}
+  Buffer(Layout layout, SmallList<Run>&& runs) : layout_(std::move(layout)), runs_(std::move(runs)) {}
   // Contiguous bytes in known memory.
   Buffer(Address start, std::size_t bytes, const gpu::Memory& memory = {});
 
+  // A layout that lies in one allocation.
+  static Buffer in_one_run(Address base, Layout layout, const gpu::Memory& memory, bool cpu_only = false);
   // Classifies by the addresses that the layout touches. Safe in any thread. Throws if a block
   // runs past the end of a GPU allocation.
   static Buffer locate(Address base, Layout layout);
@@ -31,8 +33,8 @@ class Buffer {
   std::size_t bytes() const { return layout_.bytes(); }
   const SmallList<Run>& runs() const { return runs_; }
   const Run& run_at(std::size_t position) const;
-  // The stretch from packed position `start` on, given the layout that it has.
-  Buffer part(std::size_t start, Layout layout) const;
+  // The stretch from packed position `start` on, given the layout that it has from `shift` past the base.
+  Buffer part(std::size_t start, Layout layout, std::int64_t shift = 0) const;
   bool touches_gpu() const;
   bool all_on_gpu() const;
   bool pinned() const { return runs_.size() == 1 && runs_.front().memory.kind == gpu::Kind::pinned; }

@@ -1,15 +1,11 @@
 #include "layout/copy.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "gpu/context.hpp"
-#include "gpu/node_gpu_table.hpp"
 #include "gpu/pinned_pool.hpp"
 #include "layout/cursor.hpp"
 #include "layout/host_copy.hpp"
-#include "support/profile.hpp"
-#include "support/tuning.hpp"
 
 namespace ferry::layout {
 namespace {
@@ -192,14 +188,6 @@ bool copy_behind_default_stream(Place from, Place to, std::size_t bytes,
   gpu::Context& context = gpu::context_of((target.on_gpu() ? target : source).run.memory);
   return dependency.can_queue_on(context) && source.reachable_from(context) &&
          target.reachable_from(context) && GpuCopy(source, target, bytes, completion, true).start();
-}
-
-bool copy_behind_default_stream(Place from, Place to, std::size_t bytes, gpu::Completion& completion) {
-  const Buffer& on_gpu = to.buffer.touches_gpu() ? to.buffer : from.buffer;
-  if (!on_gpu.touches_gpu() || !gpu::is_default_stream(gpu::followed_stream())) return false;
-  gpu::StreamDependency dependency;
-  dependency.add(*on_gpu.context(), true);
-  return copy_behind_default_stream(from, to, bytes, dependency, completion);
 }
 
 double copy_engine_microseconds(const Layout& layout) {

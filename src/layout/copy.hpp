@@ -20,8 +20,6 @@ void copy(Place from, Place to, std::size_t bytes, gpu::Completion& completion);
 // nothing, if that would not satisfy `dependency`, or would take the CPU or a second context.
 bool copy_behind_default_stream(Place from, Place to, std::size_t bytes,
                                 const gpu::StreamDependency& dependency, gpu::Completion& completion);
-// The same, for the stream that the calling thread follows.
-bool copy_behind_default_stream(Place from, Place to, std::size_t bytes, gpu::Completion& completion);
 
 // What the copy engines would take for this layout, beyond the time for its bytes.
 double copy_engine_microseconds(const Layout& layout);

@@ -1,7 +1,6 @@
 #include "layout/cursor.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "layout/table.hpp"
 

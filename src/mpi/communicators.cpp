@@ -1,75 +1,74 @@
-// The beginning and end of the user's communicators.
-#include "message/point_to_point.hpp"
-#include "mpi/lifetime.hpp"
-#include "team/roster.hpp"
+#include "mpi/communicators.hpp"
+
+#include "runtime/engine.hpp"
 
 namespace ferry::mpi {
 namespace {
 
-using message::Communicator;
-using message::Engine;
-using message::engine;
-
-Communicator* known(const MPI_Comm* comm) {
+Communicator* users_own(const MPI_Comm* comm) {
   if (comm == nullptr || *comm == MPI_COMM_NULL || *comm == MPI_COMM_WORLD || *comm == MPI_COMM_SELF)
     return nullptr;
   return Communicator::if_known(*comm);
 }
 
-class Duplication final : public message::Operation {
- public:
-  Duplication(MPI_Request request, MPI_Comm made, Assertion assertion)
-      : request_(request), made_(made), assertion_(std::move(assertion)) {
-    team::duplication_began();
-  }
+// The parts of a split share an id, but no process.
+Topic id_for_child_of(MPI_Comm parent) {
+  Communicator* const known = Communicator::if_known(parent);
+  return known != nullptr ? known->next_topic() : 0;
+}
 
- private:
-  message::State step() override {
-    int done = 0;
-    const int code = PMPI_Test(&request_, &done, MPI_STATUS_IGNORE);
-    if (code == MPI_SUCCESS && done == 0) return message::State::with_mpi;
-    team::duplication_ended(code == MPI_SUCCESS ? made_ : MPI_COMM_NULL);
-    pass_on(code);
-    assertion_.keep_for_comm(made_);
-    return message::State::complete;
-  }
-
-  MPI_Request request_;
-  MPI_Comm made_;
-  Assertion assertion_;
-};
+Task<> finish_duplication(Operation& op, MPI_Request request, MPI_Comm made, Topic id, Assertion assertion) {
+  co_await op.end_of(request);
+  if (op.failed()) co_return;
+  Communicator::enter(made, id);
+  assertion.keep_for_comm(made);
+}
 
 }  // namespace
 
-int with_team(int code, const MPI_Comm* made, MPI_Comm parent) {
-  if (code == MPI_SUCCESS) team::found_team(*made, parent);
+int derive_communicator(int code, MPI_Comm parent, const MPI_Comm* made) {
+  const Topic id = code == MPI_SUCCESS ? id_for_child_of(parent) : 0;
+  if (id == 0) return join_communicator(code, made);
+  if (*made != MPI_COMM_NULL) Communicator::enter(*made, id);
   return code;
 }
 
-int watch_duplication(int code, const MPI_Comm* made, MPI_Comm parent, MPI_Request* request,
-                      const Assertion& assertion) {
-  if (code != MPI_SUCCESS) return code;
-  const Engine::Lock lock(engine());
-  return message::issue(parent, request,
-                        [&] { return std::make_unique<Duplication>(*request, *made, assertion); });
+int join_communicator(int code, const MPI_Comm* made) {
+  if (code != MPI_SUCCESS || *made == MPI_COMM_NULL) return code;
+  Communicator::enter(*made, 0);
+  Communicator::of(*made).agree_on_id();
+  return code;
+}
+
+int start_duplication(MPI_Comm parent, const MPI_Comm* made, MPI_Request* request,
+                      const std::function<int()>& host_call, const Assertion& assertion) {
+  coll::await_launches(parent, false);
+  pass_on(host_call());
+  const Lock lock;
+  return engine().requests.issue(parent, request, [&] {
+    return make_operation(finish_duplication, *request, *made, id_for_child_of(parent), assertion);
+  });
 }
 
 int free_communicator(MPI_Comm* comm) {
-  Engine::Lock lock(engine());
-  Communicator* communicator = known(comm);
-  if (communicator == nullptr || !communicator->postpone_free())
-    return lock.without([&] { return PMPI_Comm_free(comm); });
-  *comm = MPI_COMM_NULL;
-  return MPI_SUCCESS;
+  if (comm == nullptr) return PMPI_Comm_free(comm);
+  if (Communicator* const known = users_own(comm)) {
+    const Lock lock;
+    if (known->postpone_free()) *comm = MPI_COMM_NULL;
+    if (*comm == MPI_COMM_NULL) return MPI_SUCCESS;
+  }
+  return Communicator::free(*comm, [&] { return PMPI_Comm_free(comm); });
 }
 
 int disconnect_communicator(MPI_Comm* comm) {
-  Engine::Lock lock(engine());
-  if (known(comm) != nullptr) {
-    lock.drive([&] { return !engine().requests().has_detached_on(*comm); });
-    engine().requests().forget_communicator(*comm);
+  if (users_own(comm) == nullptr) return PMPI_Comm_disconnect(comm);
+  {
+    const Lock lock;
+    drive([&] { return !engine().requests.has_detached_on(*comm); });
+    engine().requests.forget_communicator(*comm);
   }
-  return lock.without([&] { return PMPI_Comm_disconnect(comm); });
+  return in_order(*comm,
+                  [&] { return Communicator::free(*comm, [&] { return PMPI_Comm_disconnect(comm); }); });
 }
 
 }  // namespace ferry::mpi

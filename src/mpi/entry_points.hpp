@@ -2,23 +2,24 @@
 #pragma once
 #include <initializer_list>
 
-#include "collective/collective.hpp"
-#include "collective/kept_call.hpp"
+#include "coll/dispatch.hpp"
+#include "coll/kept_call.hpp"
+#include "compat/error_handlers.hpp"
+#include "compat/gpu_aware_mpi.hpp"
 #include "io/files.hpp"
-#include "io/ompio.hpp"
-#include "message/attached_buffer.hpp"
-#include "message/error_handlers.hpp"
-#include "message/errors.hpp"
-#include "message/pack.hpp"
-#include "message/partitioned.hpp"
-#include "message/point_to_point.hpp"
-#include "message/waiting.hpp"
+#include "mpi/communicators.hpp"
 #include "mpi/declarations.hpp"
+#include "mpi/engine_lifetime.hpp"
 #include "mpi/lifetime.hpp"
 #include "mpi/observing.hpp"
+#include "p2p/attached_buffer.hpp"
+#include "p2p/completion.hpp"
+#include "p2p/pack.hpp"
+#include "p2p/partitioned.hpp"
+#include "p2p/point_to_point.hpp"
 #include "rma/access.hpp"
 #include "rma/synchronization.hpp"
-#include "route/native.hpp"
+#include "runtime/errors.hpp"
 
 namespace ferry::mpi {
 
@@ -26,11 +27,11 @@ namespace ferry::mpi {
 template <class Owner>
 int raise_on(const char* call, Owner owner) noexcept {
   if constexpr (std::is_same_v<Owner, MPI_File>) {
-    const message::Explained error = message::explain(call, std::current_exception());
+    const Explained error = explain(call, std::current_exception());
     if (!error.raised) PMPI_File_call_errhandler(owner, error.code);
     return error.code;
   } else {
-    return message::raise(call, owner, std::current_exception());
+    return raise(call, owner, std::current_exception());
   }
 }
 
@@ -40,7 +41,7 @@ struct Window {
 };
 
 inline int raise_on(const char* call, Window window) noexcept {
-  const message::Explained error = message::explain(call, std::current_exception());
+  const Explained error = explain(call, std::current_exception());
   if (!error.raised) PMPI_Win_call_errhandler(window.handle, error.code);
   return error.code;
 }
@@ -48,10 +49,10 @@ inline int raise_on(const char* call, Window window) noexcept {
 template <class Owner, class Work>
 int guarded(const char* call, Owner owner, const Work& work) noexcept {
   try {
-    route::ResetWatch::look();
+    compat::ResetWatch::look();
     const int code = work();
-    if (message::engine().has_freed_receives()) message::engine().settle_freed_receives();
-    if (message::any_let_go.load(std::memory_order_relaxed)) message::free_communicators_let_go();
+    if (engine().requests.has_detached_receives()) settle_freed_receives();
+    if (any_free_postponed.load(std::memory_order_relaxed)) free_postponed_communicators();
     return code;
   } catch (...) {
     return raise_on(call, owner);
@@ -61,9 +62,9 @@ int guarded(const char* call, Owner owner, const Work& work) noexcept {
 template <class Owner, class Native, class Work>
 int enter(const char* call, Owner owner, std::initializer_list<const void*> buffers, const Native& native,
           const Work& work) {
-  if (message::running_engine.load(std::memory_order_acquire) != nullptr) {
+  if (running_engine.load(std::memory_order_acquire) != nullptr) {
     const CallSpan span(call);
-    message::HandlersDeferred handlers;
+    compat::HandlersDeferred handlers;
     return handlers.finish(call, guarded(call, owner, work));
   }
   try {

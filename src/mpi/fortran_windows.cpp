@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "message/engine.hpp"
 #include "rma/creation.hpp"
+#include "runtime/engine.hpp"
 
 namespace ferry::mpi {
 
@@ -12,9 +12,6 @@ namespace ferry::mpi {
 void redirect_fortran_window_attributes(const std::vector<LoadedObject>&) {}
 #else
 namespace {
-
-// MPICH's Fortran keys are one more than its C keys.
-constexpr int fortran_key_offset = FERRY_MAY_BE_MPICH;
 
 // Fortran gets each value itself, where C gets a pointer to all but the base.
 void amend(MPI_Win window, int key, MPI_Aint& value) {
@@ -45,8 +42,8 @@ class WindowAttribute {
   static void get(const MPI_Fint* window, const MPI_Fint* key, MPI_Aint* value, void* found,
                   MPI_Fint* error) noexcept {
     binding.load()(window, key, value, found, error);
-    if (message::running_engine.load(std::memory_order_acquire) != nullptr)
-      amend(PMPI_Win_f2c(*window), *key - fortran_key_offset, *value);
+    if (running_engine.load(std::memory_order_acquire) != nullptr)
+      amend(PMPI_Win_f2c(*window), *key - compat::fortran_key_offset, *value);
   }
 
   static bool find_binding(const std::vector<LoadedObject>& objects, const std::string& name) {

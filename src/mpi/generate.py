@@ -26,7 +26,7 @@ PREAMBLE = """\
 #include "mpi/entry_points.hpp"
 
 using namespace ferry;
-using namespace ferry::message;
+using namespace ferry::p2p;
 using namespace ferry::mpi;
 """
 
@@ -105,7 +105,7 @@ def side(prefix: str, parameters: list[str]) -> str:
 
 
 def argument_from_call(name: str, kind: str) -> str:
-    """Where a collective::Call `c` holds the argument for this parameter."""
+    """Where a coll::Call `c` holds the argument for this parameter."""
     if name == "request":
         return "started"
     if name in CALL_FIELDS:
@@ -130,14 +130,14 @@ def collective(function: Function, kind: str, timing: str) -> str:
     arguments = {name: argument_from_call(name, kind) for kind, name in zip(function.types, names)}
     fields = {
         "name": "call",
-        "kind": f"collective::Kind::{kind}",
-        "timing": f"collective::Timing::{timing}",
+        "kind": f"coll::Kind::{kind}",
+        "timing": f"coll::Timing::{timing}",
         "send": side("s", names),
         "receive": side("r", names),
         **{name: name for name in CALL_FIELDS if name in names},
-        "native": native_from("const collective::Call& c", function, arguments),
+        "host_call": native_from("const coll::Call& c", function, arguments),
     }
-    return perform("collective", function, fields)
+    return perform("coll", function, fields)
 
 
 def argument_from_access(name: str, kind: str) -> str:
@@ -165,8 +165,25 @@ def one_sided(function: Function, verb: str) -> str:
     arguments = {name: argument_from_access(name, kind) for kind, name in zip(function.types, names)}
     fields |= {name: name for name in ACCESS_FIELDS if name in names}
     fields["has_request"] = "true" if "request" in names else "false"
-    fields["native"] = native_from("const rma::Access& a", function, arguments)
+    fields["host_call"] = native_from("const rma::Access& a", function, arguments)
     return perform("rma", function, fields)
+
+
+def file_accesses(stem: str, parameters: list[str], work: str, header: Header) -> Iterator[str]:
+    position, *is_collective = work.split()
+    offset = "offset" if "offset" in parameters else "0"
+    for direction in ("read", "write"):
+        for timing, name, last, outputs in (
+            ("blocking", stem.replace("access", direction), ["status"], "status, nullptr"),
+            ("nonblocking", stem.replace("access", f"i{direction}"), ["request"], "nullptr, request"),
+            ("split", stem.replace("access", direction) + "_begin", [], "nullptr, nullptr"),
+        ):
+            access = (
+                f"io::Direction::{direction}, io::Position::{position}, io::Timing::{timing}, "
+                f"{'true' if is_collective else 'false'}, file, {offset}, {{buf, count, type}}"
+            )
+            for function in header.forms(name, [*parameters, *last]):
+                yield function.define_handled(f"io::perform({{{access}}}, {outputs}, with)")
 
 
 def definitions(section: str, line: str, header: Header) -> Iterator[str]:
@@ -179,6 +196,9 @@ def definitions(section: str, line: str, header: Header) -> Iterator[str]:
     for stem in row[1].split():
         if section == "handled":
             yield from (function.define_handled(work) for function in header.forms(stem, parameters))
+            continue
+        if section == "file":
+            yield from file_accesses(stem, parameters, work, header)
             continue
         if section == "one-sided":
             with_request = header.forms(f"R{stem.lower()}", [*parameters, "request"])

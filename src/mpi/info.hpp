@@ -1,16 +1,14 @@
 #pragma once
-#include "datatype/host_mpi.hpp"
+#include "compat/host_mpi.hpp"
 
 namespace ferry::mpi {
 
 // Owns a copy of an info object, which is empty if that is null.
-class Info {
+class Info : Immovable {
  public:
   explicit Info(MPI_Info original) {
     pass_on(original == MPI_INFO_NULL ? PMPI_Info_create(&info_) : PMPI_Info_dup(original, &info_));
   }
-  Info(const Info&) = delete;
-  Info& operator=(const Info&) = delete;
   ~Info() { PMPI_Info_free(&info_); }
   MPI_Info get() const { return info_; }
 

@@ -1,6 +1,5 @@
-// The beginning and end of Ferry, and of communicators.
+// The beginning and end of Ferry.
 #pragma once
-#include "mpi/memory_kinds.hpp"
 
 namespace ferry::mpi {
 
@@ -18,12 +17,6 @@ void session_is_ending();
 // Returns false unless MPI is running.
 bool start_engine();
 
-// Takes and returns the error code of a call that makes a communicator.
-int with_team(int code, const MPI_Comm* made, MPI_Comm parent);
-int watch_duplication(int code, const MPI_Comm* made, MPI_Comm parent, MPI_Request* request,
-                      const Assertion& assertion = {});
 int query_thread(int* level);
-int free_communicator(MPI_Comm* comm);
-int disconnect_communicator(MPI_Comm* comm);
 
 }  // namespace ferry::mpi

@@ -1,10 +1,9 @@
 #include "mpi/memory_kinds.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 
-#include "datatype/lazy_handle.hpp"
+#include "compat/lazy_handle.hpp"
 #include "gpu/platform.hpp"
 #include "mpi/entry_points.hpp"
 #include "support/text.hpp"
@@ -15,18 +14,6 @@ namespace {
 using Kinds = std::optional<std::string>;
 
 constexpr const char* assertion_key = "mpi_assert_memory_alloc_kinds";
-
-Kinds value_in([[maybe_unused]] MPI_Info info, [[maybe_unused]] const char* key) {
-#if FERRY_HAS_MPI_4_1
-  if (info == MPI_INFO_NULL) return std::nullopt;
-  std::array<char, MPI_MAX_INFO_VAL + 1> value{};
-  int length = value.size();
-  int found = 0;
-  pass_on(PMPI_Info_get_string(info, key, &length, value.data(), &found));
-  if (found != 0) return value.data();
-#endif
-  return std::nullopt;
-}
 
 template <class Handle>
 int discard_kinds(Handle, int, void* kinds, void*) {
@@ -72,7 +59,8 @@ auto* const session_kinds = new KindsByHandle<MPI_Session>;
 
 }  // namespace
 
-Assertion::Assertion(MPI_Info info) : kinds_(value_in(info, assertion_key)) {}
+Assertion::Assertion(MPI_Info info)
+    : kinds_(FERRY_HAS_MPI_4_1 ? info_value(info, assertion_key) : std::nullopt) {}
 
 void Assertion::remove_from(MPI_Info info) { check_mpi(PMPI_Info_delete(info, assertion_key)); }
 
@@ -99,31 +87,33 @@ namespace {
 constexpr const char* supported_key = "mpi_memory_alloc_kinds";
 
 // A request must come back as it was spelt. All spellings are listed, so none need be remembered.
-std::string with_cuda_kinds(std::string kinds) {
+std::string with_gpu_kinds(std::string kinds) {
   // The answer may not change, and can cost a child process.
   static const bool has_gpu = gpu::gpu_available();
   const std::vector<std::string> listed = words_of(kinds);
-  for (const std::string kind : {"cuda", "cuda:host", "cuda:device", "cuda:managed"}) {
+  for (const char* restrictor : {"", ":host", ":device", ":managed"}) {
+    const std::string kind = gpu::device().memory_kind() + restrictor;
     if (has_gpu && std::ranges::count(listed, kind) == 0) kinds += (kinds.empty() ? "" : ",") + kind;
   }
   return kinds;
 }
 
-// A kind without a restrictor covers all that it has. Those of cuda are listed in full.
+// A kind without a restrictor covers all that it has. The GPU's are listed in full.
 bool covers(const std::string& supported, const std::string& asserted) {
   const std::vector<std::string> listed = words_of(supported);
   return std::ranges::all_of(words_of(asserted), [&](const std::string& kind) {
     const std::string plain = kind.substr(0, kind.find(':'));
-    return std::ranges::count(listed, plain == "cuda" ? kind : plain) + std::ranges::count(listed, kind) > 0;
+    return std::ranges::count(listed, kind) > 0 ||
+           (plain != gpu::device().memory_kind() && std::ranges::count(listed, plain) > 0);
   });
 }
 
 // Completes the host MPI's answer. An assertion of an unsupported kind is ignored, as MPI asks.
 template <class Owner, class Asserted>
 int report_kinds(const char* call, Owner owner, int code, const MPI_Info* info, const Asserted& asserted) {
-  if (code != MPI_SUCCESS || message::running_engine == nullptr) return code;
+  if (code != MPI_SUCCESS || running_engine == nullptr) return code;
   return guarded(call, owner, [&] {
-    const std::string supported = with_cuda_kinds(value_in(*info, supported_key).value_or("mpi,system"));
+    const std::string supported = with_gpu_kinds(info_value(*info, supported_key).value_or("mpi,system"));
     pass_on(PMPI_Info_set(*info, supported_key, supported.c_str()));
     const Kinds kinds = asserted();
     if (kinds && covers(supported, *kinds)) pass_on(PMPI_Info_set(*info, assertion_key, kinds->c_str()));

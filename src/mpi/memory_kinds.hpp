@@ -47,36 +47,25 @@ int withholding(MPI_Info& info, const Call& call) {
 // These run a call of the host MPI's that makes an object or sets its hints, and return its error
 // code. `native` must read `info` by reference.
 
-template <class Native>
-int with_comm_info(MPI_Info& info, const MPI_Comm* comm, const Native& native) {
+template <class Native, class Keep, class Handle, class... More>
+int with_info(MPI_Info& info, const Native& native, Keep keep, const Handle* object, More... more) {
   return withholding(info, [&](const Assertion& assertion) {
     const int code = native();
-    if (code == MPI_SUCCESS) assertion.keep_for_comm(*comm);
+    if (code == MPI_SUCCESS) (assertion.*keep)(*object, more...);
     return code;
   });
 }
 
-template <class Native>
-int with_window_info(MPI_Info& info, const MPI_Win* window, const Native& native) {
-  return withholding(info, [&](const Assertion& assertion) {
-    const int code = native();
-    if (code == MPI_SUCCESS) assertion.keep_for_window(*window);
-    return code;
-  });
+int with_comm_info(MPI_Info& info, const MPI_Comm* comm, const auto& native) {
+  return with_info(info, native, &Assertion::keep_for_comm, comm);
 }
 
-template <class Native>
-int with_file_info(MPI_Info& info, const MPI_File* file, const Native& native, bool is_new = false) {
-  return withholding(info, [&](const Assertion& assertion) {
-    const int code = native();
-    if (code == MPI_SUCCESS) assertion.keep_for_file(*file, is_new);
-    return code;
-  });
+int with_window_info(MPI_Info& info, const MPI_Win* window, const auto& native) {
+  return with_info(info, native, &Assertion::keep_for_window, window);
 }
 
-template <class Native>
-int open_file(MPI_Info& info, const MPI_File* file, const Native& native) {
-  return with_file_info(info, file, native, true);
+int with_file_info(MPI_Info& info, const MPI_File* file, const auto& native, bool is_new = false) {
+  return with_info(info, native, &Assertion::keep_for_file, file, is_new);
 }
 
 }  // namespace ferry::mpi

@@ -5,17 +5,17 @@
 
 #include <fstream>
 
-#include "gpu/nvtx.hpp"
-#include "message/engine.hpp"
+#include "gpu/device.hpp"
 #include "report/writing.hpp"
-#include "route/channel.hpp"
+#include "runtime/engine.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
+#include "transport/channel.hpp"
 
 namespace ferry::mpi {
 namespace {
 
-constexpr int observing_tag = route::Channel::stand_in_tag;  // otherwise used only by a rank with itself
+constexpr int observing_tag = transport::private_tag;
 
 // One of rank 0's results. It is opened at once, so that a bad path is known before the run.
 class ResultFile {
@@ -45,16 +45,16 @@ class ResultFile {
 };
 
 struct Observation {
-  bool nvtx = false;
+  bool profiler = false;
   ResultFile* report = nullptr;
   ResultFile* timeline = nullptr;
 } observation;
 
-void send_bytes(const route::Job& job, int to, std::span<const std::byte> bytes) {
+void send_bytes(const Job& job, int to, std::span<const std::byte> bytes) {
   check_mpi(PMPI_Send(bytes.data(), narrow<int>(bytes.size()), MPI_BYTE, to, observing_tag, job.control()));
 }
 
-std::vector<std::byte> receive_bytes(const route::Job& job, int from) {
+std::vector<std::byte> receive_bytes(const Job& job, int from) {
   MPI_Status status;
   check_mpi(PMPI_Probe(from, observing_tag, job.control(), &status));
   std::vector<std::byte> bytes(received_bytes(status));
@@ -64,7 +64,7 @@ std::vector<std::byte> receive_bytes(const route::Job& job, int from) {
 }
 
 // The summaries merge up a binary tree.
-void report_job(const route::Job& job, int ranks, report::Summary summary) {
+void report_job(const Job& job, int ranks, report::Summary summary) {
   for (const std::int64_t child : {2L * job.rank() + 1, 2L * job.rank() + 2}) {
     if (child < ranks) summary.add(receive_bytes(job, narrow<int>(child)));
   }
@@ -74,7 +74,7 @@ void report_job(const route::Job& job, int ranks, report::Summary summary) {
 }
 
 // Rank 0 calls on one rank at a time. An empty message is the call, and ends the answer.
-void write_timeline(const route::Job& job, int ranks, const Profile& profile) {
+void write_timeline(const Job& job, int ranks, const Profile& profile) {
   if (profile.spans_dropped() > 0)
     say(fmt::format("the timeline lacks this rank's last {} events; it keeps {}", profile.spans_dropped(),
                     Profile::most_spans));
@@ -98,11 +98,11 @@ void write_timeline(const route::Job& job, int ranks, const Profile& profile) {
 
 }  // namespace
 
-void begin_observing(const route::Job& job) {
-  observation.nvtx = gpu::nvtx_is_listening();
-  const bool traces = job.terms().traces != 0;
-  calls_have_spans = observation.nvtx || traces;
-  if (job.terms().reports == 0 && !traces) return;
+void begin_observing(const Job& job) {
+  observation.profiler = gpu::device().profiler_is_listening();
+  const bool traces = job.agreed().traces != 0;
+  calls_have_spans = observation.profiler || traces;
+  if (job.agreed().reports == 0 && !traces) return;
   observation.report = new ResultFile(job.rank() == 0 ? settings().report_file : "");
   observation.timeline = new ResultFile(job.rank() == 0 ? settings().trace_file : "");
   check_mpi(PMPI_Barrier(job.control()));  // every rank's clock starts here
@@ -110,29 +110,28 @@ void begin_observing(const route::Job& job) {
 }
 
 // The profile is not freed, since a thread in a session may still hold it.
-void end_observing(const route::Job& job) {
-  std::optional<message::Engine::Lock> lock;
-  if (message::running_engine != nullptr) lock.emplace(message::engine());
+void end_observing(const Job& job) {
+  std::optional<Lock> lock(std::in_place);
   Profile* const profile = active_profile.exchange(nullptr);
   lock.reset();
   if (profile == nullptr) return;
   const double age = profile->close();
   int ranks = 0;
   PMPI_Comm_size(job.control(), &ranks);
-  if (job.terms().reports != 0) report_job(job, ranks, {*profile, age});
-  if (job.terms().traces != 0) write_timeline(job, ranks, *profile);
+  if (job.agreed().reports != 0) report_job(job, ranks, {*profile, age});
+  if (job.agreed().traces != 0) write_timeline(job, ranks, *profile);
   observation.report->close();
   observation.timeline->close();
 }
 
 void CallSpan::begin(const char* call) noexcept {
   call_ = call;
-  if (observation.nvtx) gpu::push_nvtx_range(call);
+  if (observation.profiler) gpu::device().push_range(call);
   start_ = ticks();
 }
 
 void CallSpan::end() noexcept try {
-  if (observation.nvtx) gpu::pop_nvtx_range();
+  if (observation.profiler) gpu::device().pop_range();
   Profile* const profile = active_profile;
   if (profile != nullptr && profile->keeps_timeline()) profile->add_call(call_, start_);
 } catch (const std::bad_alloc&) {

@@ -1,7 +1,5 @@
 #include "mpi/own_session.hpp"
 
-#include <string>
-
 #include "mpi/info.hpp"
 #include "mpi/lifetime.hpp"
 

@@ -1,16 +1,14 @@
 #pragma once
-#include "datatype/host_mpi.hpp"
+#include "compat/host_mpi.hpp"
 
 #ifdef MPI_SESSION_NULL
 namespace ferry::mpi {
 
 // A session for a solitary job, since the user may end theirs in any order. Nothing here is
 // collective.
-class OwnSession {
+class OwnSession : Immovable {
  public:
   OwnSession();
-  OwnSession(const OwnSession&) = delete;
-  OwnSession& operator=(const OwnSession&) = delete;
   ~OwnSession();
 
   // Holds this process only, and returns its errors.

@@ -3,11 +3,11 @@
 #include <set>
 
 #include "gpu/platform.hpp"
-#include "message/errors.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/lifetime.hpp"
 #include "mpi/own_session.hpp"
 #include "mpi/redirect.hpp"
+#include "runtime/errors.hpp"
 
 #ifdef MPI_SESSION_NULL
 namespace ferry::mpi {
@@ -38,7 +38,7 @@ void enrol_session(MPI_Session session) {
 }
 
 int raise_on_session(const char* call, const MPI_Session* session) noexcept {
-  const message::Explained error = message::explain(call, std::current_exception());
+  const Explained error = explain(call, std::current_exception());
   if (!error.raised) PMPI_Session_call_errhandler(*session, error.code);
   return error.code;
 }
@@ -84,7 +84,7 @@ FERRY_EXPORT int MPI_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Ses
   try {
     return ferry::mpi::begin_session(info, handler, session);
   } catch (...) {
-    return ferry::message::explain("MPI_Session_init", std::current_exception()).code;
+    return ferry::explain("MPI_Session_init", std::current_exception()).code;
   }
 }
 

@@ -2,44 +2,36 @@
 
 #include <fmt/format.h>
 
-#include "message/errors.hpp"
-#include "message/point_to_point.hpp"
 #include "rma/arithmetic.hpp"
-#include "rma/errand.hpp"
+#include "rma/operation.hpp"
+#include "rma/synchronization.hpp"
 #include "rma/window.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/errors.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
 
 namespace ferry::rma {
 namespace {
 
-using message::Engine;
-using message::engine;
-
 // The request of a call. Its errors go to the window's handler.
-template <class Work>
-class AccessOperation final : public message::Operation {
- public:
-  AccessOperation(const Access& access, std::shared_ptr<Work> work)
-      : call_(access.name), window_(access.window), work_(std::move(work)) {}
+Task<> complete_request(Operation& op, const char* call, MPI_Win window, MPI_Request hosts,
+                        std::shared_ptr<Operation> work) {
+  co_await op.end_of(hosts);
+  op.throw_if_failed();
+  co_await Until([&] { return !work || work->poll() == State::complete; });
+  if (!work || !work->failed()) co_return;
+  const Explained error = explain(call, work->error());
+  if (!error.raised) PMPI_Win_call_errhandler(window, error.code);
+  throw Raised{error.code};
+}
 
- private:
-  message::State step() override try { return work_->poll(); } catch (const Error&) {
-    const int code = message::explain(call_, std::current_exception()).code;
-    PMPI_Win_call_errhandler(window_, code);
-    throw Raised{code};
-  }
-
-  const char* call_;
-  MPI_Win window_;
-  std::shared_ptr<Work> work_;
-};
-
-template <class Work>
-int conclude(const Access& access, MPI_Request* request, const std::shared_ptr<Work>& work) {
+int conclude(const Access& access, MPI_Request* request, const std::shared_ptr<Operation>& work,
+             MPI_Request hosts = MPI_REQUEST_NULL) {
   if (!access.has_request) return MPI_SUCCESS;
-  return message::issue(engine().job().control(), request,
-                        [&] { return std::make_unique<AccessOperation<Work>>(access, work); });
+  return engine().requests.issue(engine().job.alone(), request, [&] {
+    return make_operation(complete_request, access.name, access.window, hosts, work);
+  });
 }
 
 // False for a call that the host MPI will refuse or skip, without touching a buffer.
@@ -53,7 +45,7 @@ int pass_on_empty(Access access, MPI_Request* request) {
   access.displacement = 0;
   for (datatype::Data* data : {&access.origin, &access.result, &access.target})
     data->count = std::min<MPI_Count>(data->count, 0);
-  return access.native(access, request);
+  return access.host_call(access, request);
 }
 
 void check_sizes(const Access& access) {
@@ -67,9 +59,9 @@ void check_sizes(const Access& access) {
 // Null unless the call is atomic.
 MPI_Datatype checked_element(const Access& access) {
   if (!access.is_atomic()) return MPI_DATATYPE_NULL;
-  MPI_Datatype element = element_of(access.target.type);
+  MPI_Datatype element = datatype::element_of(access.target.type);
   const auto differs = [&](const datatype::Data& data) {
-    return data.count > 0 && data.type != access.target.type && element_of(data.type) != element;
+    return data.count > 0 && data.type != access.target.type && datatype::element_of(data.type) != element;
   };
   if (element == MPI_DATATYPE_NULL || differs(access.origin) || differs(access.result))
     throw Error(Fault::type, "the datatypes must all be made of the same predefined type");
@@ -78,44 +70,46 @@ MPI_Datatype checked_element(const Access& access) {
 }
 
 // The host MPI may put a lock off until an operation needs it, and Ferry's are not its operations.
-void confirm_lock(Engine::Lock& lock, Service& service, const Access& access) {
-  if (!service.epochs().lock_unconfirmed(access.rank)) return;
-  const MPI_Aint spare = service.directory().spare_displacement(access.rank);
-  lock.without([&] {
+void confirm_lock(Window& window, const Access& access) {
+  if (!window.epochs.lock_unconfirmed(access.rank)) return;
+  const MPI_Aint spare = window.service->directory().spare_displacement(access.rank);
+  call_blocking([&] {
     char unused = 0;
-    engine().hand_over();
     pass_on(PMPI_Get(&unused, 1, MPI_BYTE, access.rank, spare, 1, MPI_BYTE, access.window));
     pass_on(PMPI_Win_flush(access.rank, access.window));
     return MPI_SUCCESS;
   });
-  service.epochs().confirm_lock(access.rank);
+  window.epochs.confirm_lock(access.rank);
 }
 
-int run_errand(Engine::Lock& lock, Service& service, const Access& access, const Spot& spot,
-               MPI_Request* request) {
-  if (!service.epochs().allow(access.rank))
+int access_served_memory(Window& window, const Access& access, const Target& target, MPI_Request* request) {
+  if (!window.epochs.allow(access.rank))
     throw Error(Fault::epoch, "no fence, MPI_Win_start or lock has opened the target's window");
   check_sizes(access);
   MPI_Datatype element = checked_element(access);
-  confirm_lock(lock, service, access);
-  lock.drive([&] { return service.has_room(); });
-  const auto errand = std::make_shared<Errand>(service, access, spot, element);
-  service.start(errand);
-  return conclude(access, request, errand);
+  confirm_lock(window, access);
+  return conclude(access, request, start_operation(*window.service, access, target, element));
 }
 
-int stage(Engine::Lock& lock, const Access& access, MPI_Request* request) {
+// Only under a lock can earlier calls be completed, to free their copies.
+int stage(const Access& access, MPI_Request* request) {
   check_sizes(access);
-  const auto staged = std::make_shared<StagedAccess>(lock, access);
-  window_for(access.window).keep(staged);
-  return conclude(access, request, staged);
+  Window& window = window_for(access.window);
+  if (window.epochs.holds_lock(access.rank)) {
+    if (access_in_chunks(access)) return conclude(access, request, nullptr);
+    if (window.staged_bytes + access.bytes() > settings().pinned_pool / tuning::pool_share_of_staged_rma)
+      complete_staged(access.window);
+  }
+  MPI_Request hosts = MPI_REQUEST_NULL;
+  const auto staged = std::make_shared<StagedAccess>(access, &hosts);
+  window.keep(staged);
+  return conclude(access, request, staged, hosts);
 }
 
 }  // namespace
 
-void report(const char* call, int rank, Record& record, const Entry& entry) {
+void report(const char* call, int rank, const Entry& entry) {
   counters.one_sided[entry.route].add();
-  record.finish(entry);
   if (settings().log_routes)
     say(fmt::format("{} of {} B at rank {}: {} ({})", call, entry.bytes, rank, name_of(entry.route),
                     entry.why));
@@ -128,20 +122,23 @@ int perform(Access access, MPI_Request* request) {
   const bool moves = moves_data(access, request);
   const bool on_gpu =
       moves && (access.origin.touches_gpu() || access.compare.touches_gpu() || access.result.touches_gpu());
-  if (on_gpu || any_windows()) {
-    Engine::Lock lock(engine());
+  if (on_gpu || any_served_windows()) {
+    const Lock lock;
     Window* const window = find_window(access.window);
     if (window != nullptr && window->service) {
       Service& service = *window->service;
-      if (!moves) return lock.without([&] { return pass_on_empty(given, request); });
-      if (const auto spot = service.directory().find(access))
-        return run_errand(lock, service, access, *spot, request);
+      if (!moves) return unlocked([&] { return pass_on_empty(given, request); });
+      if (const auto target = service.directory().find(access))
+        return access_served_memory(*window, access, *target, request);
     }
-    if (on_gpu && window != nullptr && window->shadow && !access.has_request)
-      window->shadow->divert(lock, access.result);
-    if (on_gpu) return stage(lock, access, request);
+    if (on_gpu && window != nullptr && window->mirror && !access.has_request)
+      window->mirror->divert(access.result);
+    if (on_gpu &&
+        (access.origin.touches_gpu() || access.compare.touches_gpu() || access.result.touches_gpu()))
+      return stage(access, request);
+    if (on_gpu) return unlocked([&] { return access.host_call(access, request); });
   }
-  return given.native(given, request);
+  return given.host_call(given, request);
 }
 
 }  // namespace ferry::rma

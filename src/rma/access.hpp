@@ -19,7 +19,7 @@ struct Access {
   MPI_Op op = MPI_REPLACE;
   MPI_Win window;
   bool has_request = false;
-  int (*native)(const Access& access, MPI_Request* request);
+  int (*host_call)(const Access& access, MPI_Request* request);
 
   bool is_atomic() const { return verb >= Verb::accumulate; }
   bool reads_origin() const { return verb != Verb::get && (verb != Verb::fetch || op != MPI_NO_OP); }
@@ -29,7 +29,7 @@ struct Access {
 
 int perform(Access access, MPI_Request* request);
 
-// Counts, logs and records a call that is over.
-void report(const char* call, int rank, Record& record, const Entry& entry);
+// Counts and logs a call that is over.
+void report(const char* call, int rank, const Entry& entry);
 
 }  // namespace ferry::rma

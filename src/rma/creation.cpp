@@ -1,38 +1,32 @@
 #include "rma/creation.hpp"
 
-#include <array>
-
-#include "rma/founding.hpp"
+#include "rma/window_builder.hpp"
+#include "runtime/engine.hpp"
 #include "support/text.hpp"
-#include "team/roster.hpp"
 
 namespace ferry::rma {
 namespace {
 
-using message::Engine;
-using message::engine;
-
 // False for arguments that the host MPI will refuse, and is left to.
-bool well_formed(const Plan& plan) {
+bool well_formed(const WindowArguments& args) {
   int inter = 0;
-  if (plan.comm != MPI_COMM_NULL) pass_on(PMPI_Comm_test_inter(plan.comm, &inter));
-  return plan.comm != MPI_COMM_NULL && inter == 0 && plan.made != nullptr && plan.bytes >= 0 && plan.unit > 0;
+  if (args.comm != MPI_COMM_NULL) pass_on(PMPI_Comm_test_inter(args.comm, &inter));
+  return args.comm != MPI_COMM_NULL && inter == 0 && args.made != nullptr && args.bytes >= 0 && args.unit > 0;
+}
+
+// Whether every rank is of this job, and has a helper thread.
+bool can_cooperate(MPI_Comm comm) {
+  Communicator& communicator = Communicator::of(comm);
+  communicator.agree_on_id();
+  return communicator.id() != 0 && engine().job.agreed().all_have_helpers != 0;
 }
 
 bool asks_for_gpu_memory(MPI_Info info) {
-  std::array<char, 64> value{};
-  int found = 0;
-  if (info == MPI_INFO_NULL) return false;
-#if MPI_VERSION >= 4
-  int length = value.size();
-  pass_on(PMPI_Info_get_string(info, "ferry_memory_kind", &length, value.data(), &found));
-#else
-  pass_on(PMPI_Info_get(info, "ferry_memory_kind", value.size() - 1, value.data(), &found));
-#endif
-  const std::string kind = normalized(value.data());
-  if (found != 0 && kind != "cuda:device" && kind != "system")
-    throw Error(Fault::info, "ferry_memory_kind takes cuda:device or system");
-  return kind == "cuda:device";
+  const std::string kind = normalized(info_value(info, "ferry_memory_kind").value_or("system"));
+  const std::string on_gpu = gpu::device().memory_kind() + ":device";
+  if (kind != on_gpu && kind != "system")
+    throw Error(Fault::info, "ferry_memory_kind takes " + on_gpu + " or system");
+  return kind == on_gpu;
 }
 
 // The window that this thread is freeing, which its attributes' callbacks may still ask about.
@@ -51,54 +45,51 @@ Service* dynamic_service(MPI_Win handle) {
 
 }  // namespace
 
-int create(void* base, const Plan& plan, const Native& native) {
-  if (!well_formed(plan)) return native();
-  const bool on_gpu = datatype::Data{base, plan.bytes}.touches_gpu();
-  Founding founding(plan, MPI_WIN_FLAVOR_CREATE);
-  founding.use(base, on_gpu);
-  if (!team::can_cooperate(plan.comm)) return on_gpu ? founding.found_with_shadow() : native();
-  if (founding.take_census()) return founding.found_together();
-  // Open MPI may refuse a host window only because Ferry has raised the thread level.
-  return FERRY_MAY_BE_OPEN_MPI && founding.any_had_level_raised() ? founding.found_together() : native();
+int create(void* base, const WindowArguments& args, const HostCall& host_call) {
+  if (!well_formed(args)) return host_call();
+  const bool on_gpu = datatype::Data{base, args.bytes}.touches_gpu();
+  WindowBuilder builder(args, MPI_WIN_FLAVOR_CREATE);
+  builder.use(base, on_gpu);
+  if (!can_cooperate(args.comm)) return on_gpu ? builder.make_with_mirror() : host_call();
+  if (builder.survey_ranks()) return builder.make_with_service();
+  return compat::threads_can_prevent_windows && builder.any_had_level_raised() ? builder.make_with_service()
+                                                                               : host_call();
 }
 
-int allocate(void* base_out, const Plan& plan, const Native& native) {
-  if (!well_formed(plan) || base_out == nullptr) return native();
-  const bool on_gpu = asks_for_gpu_memory(plan.info) && plan.bytes > 0;
-  const bool cooperates = team::can_cooperate(plan.comm);
-  Founding founding(plan, MPI_WIN_FLAVOR_ALLOCATE);
-  if (on_gpu) founding.allocate_on_gpu();
-  if (!(cooperates ? founding.take_census() : on_gpu)) return native();
-  if (!on_gpu) founding.allocate_on_host();
-  *static_cast<void**>(base_out) = founding.base();
-  return cooperates ? founding.found_together() : founding.found_with_shadow();
+int allocate(void* base_out, const WindowArguments& args, const HostCall& host_call) {
+  if (!well_formed(args) || base_out == nullptr) return host_call();
+  const bool on_gpu = asks_for_gpu_memory(args.info) && args.bytes > 0;
+  const bool cooperates = can_cooperate(args.comm);
+  WindowBuilder builder(args, MPI_WIN_FLAVOR_ALLOCATE);
+  if (on_gpu) builder.allocate_on_gpu();
+  if (!(cooperates ? builder.survey_ranks() : on_gpu)) return host_call();
+  if (!on_gpu) builder.allocate_on_host();
+  *static_cast<void**>(base_out) = builder.base();
+  return cooperates ? builder.make_with_service() : builder.make_with_mirror();
 }
 
-int create_dynamic(const Plan& plan, const Native& native) {
-  if (!well_formed(plan) || !team::can_cooperate(plan.comm)) return native();
-  Founding founding(plan, MPI_WIN_FLAVOR_DYNAMIC);
-  founding.take_census();
-  return founding.found_together();
+int create_dynamic(const WindowArguments& args, const HostCall& host_call) {
+  if (!well_formed(args) || !can_cooperate(args.comm)) return host_call();
+  WindowBuilder builder(args, MPI_WIN_FLAVOR_DYNAMIC);
+  builder.survey_ranks();
+  return builder.make_with_service();
 }
 
-int free_window(MPI_Win* handle, const Native& native) {
+int free_window(MPI_Win* handle, const HostCall& host_call) {
   std::unique_ptr<Window> window;  // outlives the lock
-  Engine::Lock lock(engine());
+  const Lock lock;
   const Window* const known = handle != nullptr ? find_window(*handle) : nullptr;
   if (known != nullptr && known->service) {
-    if (known->service->epochs().any_but_fence()) {
+    if (known->epochs.any_but_fence()) {
       PMPI_Win_call_errhandler(*handle, MPI_ERR_RMA_SYNC);
       return MPI_ERR_RMA_SYNC;
     }
-    known->service->close(lock);
+    known->service->close();
   }
   // Another thread's next window may get the same handle.
   if (known != nullptr) window = remove_window(*handle);
   const Leaving outer = std::exchange(leaving, {window ? *handle : MPI_WIN_NULL, window.get()});
-  const int code = lock.without([&] {
-    engine().hand_over();
-    return native();
-  });
+  const int code = call_blocking(host_call);
   leaving = outer;
   if (!window) return code;
   if (code != MPI_SUCCESS && !window->service) {
@@ -107,15 +98,15 @@ int free_window(MPI_Win* handle, const Native& native) {
   }
   window->staged.clear();
   window->service.reset();
-  if (window->shadow && !window->on_gpu) window->shadow->reconcile(lock);
+  if (window->mirror && !window->on_gpu) window->mirror->reconcile();
   return code;
 }
 
-int attach(MPI_Win handle, void* base, MPI_Aint bytes, const Native& native) {
+int attach(MPI_Win handle, void* base, MPI_Aint bytes, const HostCall& host_call) {
   const bool on_gpu = bytes > 0 && datatype::Data{base, bytes}.touches_gpu();
-  Engine::Lock lock(engine());
+  const Lock lock;
   Service* const service = dynamic_service(handle);
-  if (service == nullptr && !on_gpu) return lock.without(native);
+  if (service == nullptr && !on_gpu) return unlocked(host_call);
   if (service == nullptr) {
     throw Error(Fault::buffer,
                 "GPU memory needs a dynamic window whose ranks all have a GPU driver and the helper thread, "
@@ -124,42 +115,42 @@ int attach(MPI_Win handle, void* base, MPI_Aint bytes, const Native& native) {
   if (bytes < 0) throw Error(Fault::count, "the size is negative");
   layout::Buffer memory = memory_at(base, bytes, on_gpu);
   const bool served = service->directory().serves(memory);
-  if (!served) pass_on(lock.without(native));
+  if (!served) pass_on(unlocked(host_call));
   // Some MPIs let host memory be attached twice.
-  if (bytes == 0 || (!served && service->holdings().overlap(memory))) return MPI_SUCCESS;
+  if (bytes == 0 || (!served && service->regions().overlap(memory))) return MPI_SUCCESS;
   Window& window = *find_window(handle);
   const bool needs_spare = served && window.has_host_targets;
   if (needs_spare && !window.spare_attached) {
-    pass_on(PMPI_Win_attach(handle, &window.spare, sizeof window.spare));
     window.spare_attached = true;
+    pass_on(unlocked([&] { return PMPI_Win_attach(handle, &window.spare, sizeof window.spare); }));
   }
-  gpu::StreamDependency gate = memory.dependency();
-  lock.drive([&] { return gate.satisfied(); });
-  service->attach(lock, memory, needs_spare ? narrow<MPI_Aint>(address_of(&window.spare)) : 0);
+  gpu::StreamDependency dependency = memory.dependency();
+  drive([&] { return dependency.satisfied(); });
+  service->attach(memory, needs_spare ? narrow<MPI_Aint>(address_of(&window.spare)) : 0);
   return MPI_SUCCESS;
 }
 
-int detach(MPI_Win handle, const void* base, const Native& native) {
-  Engine::Lock lock(engine());
+int detach(MPI_Win handle, const void* base, const HostCall& host_call) {
+  const Lock lock;
   Service* const service = dynamic_service(handle);
-  const bool served = service != nullptr &&
-                      (service->detach(lock, address_of(base)) || !find_window(handle)->has_host_targets);
-  return served ? MPI_SUCCESS : lock.without(native);
+  const bool served =
+      service != nullptr && (service->detach(address_of(base)) || !find_window(handle)->has_host_targets);
+  return served ? MPI_SUCCESS : unlocked(host_call);
 }
 
-int get_attribute(MPI_Win handle, int key, void* value, const Native& native) {
+int get_attribute(MPI_Win handle, int key, void* value, const HostCall& host_call) {
   static int separate = MPI_WIN_SEPARATE;
   static int unified = MPI_WIN_UNIFIED;
-  pass_on(native());
-  const Engine::Lock lock(engine());
+  pass_on(host_call());
+  const Lock lock;
   Window* const window = handle == leaving.handle ? leaving.window : find_window(handle);
   if (window == nullptr || !window->appearance) return MPI_SUCCESS;
   void*& answer = *static_cast<void**>(value);
   if (key == MPI_WIN_BASE) answer = window->appearance->base;
   if (key == MPI_WIN_SIZE) answer = &window->appearance->bytes;
   if (key == MPI_WIN_CREATE_FLAVOR) answer = &window->appearance->flavor;
-  if (key == MPI_WIN_MODEL && (window->shadow || !window->has_host_targets))
-    answer = window->shadow ? &separate : &unified;
+  if (key == MPI_WIN_MODEL && (window->mirror || !window->has_host_targets))
+    answer = window->mirror ? &separate : &unified;
   return MPI_SUCCESS;
 }
 

@@ -1,27 +1,27 @@
-// The calls that make, extend, describe and free windows. `native` is the host MPI's own.
+// The calls that make, extend, describe and free windows. `host_call` is the host MPI's own.
 #pragma once
 #include <functional>
 
-#include "datatype/host_mpi.hpp"
+#include "compat/host_mpi.hpp"
 
 namespace ferry::rma {
 
-using Native = std::function<int()>;
+using HostCall = std::function<int()>;
 
-struct Plan {
+struct WindowArguments {
   MPI_Aint bytes, unit;
   MPI_Info info;
   MPI_Comm comm;
   MPI_Win* made;
 };
 
-int create(void* base, const Plan& plan, const Native& native);
-int allocate(void* base_out, const Plan& plan, const Native& native);
-int create_dynamic(const Plan& plan, const Native& native);
-int free_window(MPI_Win* handle, const Native& native);
+int create(void* base, const WindowArguments& args, const HostCall& host_call);
+int allocate(void* base_out, const WindowArguments& args, const HostCall& host_call);
+int create_dynamic(const WindowArguments& args, const HostCall& host_call);
+int free_window(MPI_Win* handle, const HostCall& host_call);
 
-int attach(MPI_Win handle, void* base, MPI_Aint bytes, const Native& native);
-int detach(MPI_Win handle, const void* base, const Native& native);
-int get_attribute(MPI_Win handle, int key, void* value, const Native& native);
+int attach(MPI_Win handle, void* base, MPI_Aint bytes, const HostCall& host_call);
+int detach(MPI_Win handle, const void* base, const HostCall& host_call);
+int get_attribute(MPI_Win handle, int key, void* value, const HostCall& host_call);
 
 }  // namespace ferry::rma

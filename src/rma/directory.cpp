@@ -33,38 +33,38 @@ const Region* Directory::region_overlapping(int rank, Address low, Address high)
   return last.start + last.bytes > low ? &last : nullptr;
 }
 
-std::optional<Spot> Directory::find(const Access& access) const {
-  if (std::cmp_greater_equal(access.rank, cards_.size()))
+std::optional<Target> Directory::find(const Access& access) const {
+  if (std::cmp_greater_equal(access.rank, ranks_.size()))
     throw Error(Fault::rank, "the window has no such rank");
-  const Card& card = card_of(access.rank);
-  if (!scope_.serves_host_memory && (dynamic() ? !regions_.contains(access.rank) : card.served_bytes == 0))
+  const RankInfo& info = info_of(access.rank);
+  if (!kind_.serves_host_memory && (dynamic() ? !regions_.contains(access.rank) : info.served_bytes == 0))
     return std::nullopt;
   std::int64_t offset = 0;
-  if (__builtin_mul_overflow(access.displacement, card.unit, &offset)) reject_range();
-  Spot spot{
-      displaced(card.base, offset), datatype::analysis_of(access.target.type).times(access.target.count), {}};
-  const Address low = displaced(spot.base, spot.layout.low());
-  const Address high = displaced(spot.base, spot.layout.high());
-  if (!dynamic() && !Region{card.base, card.served_bytes}.covers(low, high)) reject_range();
+  if (__builtin_mul_overflow(access.displacement, info.unit, &offset)) reject_range();
+  Target target{
+      displaced(info.base, offset), datatype::analysis_of(access.target.type).times(access.target.count), {}};
+  const Address low = displaced(target.base, target.layout.low());
+  const Address high = displaced(target.base, target.layout.high());
+  if (!dynamic() && !Region{info.base, info.served_bytes}.covers(low, high)) reject_range();
   const Region* const region = region_overlapping(access.rank, low, high);
   const bool covered = region != nullptr && region->covers(low, high);
-  if (covered) spot.allocation = region->allocation;
-  bool served = covered || !dynamic() || scope_.serves_host_memory;
+  if (covered) target.allocation = region->allocation;
+  bool served = covered || !dynamic() || kind_.serves_host_memory;
   if (!served && region != nullptr) {
-    for_each_block(spot.base, spot.layout, [&](Address first, Address end) {
+    for_each_block(target.base, target.layout, [&](Address first, Address end) {
       served = served || region_overlapping(access.rank, first, end) != nullptr;
     });
   }
-  return served ? std::optional(spot) : std::nullopt;
+  return served ? std::optional(target) : std::nullopt;
 }
 
-bool Holdings::overlap(const layout::Buffer& memory) const {
+bool LocalRegions::overlap(const layout::Buffer& memory) const {
   const Address start = start_of(memory);
   const auto above = parts_.lower_bound(start);
   return part_at(start) != nullptr || (above != parts_.end() && above->first - start < memory.bytes());
 }
 
-void Holdings::add(const layout::Buffer& memory) {
+void LocalRegions::add(const layout::Buffer& memory) {
   if (overlap(memory)) throw Error(Fault::range, "the memory overlaps some that is attached already");
   parts_.emplace(start_of(memory), memory);
   for (const layout::Run& run : memory.runs()) {
@@ -72,7 +72,7 @@ void Holdings::add(const layout::Buffer& memory) {
   }
 }
 
-layout::Buffer Holdings::remove(Address start) {
+layout::Buffer LocalRegions::remove(Address start) {
   auto node = parts_.extract(start);
   if (node.empty()) return {};
   for (const layout::Run& run : node.mapped().runs()) {
@@ -81,22 +81,20 @@ layout::Buffer Holdings::remove(Address start) {
   return std::move(node.mapped());
 }
 
-gpu::Context* Holdings::context() const { return contexts_.empty() ? nullptr : contexts_.begin()->first; }
+gpu::Context* LocalRegions::context() const { return contexts_.empty() ? nullptr : contexts_.begin()->first; }
 
-gpu::StreamDependency Holdings::dependency() const {
-  gpu::StreamDependency gate;
-  for (const auto& [context, runs] : contexts_) gate.add(*context);
-  return gate;
+void LocalRegions::add_to(gpu::StreamDependency& dependency) const {
+  for (const auto& [context, runs] : contexts_) dependency.add(*context);
 }
 
-const layout::Buffer* Holdings::part_at(Address address) const {
+const layout::Buffer* LocalRegions::part_at(Address address) const {
   auto above = parts_.upper_bound(address);
   if (above == parts_.begin()) return nullptr;
   --above;
   return address - above->first < above->second.bytes() ? &above->second : nullptr;
 }
 
-bool Holdings::hold(Address low, Address high) const {
+bool LocalRegions::hold(Address low, Address high) const {
   if (low > high) return false;
   while (low < high) {
     const layout::Buffer* const part = part_at(low);
@@ -106,7 +104,7 @@ bool Holdings::hold(Address low, Address high) const {
   return true;
 }
 
-layout::Buffer Holdings::locate(Address base, const layout::Layout& layout) const {
+layout::Buffer LocalRegions::locate(Address base, const layout::Layout& layout) const {
   const Address low = displaced(base, layout.low());
   const Address high = displaced(base, layout.high());
   // The context that the user's thread bound the memory to is the one to work in.
@@ -116,9 +114,7 @@ layout::Buffer Holdings::locate(Address base, const layout::Layout& layout) cons
     layout::Run run = part->runs().front();
     if (run.memory.on_gpu() && gpu::locate(start_of(*part)).id != run.memory.id)
       throw Error(Fault::buffer, "the window's GPU memory has been freed");
-    SmallList<layout::Run> runs;
-    runs.push_back({0, layout.bytes(), base, run.memory, run.cpu_only});
-    return {layout, std::move(runs)};
+    return layout::Buffer::in_one_run(base, layout, run.memory, run.cpu_only);
   }
   if (!hold(low, high)) {
     for_each_block(base, layout, [&](Address first, Address end) {

@@ -12,7 +12,7 @@
 namespace ferry::rma {
 
 // What each rank tells all as the window is made.
-struct Card {
+struct RankInfo {
   Address base = 0;
   std::uint64_t served_bytes = 0;  // 0 if the host MPI serves this rank, and in a dynamic window
   std::int64_t unit = 1;
@@ -31,45 +31,43 @@ struct Region {
 };
 
 // The target of a call, in its rank's addresses.
-struct Spot {
+struct Target {
   Address base;
   layout::Layout layout;
   gpu::Export allocation;  // empty unless this rank may map all of it
 };
 
-struct Scope {
+struct WindowKind {
   bool dynamic;
   bool serves_host_memory;
 };
 
 class Directory {
  public:
-  explicit Directory(Scope scope) : scope_(scope) {}
-  void set_cards(std::vector<Card> cards) { cards_ = std::move(cards); }
+  explicit Directory(WindowKind kind) : kind_(kind) {}
+  void set_ranks(std::vector<RankInfo> ranks) { ranks_ = std::move(ranks); }
 
-  bool dynamic() const { return scope_.dynamic; }
-  bool serves(const layout::Buffer& memory) const {
-    return scope_.serves_host_memory || memory.touches_gpu();
-  }
-  bool may_be_served(int rank) const { return dynamic() || card_of(rank).served_bytes > 0; }
+  bool dynamic() const { return kind_.dynamic; }
+  bool serves(const layout::Buffer& memory) const { return kind_.serves_host_memory || memory.touches_gpu(); }
+  bool may_be_served(int rank) const { return dynamic() || info_of(rank).served_bytes > 0; }
   MPI_Aint spare_displacement(int rank) const;
 
   void add(int rank, const Region& region) { regions_[rank][region.start] = region; }
   void remove(int rank, Address start) { regions_[rank].erase(start); }
   // Nothing if the host MPI serves the target. Throws if it lies outside the window.
-  std::optional<Spot> find(const Access& access) const;
+  std::optional<Target> find(const Access& access) const;
 
  private:
-  const Card& card_of(int rank) const { return cards_.at(narrow<std::size_t>(rank)); }
+  const RankInfo& info_of(int rank) const { return ranks_.at(narrow<std::size_t>(rank)); }
   const Region* region_overlapping(int rank, Address low, Address high) const;
 
-  Scope scope_;
-  std::vector<Card> cards_;
+  WindowKind kind_;
+  std::vector<RankInfo> ranks_;
   std::unordered_map<int, std::map<Address, Region>> regions_;
 };
 
 // This rank's own memory in a window, be it the host's or a GPU's.
-class Holdings {
+class LocalRegions {
  public:
   bool overlap(const layout::Buffer& memory) const;
   // Throws if they do.
@@ -78,7 +76,7 @@ class Holdings {
   layout::Buffer remove(Address start);
   // Where GPU memory of the window lies; null if there is none.
   gpu::Context* context() const;
-  gpu::StreamDependency dependency() const;
+  void add_to(gpu::StreamDependency& dependency) const;
   // Throws unless every byte is in the window.
   layout::Buffer locate(Address base, const layout::Layout& layout) const;
 

@@ -27,9 +27,8 @@ class Epochs {
     locks_.clear();
   }
 
-  bool allow(int rank) const {
-    return fenced_ || all_locked_ || locks_.contains(rank) || started_.contains(rank);
-  }
+  bool holds_lock(int rank) const { return all_locked_ || locks_.contains(rank); }
+  bool allow(int rank) const { return fenced_ || holds_lock(rank) || started_.contains(rank); }
   bool any_but_fence() const { return all_locked_ || !locks_.empty() || !started_.empty(); }
   bool awaits_post(int rank) const {
     const auto found = posts_awaited_.find(rank);

@@ -1,180 +1,142 @@
 #include "rma/service.hpp"
 
 #include "rma/target.hpp"
-#include "route/exposure.hpp"
-#include "support/settings.hpp"
-#include "team/team.hpp"
+#include "transport/agreement.hpp"
+#include "transport/remote_buffer.hpp"
+#include "transport/selection.hpp"
 
 namespace ferry::rma {
 namespace {
 
-using message::Engine;
-using message::engine;
-
-constexpr std::size_t most_running = 128, most_waiting = 1024;
-
 gpu::Export export_for(int peer, const layout::Buffer& memory) try {
   const gpu::Memory& allocation = memory.runs().front().memory;
-  if (memory.runs().size() != 1 || !allocation.exportable || !settings().allow_ipc) return {};
-  return route::export_to(team::Effort::links(), peer, allocation);
-} catch (const route::Refusal&) {
+  if (memory.runs().size() != 1 || !allocation.exportable || transport::why_not_map(peer) != nullptr)
+    return {};
+  return transport::export_to(peer, allocation);
+} catch (transport::Refusal) {
   return {};
-}
-
-void wait_for(Engine::Lock& lock, MPI_Request request) {
-  message::NativeOperation operation(request);
-  lock.complete(operation);
-  if (operation.failure()) throw Error(Fault::peer, "the window's ranks could not reach each other");
 }
 
 }  // namespace
 
-Service::Service(team::OwnedComm twin, std::uint64_t topic, Scope scope)
-    : twin_(std::move(twin)), topic_(topic), directory_(scope) {
-  PMPI_Comm_rank(comm(), &rank_);
-  PMPI_Comm_size(comm(), &size_);
-}
-
-// No rank writes before it has every card, and so before all are listening.
-void Service::open(Engine::Lock& lock, const Card& card, const layout::Buffer& memory) {
-  team::Effort::links().subscribers[topic_] = [this](int peer, Reader& body) { hear(peer, body); };
-  engine().count_listeners(1);
-  std::vector<Card> cards(narrow<std::size_t>(size_));
-  MPI_Request request = MPI_REQUEST_NULL;
-  check_mpi(
-      PMPI_Iallgather(&card, sizeof card, MPI_BYTE, cards.data(), sizeof card, MPI_BYTE, comm(), &request));
-  wait_for(lock, request);
-  directory_.set_cards(std::move(cards));
+// No rank sends before it has heard from all, and so before all are listening.
+void Service::open(MPI_Comm comm, const RankInfo& own, const layout::Buffer& memory) {
+  transport::subscribe(topic_, [this](transport::ControlMessage& message) { hear(message); });
+  count_watched(1);
+  std::vector<RankInfo> all(narrow<std::size_t>(group_->size()));
+  pass_on(call_blocking(
+      [&] { return PMPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, comm); }));
+  directory_.set_ranks(std::move(all));
   if (directory_.dynamic()) return;
-  if (memory.bytes() > 0) attach(lock, memory);
-  barrier(lock);
+  if (memory.bytes() > 0) attach(memory);
+  barrier();
 }
 
-void Service::close(Engine::Lock& lock) {
-  lock.drive([&] { return waiting_.empty() && running_.empty(); });
-  barrier(lock);
-  lock.drive([&] { return over(); });
-  team::Effort::links().subscribers.erase(topic_);
-  engine().count_listeners(-1);
+void Service::close() {
+  drive([&] { return in_flight_.empty(); });
+  barrier();
+  drive([&] { return commands_being_served_ == 0; });
+  transport::subscribe(topic_, nullptr);
+  count_watched(-1);
   count_served_parts(-served_parts_);
 }
 
-void Service::barrier(Engine::Lock& lock) {
-  MPI_Request request = MPI_REQUEST_NULL;
-  check_mpi(PMPI_Ibarrier(comm(), &request));
-  wait_for(lock, request);
+void Service::barrier() {
+  OperationContext op;
+  drive_task(transport::agree(op, *group_, subtopic(topic_, 0)));
 }
 
-// A rank with served memory polls in its blocking calls, so that orders need not wait for the
-// helper.
+// A rank with served memory polls in its blocking calls, so that commands need not wait for the helper.
 void Service::count_served_parts(int change) {
   served_parts_ += change;
-  engine().count_gpu_receives(change);
+  count_urgent(change);
 }
 
-void Service::await_notes(Engine::Lock& lock) {
-  lock.drive([&] { return notes_awaited_ == 0; });
-}
-
-void Service::attach(Engine::Lock& lock, const layout::Buffer& memory, MPI_Aint spare) {
-  holdings_.add(memory);
+void Service::attach(const layout::Buffer& memory, MPI_Aint spare) {
+  regions_.add(memory);
   if (!directory_.serves(memory)) return;
   count_served_parts(1);
   Region region{memory.runs().front().base, memory.bytes(), {}, spare};
-  directory_.add(rank_, region);
-  const std::vector<int> mates = team::mates_in(engine().job(), comm());
-  const auto tell = [&](int rank) {
-    if (rank == rank_) return;
-    region.allocation =
-        std::ranges::binary_search(mates, rank) ? export_for(job_rank(rank), memory) : gpu::Export{};
-    write(rank, Subject::attached, 0, [&](Writer& out) { out.put(region); });
-    ++notes_awaited_;
+  directory_.add(rank(), region);
+  const auto tell = [&](int other) {
+    if (other == rank()) return;
+    region.allocation = export_for(group_->job_rank(other), memory);
+    send(other, MessageKind::attached, bytes_of(region));
+    ++answers_awaited_;
   };
-  if (!directory_.dynamic()) std::ranges::for_each(mates, tell);
-  for (int rank = 0; directory_.dynamic() && rank < size_; ++rank) tell(rank);
-  await_notes(lock);
+  if (!directory_.dynamic()) std::ranges::for_each(group_->local(), tell);
+  for (int other = 0; directory_.dynamic() && other < group_->size(); ++other) tell(other);
+  drive([&] { return answers_awaited_ == 0; });
 }
 
-bool Service::detach(Engine::Lock& lock, Address start) {
-  const layout::Buffer memory = holdings_.remove(start);
+bool Service::detach(Address start) {
+  const layout::Buffer memory = regions_.remove(start);
   if (memory.bytes() == 0 || !directory_.serves(memory)) return false;
   count_served_parts(-1);
-  directory_.remove(rank_, start);
-  for (int rank = 0; rank < size_; ++rank) {
-    if (rank != rank_) write(rank, Subject::detached, 0, [&](Writer& out) { out.put(start); });
+  directory_.remove(rank(), start);
+  for (int other = 0; other < group_->size(); ++other) {
+    if (other != rank()) send(other, MessageKind::detached, bytes_of(start));
   }
-  notes_awaited_ += size_ - 1;
-  await_notes(lock);
+  answers_awaited_ += group_->size() - 1;
+  drive([&] { return answers_awaited_ == 0; });
   return true;
 }
 
-bool Service::has_room() const { return waiting_.size() < most_waiting; }
-
-// Only the first of a burst starts at once. The rest collect, to share a question to the default
-// stream and a batch of copies.
-void Service::start(std::shared_ptr<Errand> errand) {
-  const bool idle = over();
-  waiting_.push_back(std::move(errand));
-  if (idle) engine().adopt(shared_from_this());
+std::uint64_t Service::begin_operation(int target) {
+  const auto has_room = [&] { return in_flight_.size() < tuning::most_rma_operations; };
+  if (!has_room()) drive(has_room);
+  in_flight_.emplace(++serials_, target);
+  return serials_;
 }
 
-void Service::settle(Engine::Lock& lock, int target) {
+void Service::end_operation(std::uint64_t serial, const std::exception_ptr& error) {
+  if (error) failures_.emplace(in_flight_.at(serial), error);
+  in_flight_.erase(serial);
+}
+
+void Service::complete_operations(int target) {
   const std::uint64_t last = serials_;
   const auto concerns = [&](int rank) { return target == every_rank || rank == target; };
-  lock.drive([&] {
-    return (waiting_.empty() || waiting_.front()->serial() > last) &&
-           std::ranges::none_of(running_, [&](const auto& errand) {
-             return errand->serial() <= last && concerns(errand->rank());
-           });
+  drive([&] {
+    return std::none_of(in_flight_.begin(), in_flight_.upper_bound(last),
+                        [&](const auto& each) { return concerns(each.second); });
   });
-  std::exception_ptr first;
+  OperationContext outcome;
   std::erase_if(failures_, [&](const auto& failure) {
-    if (concerns(failure.first) && !first) first = failure.second;
+    if (concerns(failure.first)) outcome.fail(failure.second);
     return concerns(failure.first);
   });
-  if (first) std::rethrow_exception(first);
+  outcome.throw_if_failed();
 }
 
-bool Service::advance() noexcept {
-  const std::uint64_t before = team::steps_taken;
-  for (; running_.size() < most_running && !waiting_.empty(); waiting_.pop_front())
-    running_.push_back(std::move(waiting_.front()));
-  for (std::shared_ptr<Errand>& errand : running_) {
-    if (!errand->advance()) continue;
-    if (const auto failure = errand->unclaimed_failure()) failures_.emplace(errand->rank(), failure);
-    errand.reset();
-  }
-  std::erase(running_, nullptr);
-  orders_.remove_if([](team::Task<>& order) { return order.await_ready(); });
-  return team::steps_taken != before;
+void Service::send(int to, MessageKind kind, std::span<const std::byte> body) {
+  transport::Bytes message;
+  Writer out(message);
+  out.put(MessageHeader{kind, rank()});
+  out.put_all(body);
+  transport::send(nullptr, group_->job_rank(to), topic_, message);
 }
 
-void Service::hear(int peer, Reader& body) {
-  const auto heading = body.get<Heading>();
-  if (heading.rank < 0 || heading.rank >= size_ || job_rank(heading.rank) != peer)
-    throw Error(Fault::peer, "a peer broke the protocol");
-  const auto rest = [&] {
-    return route::Letter{topic_, body.get_all<std::byte>(body.left()),
-                         team::Effort::links().peers[peer].tables_received};
-  };
-  switch (heading.subject) {
-    case Subject::attached: directory_.add(heading.rank, body.get<Region>()); break;
-    case Subject::detached: directory_.remove(heading.rank, body.get<Address>()); break;
-    case Subject::noted: --notes_awaited_; return;
-    case Subject::posted: return epochs_.hear_post(heading.rank);
-    case Subject::order: {
-      const bool atomic = Reader(body).get<Order>().verb >= Verb::accumulate;
-      orders_.push_back(
-          serve_order(*this, heading, rest(), atomic ? std::optional(atomic_line_.join()) : std::nullopt));
-      return engine().adopt(shared_from_this());
-    }
-    default: {
-      const auto errand = std::ranges::find(running_, heading.serial, &Errand::serial);
-      if (errand != running_.end() && (*errand)->rank() == heading.rank) (*errand)->hear(rest());
-      return;
-    }
+Task<> Service::serve(transport::ControlMessage message) {
+  Task<> command = carry_out_command(*this, message);
+  co_await once([&] { return command.poll(); });
+  --commands_being_served_;
+  command.result();
+}
+
+void Service::hear(transport::ControlMessage& message) {
+  Reader in = message.body();
+  const auto [kind, from] = in.get<MessageHeader>();
+  if (from < 0 || from >= group_->size() || group_->job_rank(from) != message.peer)
+    transport::protocol_error();
+  switch (kind) {
+    case MessageKind::attached: directory_.add(from, in.get<Region>()); break;
+    case MessageKind::detached: directory_.remove(from, in.get<Address>()); break;
+    case MessageKind::acknowledged: --answers_awaited_; return;
+    case MessageKind::posted: return epochs_.hear_post(from);
+    default: ++commands_being_served_; return spawn(serve(std::move(message)));
   }
-  write(heading.rank, Subject::noted, 0, [](Writer&) {});
+  send(from, MessageKind::acknowledged);
 }
 
 }  // namespace ferry::rma

@@ -1,44 +1,34 @@
+// A call on host memory at the target, which the host MPI carries out on host copies of this rank's GPU
+// buffers.
 #pragma once
-#include "message/engine.hpp"
 #include "rma/access.hpp"
-#include "team/scratch.hpp"
+#include "runtime/operation.hpp"
+#include "staging/staged_buffer.hpp"
 
 namespace ferry::rma {
 
-// A call on host memory at the target, which the host MPI carries out on host copies of this rank's
-// GPU buffers. Keep it until it is over.
-class StagedAccess {
+// With whole copies, which must last until the host MPI has completed the call. Poll it only after that.
+class StagedAccess final : public Operation {
  public:
   // Makes the host MPI's call.
-  StagedAccess(message::Engine::Lock& lock, Access access);
+  StagedAccess(Access access, MPI_Request* host_request);
 
   int rank() const { return rank_; }
-  bool has_result() const { return result_.user.bytes() > 0; }
-  bool over() const { return over_; }
-  // For a call with a request.
-  message::State poll();
-  // Once the host MPI has completed the call: one step of delivering its result. Returns `over`.
-  bool deliver();
+  bool has_result() const { return !result_.empty(); }
+  // Of the copies that it still holds.
+  std::size_t bytes_held() const { return bytes_held_; }
 
  private:
-  struct StandIn {
-    // Points `data` at a host copy, if it is on a GPU.
-    void replace(datatype::Data& data, bool by_element);
+  staging::StagedBuffer substitute(datatype::Data& data, bool by_element);
+  Task<> deliver(const char* call, std::size_t bytes);
 
-    layout::Buffer user, copy;
-    team::Scratch memory;
-    OwnedType type;
-  };
-
-  Record record_ = Record::started();
-  const char* call_;
   int rank_;
-  std::size_t bytes_;
-  StandIn origin_, compare_, result_;
-  MPI_Request request_ = MPI_REQUEST_NULL;
-  gpu::StreamDependency gate_;
-  bool uploading_ = false, over_ = false;
-  gpu::Completion upload_;
+  std::size_t bytes_held_ = 0;
+  staging::StagedBuffer origin_, compare_, result_;
 };
+
+// Under a lock, a call can be completed before its epoch ends. So a long one is made in chunks, and is over
+// on return. Returns false, having done nothing, for a call that is short or cannot be cut.
+bool access_in_chunks(const Access& access);
 
 }  // namespace ferry::rma

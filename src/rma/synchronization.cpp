@@ -1,26 +1,15 @@
 #include "rma/synchronization.hpp"
 
-#include <numeric>
-#include <set>
-
+#include "gpu/platform.hpp"
 #include "rma/window.hpp"
 
 namespace ferry::rma {
 namespace {
 
-using message::Engine;
-using message::engine;
-
-int call_blocking(const Native& native) {
-  engine().hand_over();
-  return native();
-}
-
 // The steps that such calls are made of. A failure is kept, since others may wait for the later steps.
 class Synchronization {
  public:
-  Synchronization(Engine::Lock& lock, Window& window, const Native& native)
-      : lock_(lock), window_(window), native_(native) {}
+  Synchronization(Window& window, const HostCall& host_call) : window_(window), host_call_(host_call) {}
 
   Service* service() const { return window_.service.get(); }
   bool is_own(int rank) const {
@@ -30,28 +19,28 @@ class Synchronization {
   // Makes what this rank's default stream does to the window visible to others, and the reverse.
   void reconcile() {
     attempt([&] {
-      if (window_.shadow) window_.shadow->reconcile(lock_);
-      gpu::StreamDependency gate =
-          service() != nullptr ? service()->holdings().dependency() : gpu::StreamDependency();
-      lock_.drive([&] { return gate.satisfied(); });
+      if (window_.mirror) window_.mirror->reconcile();
+      gpu::StreamDependency dependency;
+      if (service() != nullptr) service()->regions().add_to(dependency);
+      drive([&] { return dependency.satisfied(); });
     });
   }
 
-  void refresh_shadow() {
-    if (window_.shadow) reconcile();
+  void refresh_mirror() {
+    if (window_.mirror) reconcile();
   }
 
   void settle(int rank) {
-    if (service() != nullptr) attempt([&] { service()->settle(lock_, rank); });
+    if (service() != nullptr) attempt([&] { service()->complete_operations(rank); });
   }
 
   void barrier() {
-    if (service() != nullptr) attempt([&] { service()->barrier(lock_); });
+    if (service() != nullptr) attempt([&] { service()->barrier(); });
   }
 
   // Returns whether it succeeded.
   bool call_host() {
-    code_ = lock_.without([&] { return call_blocking(native_); });
+    code_ = call_blocking(host_call_);
     return code_ == MPI_SUCCESS;
   }
 
@@ -60,51 +49,39 @@ class Synchronization {
     const Accesses due = staged_for(rank);
     if (!call_host()) return false;
     deliver(due);
-    if (window_.shadow && window_.shadow->takes_results()) reconcile();
+    if (window_.mirror && window_.mirror->takes_results()) reconcile();
     return true;
   }
 
   void wait_while_serving(MPI_Win handle) {
-    lock_.drive([&] {
+    drive([&] {
       int done = 0;
-      code_ = lock_.without([&] { return PMPI_Win_test(handle, &done); });
+      code_ = unlocked([&] { return PMPI_Win_test(handle, &done); });
       return done != 0 || code_ != MPI_SUCCESS;
     });
   }
 
-  // As the window numbers them.
-  std::vector<int> ranks_in(MPI_Group group) const {
-    int size = 0;
-    MPI_Group all = MPI_GROUP_NULL;
-    PMPI_Group_size(group, &size);
-    std::vector<int> ranks(narrow<std::size_t>(size));
-    std::vector<int> in_window(ranks.size());
-    std::iota(ranks.begin(), ranks.end(), 0);
-    PMPI_Comm_group(service()->comm(), &all);
-    if (size > 0) PMPI_Group_translate_ranks(group, size, ranks.data(), all, in_window.data());
-    PMPI_Group_free(&all);
-    std::erase(in_window, MPI_UNDEFINED);
-    return in_window;
-  }
-
-  // Under a lock, completes the staged calls on that target that have a result.
-  void fetch_staged_results(MPI_Win handle, int rank) {
+  // Under a lock, completes the staged calls on that target, or those of them that have a result.
+  void flush_staged(MPI_Win handle, int rank, bool only_results = true) {
     Accesses due = staged_for(rank);
-    std::erase_if(due, [](const auto& access) { return !access->has_result() || access->over(); });
+    std::erase_if(due, [&](const auto& access) {
+      return access->bytes_held() == 0 || (only_results && !access->has_result()) ||
+             !epochs().holds_lock(access->rank());
+    });
     std::set<int> targets;
     for (const auto& access : due) targets.insert(access->rank());
     attempt([&] {
-      for (const int target : targets)
-        pass_on(lock_.without([&] { return call_blocking([&] { return PMPI_Win_flush(target, handle); }); }));
+      for (const int target : targets) pass_on(call_blocking([&] { return PMPI_Win_flush(target, handle); }));
       deliver(due);
     });
   }
 
-  bool may_hold_gpu_memory() const { return window_.service || window_.shadow; }
+  Epochs& epochs() const { return window_.epochs; }
+  bool may_hold_gpu_memory() const { return window_.service || window_.mirror; }
   bool has_host_targets() const { return window_.has_host_targets; }
 
   int conclude() const {
-    if (code_ == MPI_SUCCESS && failure_) std::rethrow_exception(failure_);
+    if (code_ == MPI_SUCCESS) outcome_.throw_if_failed();
     return code_;
   }
 
@@ -118,35 +95,32 @@ class Synchronization {
     return found;
   }
 
-  void deliver(const Accesses& due) {
-    for (const auto& access : due) attempt([&] { access->deliver(); });
-    for (const auto& access : due) attempt([&] { lock_.drive([&] { return access->deliver(); }); });
-    std::erase_if(window_.staged, [](const auto& access) { return access->over(); });
+  // All begin before any is waited for, so that their uploads share a batch.
+  void deliver(Accesses due) {
+    std::erase_if(due, [](const auto& access) { return access->bytes_held() == 0; });
+    for (const auto& access : due) access->poll();
+    for (const auto& access : due) attempt([&] { access->wait(); });
+    window_.drop_delivered();
   }
 
   template <class Work>
   void attempt(const Work& work) {
-    try {
-      work();
-    } catch (...) {
-      if (!failure_) failure_ = std::current_exception();
-    }
+    outcome_.catching(work);
   }
 
-  Engine::Lock& lock_;
   Window& window_;
-  const Native& native_;
+  const HostCall& host_call_;
   int code_ = MPI_SUCCESS;
-  std::exception_ptr failure_;
+  OperationContext outcome_;
 };
 
 template <class Steps>
-int synchronize(MPI_Win handle, const Native& native, const Steps& steps) {
-  if (!any_windows()) return call_blocking(native);
-  Engine::Lock lock(engine());
+int synchronize(MPI_Win handle, const HostCall& host_call, const Steps& steps) {
+  if (!any_windows()) return call_blocking(host_call);
+  const Lock lock;
   Window* const window = find_window(handle);
-  if (window == nullptr) return lock.without([&] { return call_blocking(native); });
-  Synchronization synchronization(lock, *window, native);
+  if (window == nullptr) return call_blocking(host_call);
+  Synchronization synchronization(*window, host_call);
   steps(synchronization);
   return synchronization.conclude();
 }
@@ -155,88 +129,98 @@ int synchronize(MPI_Win handle, const Native& native, const Steps& steps) {
 
 // The host MPI's fence need not be a barrier. A staged result may land in this rank's window, and
 // so needs one more.
-int fence(MPI_Win handle, int assertions, const Native& native) {
-  return synchronize(handle, native, [&](Synchronization& s) {
+int fence(MPI_Win handle, int assertions, const HostCall& host_call) {
+  return synchronize(handle, host_call, [&](Synchronization& s) {
     s.reconcile();
     s.settle(every_rank);
     s.barrier();
     if (s.call_host_and_deliver(every_rank) && s.service() != nullptr)
-      s.service()->epochs().fence((assertions & MPI_MODE_NOSUCCEED) == 0);
+      s.epochs().fence((assertions & MPI_MODE_NOSUCCEED) == 0);
     if (s.has_host_targets()) s.barrier();
-    s.refresh_shadow();
+    s.refresh_mirror();
   });
 }
 
-int post(MPI_Win handle, MPI_Group origins, const Native& native) {
-  return synchronize(handle, native, [&](Synchronization& s) {
+int post(MPI_Win handle, MPI_Group origins, const HostCall& host_call) {
+  return synchronize(handle, host_call, [&](Synchronization& s) {
     s.reconcile();
     Service* const service = s.service();
     if (!s.call_host() || service == nullptr || !service->directory().may_be_served(service->rank())) return;
-    for (const int origin : s.ranks_in(origins)) service->write(origin, Subject::posted, 0, [](Writer&) {});
-    engine().advance();
+    for (const int origin : s.service()->group().members_in(origins))
+      service->send(origin, MessageKind::posted);
+    submit_pending();
   });
 }
 
-int start(MPI_Win handle, MPI_Group targets, const Native& native) {
-  return synchronize(handle, native, [&](Synchronization& s) {
+int start(MPI_Win handle, MPI_Group targets, const HostCall& host_call) {
+  return synchronize(handle, host_call, [&](Synchronization& s) {
     if (!s.call_host() || s.service() == nullptr) return;
-    for (const int target : s.ranks_in(targets))
-      s.service()->epochs().start(target, s.service()->directory().may_be_served(target));
+    for (const int target : s.service()->group().members_in(targets))
+      s.epochs().start(target, s.service()->directory().may_be_served(target));
   });
 }
 
-int complete(MPI_Win handle, const Native& native) {
-  return synchronize(handle, native, [&](Synchronization& s) {
+int complete(MPI_Win handle, const HostCall& host_call) {
+  return synchronize(handle, host_call, [&](Synchronization& s) {
     s.settle(every_rank);
-    if (s.call_host_and_deliver(every_rank) && s.service() != nullptr) s.service()->epochs().complete();
+    if (s.call_host_and_deliver(every_rank) && s.service() != nullptr) s.epochs().complete();
   });
 }
 
-int wait(MPI_Win handle, const int* flag, const Native& native) {
-  return synchronize(handle, native, [&](Synchronization& s) {
+int wait(MPI_Win handle, const int* flag, const HostCall& host_call) {
+  return synchronize(handle, host_call, [&](Synchronization& s) {
     if (flag == nullptr && s.service() != nullptr) return s.wait_while_serving(handle);
-    if (s.call_host() && (flag == nullptr || *flag != 0)) s.refresh_shadow();
+    if (s.call_host() && (flag == nullptr || *flag != 0)) s.refresh_mirror();
   });
 }
 
-int lock(MPI_Win handle, int rank, int assertions, const Native& native) {
-  return synchronize(handle, native, [&](Synchronization& s) {
+int lock(MPI_Win handle, int rank, int assertions, const HostCall& host_call) {
+  if (gpu::driver_in_use() && handle != MPI_WIN_NULL) {
+    const Lock lock;
+    window_for(handle);
+  }
+  return synchronize(handle, host_call, [&](Synchronization& s) {
     if (!s.call_host()) return;
-    s.refresh_shadow();
-    if (s.service() == nullptr) return;
+    s.refresh_mirror();
     const bool unchecked = (assertions & MPI_MODE_NOCHECK) != 0;
-    Epochs& epochs = s.service()->epochs();
+    Epochs& epochs = s.epochs();
     rank == every_rank ? epochs.lock_all(unchecked) : epochs.lock(rank, unchecked);
   });
 }
 
-int unlock(MPI_Win handle, int rank, const Native& native) {
-  return synchronize(handle, native, [&](Synchronization& s) {
+int unlock(MPI_Win handle, int rank, const HostCall& host_call) {
+  return synchronize(handle, host_call, [&](Synchronization& s) {
     if (s.is_own(rank) && s.may_hold_gpu_memory()) {
       // A result may land in this rank's window, which the next holder of the lock reads.
-      s.fetch_staged_results(handle, rank);
+      s.flush_staged(handle, rank);
       s.reconcile();
     }
     s.settle(rank);
-    if (!s.call_host_and_deliver(rank) || s.service() == nullptr) return;
-    rank == every_rank ? s.service()->epochs().unlock_all() : s.service()->epochs().unlock(rank);
+    if (!s.call_host_and_deliver(rank)) return;
+    rank == every_rank ? s.epochs().unlock_all() : s.epochs().unlock(rank);
   });
 }
 
-int flush(MPI_Win handle, int rank, const Native& native) {
-  return synchronize(handle, native, [&](Synchronization& s) {
+int flush(MPI_Win handle, int rank, const HostCall& host_call) {
+  return synchronize(handle, host_call, [&](Synchronization& s) {
     s.settle(rank);
-    // MPICH 4.0's flushes of all ranks can return before a result has come.
-    if (rank == every_rank) s.fetch_staged_results(handle, rank);
+    if (compat::flush_all_returns_early && rank == every_rank) s.flush_staged(handle, rank);
     s.call_host_and_deliver(rank);
   });
 }
 
-int sync(MPI_Win handle, const Native& native) {
-  return synchronize(handle, native, [&](Synchronization& s) {
+int sync(MPI_Win handle, const HostCall& host_call) {
+  return synchronize(handle, host_call, [&](Synchronization& s) {
     s.call_host();
     s.reconcile();
   });
+}
+
+void complete_staged(MPI_Win handle) {
+  const HostCall none;
+  Synchronization synchronization(window_for(handle), none);
+  synchronization.flush_staged(handle, every_rank, false);
+  synchronization.conclude();
 }
 
 }  // namespace ferry::rma

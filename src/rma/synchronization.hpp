@@ -1,4 +1,4 @@
-// The calls that open and close a window's epochs. `native` is the host MPI's own.
+// The calls that open and close a window's epochs. `host_call` is the host MPI's own.
 //
 // Those that hand this rank's GPU memory to others first wait for its default stream.
 #pragma once
@@ -7,21 +7,22 @@
 
 namespace ferry::rma {
 
-constexpr int every_rank = Service::every_rank;
+int fence(MPI_Win handle, int assertions, const HostCall& host_call);
 
-int fence(MPI_Win handle, int assertions, const Native& native);
-
-int post(MPI_Win handle, MPI_Group origins, const Native& native);
-int start(MPI_Win handle, MPI_Group targets, const Native& native);
-int complete(MPI_Win handle, const Native& native);
+int post(MPI_Win handle, MPI_Group origins, const HostCall& host_call);
+int start(MPI_Win handle, MPI_Group targets, const HostCall& host_call);
+int complete(MPI_Win handle, const HostCall& host_call);
 // MPI_Win_test, or without a `flag` MPI_Win_wait.
-int wait(MPI_Win handle, const int* flag, const Native& native);
+int wait(MPI_Win handle, const int* flag, const HostCall& host_call);
 
 // These take `every_rank` for the calls that end in _all.
-int lock(MPI_Win handle, int rank, int assertions, const Native& native);
-int unlock(MPI_Win handle, int rank, const Native& native);
-int flush(MPI_Win handle, int rank, const Native& native);
+int lock(MPI_Win handle, int rank, int assertions, const HostCall& host_call);
+int unlock(MPI_Win handle, int rank, const HostCall& host_call);
+int flush(MPI_Win handle, int rank, const HostCall& host_call);
 
-int sync(MPI_Win handle, const Native& native);
+int sync(MPI_Win handle, const HostCall& host_call);
+
+// Under a lock: completes all staged calls, so that their copies go.
+void complete_staged(MPI_Win handle);
 
 }  // namespace ferry::rma

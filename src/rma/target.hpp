@@ -1,14 +1,9 @@
-// A call on GPU memory at the target, from the target's side.
 #pragma once
-#include "rma/protocol.hpp"
+#include "rma/service.hpp"
 
 namespace ferry::rma {
 
-class Service;
-
-// Carries out the order in `letter`, and replies whatever happens. An atomic one has a `place` in
-// the service's line.
-team::Task<> serve_order(Service& service, Heading heading, route::Letter letter,
-                         std::optional<std::uint64_t> place);
+// A call on GPU memory at the target, from the target's side. It answers whatever happens.
+Task<> carry_out_command(Service& service, const transport::ControlMessage& message);
 
 }  // namespace ferry::rma

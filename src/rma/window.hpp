@@ -2,20 +2,24 @@
 #include <vector>
 
 #include "gpu/allocation.hpp"
+#include "rma/host_mirror.hpp"
 #include "rma/service.hpp"
-#include "rma/shadow.hpp"
 #include "rma/staged_access.hpp"
 
 namespace ferry::rma {
 
-// What Ferry keeps for one of the user's windows. Most windows in host memory never get one.
+// What Ferry keeps for one of the user's windows. One in host memory gets it at its first lock or
+// staged call, if the process uses a GPU.
 struct Window {
   void keep(std::shared_ptr<StagedAccess> access);
+  void drop_delivered();
 
   std::vector<std::shared_ptr<StagedAccess>> staged;
-  std::shared_ptr<Service> service;
+  std::size_t staged_bytes = 0;  // at least what those hold
+  Epochs epochs;
+  std::unique_ptr<Service> service;
   bool has_host_targets = true;
-  std::optional<Shadow> shadow;
+  std::optional<HostMirror> mirror;
 
   // What the user's window is, where the host MPI's is something else.
   struct Appearance {
@@ -32,8 +36,9 @@ struct Window {
   bool spare_attached = false;
 };
 
-// Needs no lock.
+// Whether Ferry keeps anything for a window, and whether it serves one. These need no lock.
 bool any_windows();
+bool any_served_windows();
 // Null if Ferry keeps nothing for it.
 Window* find_window(MPI_Win handle);
 Window& window_for(MPI_Win handle);

@@ -5,25 +5,9 @@
 #include <optional>
 #include <string_view>
 
-namespace ferry {
+#include "support/routes.hpp"
 
-// The ways that a payload can travel. Three are for collectives only, and the last for windows.
-enum class Route : std::uint8_t {
-  self,
-  ipc,
-  shared,
-  staged,
-  eager,
-  pipeline,
-  native,
-  nccl,
-  pairwise,
-  levels,
-  served
-};
-constexpr std::array<std::string_view, 11> route_names{
-    "self", "ipc", "shared", "staged", "eager", "pipeline", "native", "nccl", "pairwise", "levels", "served"};
-constexpr std::string_view name_of(Route route) { return route_names.at(static_cast<std::size_t>(route)); }
+namespace ferry {
 
 class Counter {
  public:

@@ -29,8 +29,9 @@ class Error : public std::runtime_error {
   Error(Fault fault, const std::string& cause) : std::runtime_error(cause), fault_(fault) {}
   Fault fault() const { return fault_; }
   // Unlike a bad argument, it must not stop a call from playing its part for the other ranks.
-  bool is_accident() const {
-    return fault_ == Fault::buffer || fault_ == Fault::resource || fault_ == Fault::device;
+  bool is_local_failure() const {
+    return fault_ == Fault::buffer || fault_ == Fault::memory || fault_ == Fault::resource ||
+           fault_ == Fault::device;
   }
 
  private:

@@ -1,18 +1,25 @@
 // The one lock that guards everything in flight in this process, and the pools and streams beneath it.
 // It is recursive, because the host MPI may call back into the application, which may call MPI.
 #pragma once
+#include <cstdint>
+
+#include "support/immovable.hpp"
 
 namespace ferry {
 
-class Lock {
+class Lock : Immovable {
  public:
   Lock() { acquire(); }
-  Lock(const Lock&) = delete;
-  Lock& operator=(const Lock&) = delete;
   ~Lock() { release(); }
 
+  // Whether this thread has it more than once.
+  static bool nested();
   // Whether another thread waits for it.
   static bool contended();
+  // Whether another thread has it, or takes it within a moment. It spins for that moment.
+  static bool busy();
+  // Grows by one whenever any thread takes it or gives it up.
+  static std::uint64_t changes();
   // Lets such a thread have it, and takes it back.
   static void yield();
 
@@ -24,11 +31,9 @@ class Lock {
 
 // Gives the lock up for a scope, if this thread has it. Every call that can wait for a kernel or for
 // another rank is made in one. Other threads change the shared state meanwhile, so look at it again after.
-class Unlocked {
+class Unlocked : Immovable {
  public:
   Unlocked();
-  Unlocked(const Unlocked&) = delete;
-  Unlocked& operator=(const Unlocked&) = delete;
   ~Unlocked();
 
  private:

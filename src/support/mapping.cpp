@@ -14,7 +14,8 @@ Mapping::Mapping(std::size_t bytes, int file) {
   void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, file, 0);
   if (start == MAP_FAILED) {
     const auto cause = std::generic_category().message(errno);
-    throw Error(Fault::resource, "cannot map " + size_text(bytes) + " of host memory: " + cause);
+    throw Error(errno == ENOMEM ? Fault::memory : Fault::resource,
+                "cannot map " + size_text(bytes) + " of host memory: " + cause);
   }
   start_ = address_of(start);
   bytes_ = bytes;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "support/error.hpp"
+#include "support/immovable.hpp"
 
 namespace ferry {
 

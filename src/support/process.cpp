@@ -9,7 +9,6 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <sstream>
 
 namespace ferry {
 namespace {
@@ -22,27 +21,11 @@ std::vector<char*> argument_vector(const std::vector<std::string>& command) {
   return arguments;
 }
 
-bool is_program(const std::filesystem::path& path) {
-  std::error_code unreadable;
-  return is_regular_file(path, unreadable) && access(path.c_str(), X_OK) == 0;
-}
-
 }  // namespace
 
 std::string environment_variable(const std::string& name) {
   const char* const value = std::getenv(name.c_str());
   return value == nullptr ? "" : value;
-}
-
-std::optional<std::filesystem::path> find_program(const std::string& name) {
-  if (name.find('/') != std::string::npos) return name;
-  // Launchers also look in the working directory, last.
-  std::istringstream folders(environment_variable("PATH") + ":.");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    const auto path = std::filesystem::path(folder.empty() ? "." : folder) / name;
-    if (is_program(path)) return path;
-  }
-  return std::nullopt;
 }
 
 std::string output_of(const std::vector<std::string>& command) {
@@ -75,16 +58,6 @@ Reading read_more(int descriptor, std::string& text, std::chrono::milliseconds p
   const ssize_t got = ready < 0 ? -1 : read(descriptor, part.data(), part.size());
   if (got > 0) text.append(part.data(), static_cast<std::size_t>(got));
   return got > 0 || (got < 0 && errno == EINTR) ? Reading::more : Reading::ended;
-}
-
-std::string contents_of(const std::filesystem::path& file) {
-  std::string text;
-  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return text;
-  while (read_more(descriptor, text, std::chrono::seconds(1)) == Reading::more) {
-  }
-  close(descriptor);
-  return text;
 }
 
 void become(const std::vector<std::string>& command) {

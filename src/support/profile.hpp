@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "support/counters.hpp"
+#include "support/immovable.hpp"
 #include "support/ticks.hpp"
 
 namespace ferry {
@@ -38,7 +39,7 @@ class Profile {
   explicit Profile(bool keeps_timeline) : keeps_timeline_(keeps_timeline) {}
   bool keeps_timeline() const { return keeps_timeline_; }
 
-  // These two need the engine's lock.
+  // These two need the lock.
   void add_transfer(const char* call, Ticks start, const Entry& entry);
   void add_default_stream_wait(Ticks start, Ticks end);
   void add_call(const char* call, Ticks start);
@@ -90,7 +91,7 @@ class Record {
   void start() {
     if (call_ != nullptr && start_ == 0) start_ = ticks();
   }
-  // Under the engine's lock. It does nothing unless the record was started, and only once.
+  // Under the lock. It does nothing unless the record was started, and only once.
   void finish(const Entry& entry) {
     if (start_ == 0) return;
     if (Profile* const profile = active_profile) profile->add_transfer(call_, start_, entry);
@@ -104,18 +105,16 @@ class Record {
 };
 
 // Adds the bytes of the copies between a GPU and host memory that start in its scope, and in no inner
-// meter's, to a total. Use it under the engine's lock.
-class HostMeter {
+// meter's, to a total.
+class HostMeter : Immovable {
  public:
   explicit HostMeter(std::uint64_t& total) : total_(total), outer_(std::exchange(counted, 0)) {}
-  HostMeter(const HostMeter&) = delete;
-  HostMeter& operator=(const HostMeter&) = delete;
   ~HostMeter() { total_ += std::exchange(counted, outer_); }
 
   static void count(std::size_t bytes) { counted += bytes; }
 
  private:
-  static inline std::uint64_t counted = 0;
+  [[gnu::tls_model("initial-exec")]] static inline thread_local std::uint64_t counted = 0;
   std::uint64_t& total_;
   std::uint64_t outer_;
 };

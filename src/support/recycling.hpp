@@ -1,8 +1,9 @@
 // Memory for the objects that every message makes. malloc is slow once a burst of them overflows
-// its small per-thread cache. Not thread-safe: use it only under the engine's lock.
+// its small per-thread cache. Not thread-safe: use it only under the lock.
 #pragma once
 #include <array>
 #include <new>
+#include <vector>
 
 #include "support/numbers.hpp"
 
@@ -40,7 +41,7 @@ class Recycler {
 #endif
 
   static Bin* bin_for(std::size_t bytes) {
-    static constinit std::array<Bin, 32> bins{};
+    static constinit std::array<Bin, 48> bins{};
     return divide_up(bytes, step) < bins.size() ? &bins[divide_up(bytes, step)] : nullptr;
   }
 };
@@ -62,5 +63,8 @@ struct RecyclingAllocator {
   void deallocate(T* block, std::size_t count) { Recycler::give_back(block, count * sizeof(T[1])); }
   bool operator==(const RecyclingAllocator&) const { return true; }
 };
+
+template <class T>
+using RecycledVector = std::vector<T, RecyclingAllocator<T>>;
 
 }  // namespace ferry

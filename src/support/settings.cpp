@@ -211,12 +211,6 @@ Settings read_settings(std::span<const std::string> environment) {
   return settings;
 }
 
-std::vector<std::string> setting_names() {
-  std::vector<std::string> names;
-  for (const Setting& setting : table()) names.push_back(setting.name);
-  return names;
-}
-
 std::vector<SettingText> describe_settings(const Settings& current) {
   std::vector<SettingText> texts;
   for (const auto& [name, form, help] : table())

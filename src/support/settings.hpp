@@ -40,7 +40,6 @@ struct Settings {
 
 // Reads NAME=VALUE entries. A bad one leaves the default in place and adds a complaint.
 Settings read_settings(std::span<const std::string> environment);
-std::vector<std::string> setting_names();
 
 // Both values are in a form that the variable takes.
 struct SettingText {

@@ -8,7 +8,7 @@ namespace ferry {
 
 // Memory that another process of the same user can map. It has no name in any file system, so
 // it goes when the last process that uses it does, however that process ends.
-class SharedFile {
+class SharedFile : Immovable {
  public:
   // How another process finds it. A `process` of 0 means that there is none.
   struct Key {
@@ -20,8 +20,6 @@ class SharedFile {
   // Both throw if the system refuses.
   SharedFile(const std::string& label, std::size_t bytes);
   explicit SharedFile(const Key& key);
-  SharedFile(const SharedFile&) = delete;
-  SharedFile& operator=(const SharedFile&) = delete;
   ~SharedFile();
 
   Key key() const;

@@ -1,6 +1,7 @@
 #pragma once
 #include <cstddef>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace ferry {
@@ -9,15 +10,13 @@ namespace ferry {
 template <class T>
 class SmallList {
  public:
-  void push_back(const T& value) {
+  T& emplace_back() {
     if (size_ == 1) many_.push_back(one_);
-    if (size_ == 0) {
-      one_ = value;
-    } else {
-      many_.push_back(value);
-    }
+    T& made = size_ == 0 ? one_ : many_.emplace_back();
     ++size_;
+    return made;
   }
+  void push_back(T value) { emplace_back() = std::move(value); }
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   T* begin() { return size_ > 1 ? many_.data() : &one_; }

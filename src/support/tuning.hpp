@@ -26,7 +26,7 @@ constexpr std::size_t small_device_slab_bytes = 2 * MiB;
 // A batch that crosses PCIe is cut here, so that the next stage can begin on its first part.
 constexpr std::size_t pcie_batch_bytes = 256 * KiB;
 // A stream's flag never tells of a failure, so the driver is asked now and then.
-constexpr unsigned polls_per_stream_query = 4096;
+constexpr unsigned polls_per_stream_query = 32768;
 // Marks that nobody asks about would take ever more events, so the stream is asked after this many.
 constexpr std::size_t marks_per_event_query = 256;
 // Each block of a kernel that sets the flag itself pays for a fence, so larger launches go without.
@@ -78,5 +78,95 @@ constexpr std::size_t host_bounce_bytes = 16 * KiB;
 constexpr std::size_t most_blocks_to_flatten = 16;
 // Each long step of a stride costs a question to the driver; more steps than this are taken for one array.
 constexpr std::uint64_t most_steps_to_locate = 64;
+
+// runtime/
+
+// Spinning answers soonest, but a rank that shares its core must let the others run.
+constexpr unsigned idle_rounds_before_yield = 512;
+// A round stays short however much is in flight, so that its copies start and the caller looks up.
+constexpr std::size_t tasks_per_round = 256, receives_per_round = 128, freed_requests_per_round = 16;
+// Calls this close together soon end in a wait. Taking the lock between them would cost each a system call.
+constexpr std::uint64_t ticks_between_calls_of_burst = 2000;
+// The helper's naps double from the one to the other while nothing moves.
+constexpr std::chrono::microseconds shortest_nap{20}, longest_nap{1000};
+// With nothing in flight for this long it only patrols, for messages that nobody expects.
+constexpr std::chrono::microseconds quiet_before_dormant{100000}, patrol_period{250000};
+// How soon a peer hears that memory which it maps was freed.
+constexpr std::chrono::microseconds sweep_period{20000};
+// So long without work counts as a pause in the messages.
+constexpr std::chrono::microseconds pause_length{300000};
+
+// staging/
+
+// One chunk for each of download, transfer and upload.
+constexpr std::size_t chunks_in_flight = 3;
+// Larger blocks are mapped, and so cost nothing until they are written.
+constexpr std::size_t largest_heap_block = 128 * KiB;
+// Enough for a burst of large receives.
+constexpr std::size_t most_spare_mappings = 256;
+
+// transport/
+
+// For each pair of a node's ranks, in each direction: about a hundred messages' descriptions.
+constexpr std::size_t ring_bytes = 16 * KiB;
+// A poll of the host MPI takes as long as several rounds.
+constexpr unsigned rounds_per_host_poll = 16;
+constexpr std::size_t packets_per_round = 64;
+// The ranks of a usual node agree in one step.
+constexpr std::size_t agreement_radix = 8;
+// A layout that would take the copy engines longer is better packed by a kernel.
+constexpr double most_copy_engine_microseconds = 20;
+// Through the device pool there are two copies, and on one GPU two turns, so it pays only this much later.
+constexpr std::size_t device_pool_threshold_factor = 8;
+// What a peer may be asked to keep.
+constexpr std::size_t most_tables = 1024, most_table_entries = 2 * MiB;
+// Eight chunks overlap the two copies well; below 256 KiB a chunk's fixed cost outweighs that.
+constexpr std::size_t shared_chunks = 8, least_shared_chunk = 256 * KiB, relayed_chunks_in_flight = 6;
+// Enough to keep the link busy. Queueing more would only delay announcing what is ready.
+constexpr std::size_t most_bytes_downloading = MiB;
+// Each chunk costs the host MPI a rendezvous, which over TCP takes longer than copying 1 MiB does.
+constexpr std::size_t network_chunks = 4, least_network_chunk = MiB;
+// TCP carries this much without one. So such a tail fills the wait for the last, and shortens the last
+// upload.
+constexpr std::size_t network_tail = 60 * KiB;
+// Far fewer than any MPI has tags. Those that nobody has answered hold memory for as long as that lasts.
+constexpr std::size_t most_pipelines = 1024, most_unanswered_pipelines = 8;
+
+// p2p/
+
+// A burst this large is worth a round in its middle, which lets it overlap with its own transfers.
+constexpr unsigned transfers_per_burst = 16;
+constexpr std::size_t bytes_per_burst = 4 * MiB;
+// About what the extra copy would cost, if a receive on `native` cannot go straight into the user's buffer.
+constexpr std::chrono::microseconds native_receive_patience{20};
+
+// coll/
+
+// An agreement across nodes costs more, so calls must be larger to be worth one.
+constexpr std::size_t threshold_factor_across_nodes = 4;
+// This many small blocks make a large call.
+constexpr std::size_t many_blocks = 128;
+// Neighbourhood calls across nodes agree this often in a row, and then only once in so many.
+constexpr unsigned calls_to_form_habit = 8, calls_per_habit_check = 64;
+// One chunk for each stage between nodes; smaller ones cost more in control messages than they hide.
+constexpr std::size_t collective_chunks = 4, least_collective_chunk = 256 * KiB;
+// Keeps a network busy without flooding the host MPI.
+constexpr std::size_t moves_in_flight = 32;
+// For one larger block the driver's own copy is the quicker.
+constexpr std::size_t largest_lone_block_for_kernel = MiB;
+// Below this, NCCL's launch and its thread cost more than it gains.
+constexpr std::size_t least_bytes_for_nccl = 4 * MiB;
+// How long Ferry waits before it goes on without what it waits for.
+constexpr std::chrono::seconds nccl_start_patience{90}, error_notice_patience{60},
+    head_start_without_helper{2};
+// Ranks are seldom further apart than this, unless one waits for the other.
+constexpr std::chrono::milliseconds launch_request_patience{20};
+
+// rma/
+
+// Bounds the memory of a burst, at the origin and at its targets.
+constexpr std::size_t most_rma_operations = 1024;
+// A window's staged calls may hold this share of the pinned pool before they are completed.
+constexpr std::size_t pool_share_of_staged_rma = 4;
 
 }  // namespace ferry::tuning

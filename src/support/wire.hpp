@@ -10,6 +10,12 @@
 
 namespace ferry {
 
+template <class T>
+std::span<const std::byte> bytes_of(const T& value) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  return std::as_bytes(std::span(&value, 1));
+}
+
 class Writer {
  public:
   explicit Writer(std::vector<std::byte>& out) : out_(out) {}
@@ -32,6 +38,7 @@ class Writer {
 // Never reads past the end: the bytes come from another process.
 class Reader {
  public:
+  Reader() = default;
   explicit Reader(std::span<const std::byte> in) : in_(in) {}
 
   template <class T>

@@ -3,12 +3,12 @@
 import os
 import re
 import shutil
-import sys
 import tempfile
 import unittest
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from common import ABI, BUILD, FERRY, ROOT, TWO_RANKS, Case, run
+from common import ABI, BUILD, FERRY, ROOT, TWO_RANKS, Case, main, run
 
 MIXED = BUILD / f"tests/mixed-{ABI}"
 TESTS = BUILD / f"tests/mpi_tests-{ABI}"
@@ -19,6 +19,14 @@ SMALL = {
     "FERRY_IPC_THRESHOLD_SAME_GPU": "16k",
     "FERRY_COLLECTIVE_THRESHOLD": "1k",
     "FERRY_CHUNK_SIZE": "4k",
+}
+FAILING = [*TWO_RANKS, *SIMULATE, TESTS, "--gtest_filter=Failing.*"]
+NOT_SWEPT = {
+    "cuInit": "the simulator cannot fail it",
+    "cuGetErrorName": "the simulator cannot fail it",
+    "cuStreamDestroy": "only the route nccl calls it",
+    "cuThreadExchangeStreamCaptureMode": "only the helper thread calls it, if it ever gets a turn",
+    "cuIpcCloseMemHandle": "it comes late, and the job without-cuIpcCloseMemHandle waits for it",
 }
 
 
@@ -73,35 +81,46 @@ class Cluster(Case):
         )
         self.assertEqual(done.stderr.count("Check the limits in `ulimit -a`"), 2, done.stderr)
 
+    def driver_calls_of_rank_0(self, per_node):
+        done = self.succeeds(*FAILING, "--count-driver-calls", FERRY_RANKS_PER_NODE=per_node, **SMALL)
+        return Counter({call: int(n) for call, n in re.findall(r"driver call (\w+) (\d+)", done.stdout)})
+
     def test_each_driver_call_may_fail(self):
-        calls = re.findall(r"X\((cu\w+)\)", (ROOT / "src/gpu/cuda/driver.hpp").read_text())
+        """A job fails if its failure never fires, so a run without one first shows which can."""
+        (table,) = (ROOT / "src/gpu").rglob("driver.hpp")
+        calls = [call for call in re.findall(r"X\((cu\w+)\)", table.read_text()) if call not in NOT_SWEPT]
         self.assertIn("cuMemcpyAsync", calls)
+        made = {per_node: self.driver_calls_of_rank_0(per_node) for per_node in "01"}
+        unreached = [call for call in calls if not any(counts[call] for counts in made.values())]
+        self.assertEqual(unreached, [], "Failing.* must reach these, or NOT_SWEPT say why it does not")
+
         # The ABIs take turns, and so do one node and two.
         turn = int(ABI == "mpich")
-        cases = [
-            (index, call + when, place)
-            for index, call in enumerate(calls)
-            for place, when in enumerate(["", ":1", ":3", ":11"])
-            if (index + place) % 2 == turn
-        ]
+        cases = []
+        for index, call in enumerate(calls):
+            for place, nth in enumerate([0, 1, 3, 11]):  # 0 is every call
+                layouts = [per_node for per_node in made if made[per_node][call] >= max(nth, 1)]
+                if layouts and (index + place) % 2 == turn:
+                    flags = ["--only-rank-0-fails"] if (index + place) % 3 != 0 else []
+                    cases.append((call, nth, layouts[(index // 2 + place // 2) % len(layouts)], flags))
 
         def attempt(case):
-            index, failure, place = case
-            command = [*TWO_RANKS, *SIMULATE, TESTS, "--gtest_filter=Failing.*"]
-            command += ["--only-rank-0-fails"] if (index + place) % 3 != 0 else []
-            nodes = str((index // 2 + place // 2) % 2)
+            call, nth, per_node, flags = case
+            failure = f"{call}:{nth}" if nth else call
+            variables = SMALL | {"FERRY_SIM_FAIL": failure, "FERRY_RANKS_PER_NODE": per_node}
             # Jobs that start together would race to make Open MPI's folder.
             with tempfile.TemporaryDirectory() as folder:
-                return run(
-                    *command, FERRY_SIM_FAIL=failure, FERRY_RANKS_PER_NODE=nodes, TMPDIR=folder, **SMALL
-                )
+                done = run(*FAILING, *flags, TMPDIR=folder, **variables)
+            # Timing sways how often a call is made, so an earlier one may have to fail.
+            too_late = nth > 1 and "never fired" in done.stdout and "FAILED" not in done.stdout
+            return attempt((call, nth // 2, per_node, flags)) if too_late else done
 
         # Most of a job's time is spent asleep in its launcher.
         with ThreadPoolExecutor(2) as pool:
             for case, done in zip(cases, pool.map(attempt, cases)):
-                with self.subTest(case[1]):
+                with self.subTest(case):
                     self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
 
 
 if __name__ == "__main__":
-    unittest.main(argv=sys.argv[:1] + sys.argv[3:], verbosity=2)
+    main()

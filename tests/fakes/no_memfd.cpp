@@ -8,7 +8,7 @@
 
 extern "C" int memfd_create(const char* name, unsigned flags) noexcept {
   const std::string_view label = name;
-  if (label != "ferry-pool" && label != "ferry-board" && label != "ferry-ballot")
+  if (label != "ferry-pool" && label != "ferry-gpus" && label != "ferry-rings")
     return static_cast<int>(syscall(SYS_memfd_create, name, flags));
   errno = ENOSPC;
   return -1;

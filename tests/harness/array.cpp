@@ -1,6 +1,8 @@
 #include "harness/array.hpp"
 
 #include <cuda.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstdlib>
@@ -32,6 +34,24 @@ void* map_vmm(std::size_t bytes) {
   const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   must(cuMemSetAccess(start, bytes, &access, 1));
   return reinterpret_cast<void*>(start);
+}
+
+std::size_t page_bytes() { return static_cast<std::size_t>(getpagesize()); }
+
+void* map_guarded(std::size_t bytes) {
+  void* const start = mmap(nullptr, bytes + page_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  must(mprotect(start, bytes, PROT_READ | PROT_WRITE));
+  return start;
+}
+
+// What an allocation holds in front of an array that ends with it.
+std::size_t lead_to_end(Memory memory, std::size_t bytes) {
+  switch (memory) {
+    case Memory::device: return MiB;  // too large to share a page; see exact_sizes
+    case Memory::pool: return 256;
+    case Memory::vmm: return vmm_part - bytes % vmm_part;
+    default: return page_bytes() - bytes % page_bytes();
+  }
 }
 
 void copy_aside(void* to, const void* from, std::size_t bytes) {
@@ -67,18 +87,30 @@ Bytes pattern(std::size_t bytes, unsigned seed) {
 
 Array::Array(Memory memory, const Bytes& contents, std::size_t offset)
     : memory_(memory), offset_(offset), bytes_(contents.size()) {
-  const std::size_t total = std::max<std::size_t>(offset + bytes_, 1);
+  constexpr std::size_t padded = MiB - 256;  // leaves a gap before the next allocation
+  const std::size_t total = offset + bytes_;
+  if (memory == Memory::device && !exact_sizes && total <= padded)
+    offset_ += total % 8 == 0 ? padded - total : (padded - total) / 16 * 16;
+  allocate(memory == Memory::device && !exact_sizes ? padded : 1);
+  write(contents);
+}
+
+Array::Array(Memory memory, const Bytes& contents, AtEnd)
+    : memory_(memory),
+      offset_(lead_to_end(memory, contents.size())),
+      bytes_(contents.size()),
+      guarded_(memory == Memory::host) {
+  allocate(1);
+  write(contents);
+}
+
+void Array::allocate(std::size_t least_bytes) {
+  const std::size_t total = std::max(offset_ + bytes_, least_bytes);
   void* start = nullptr;
-  switch (memory) {
-    case Memory::host: start = std::malloc(total); break;
+  switch (memory_) {
+    case Memory::host: start = guarded_ ? map_guarded(total) : std::malloc(total); break;
     case Memory::pinned: must(cudaMallocHost(&start, total)); break;
-    case Memory::device: {
-      constexpr std::size_t padded = MiB - 256;  // leaves a gap before the next allocation
-      const std::size_t padding = exact_sizes || total > padded ? 0 : padded - total;
-      must(cudaMalloc(&start, padding + total));
-      offset_ += total % 8 == 0 ? padding : padding / 16 * 16;
-      break;
-    }
+    case Memory::device: must(cudaMalloc(&start, total)); break;
     case Memory::pool:
       must(cudaMallocAsync(&start, total, nullptr));
       must(cudaStreamSynchronize(nullptr));
@@ -87,13 +119,14 @@ Array::Array(Memory memory, const Bytes& contents, std::size_t offset)
     case Memory::managed: must(cudaMallocManaged(&start, total)); break;
   }
   start_ = static_cast<std::uint8_t*>(start);
-  write(contents);
 }
 
 Array::~Array() {
   const std::size_t mapped = vmm_bytes(std::max<std::size_t>(offset_ + bytes_, 1));
   switch (memory_) {
-    case Memory::host: std::free(start_); break;
+    case Memory::host:
+      guarded_ ? must(munmap(start_, offset_ + bytes_ + page_bytes())) : std::free(start_);
+      break;
     case Memory::pinned: must(cudaFreeHost(start_)); break;
     case Memory::pool: must(cudaFreeAsync(start_, nullptr)); break;
     case Memory::vmm:

@@ -43,10 +43,16 @@ std::vector<T> values_of(const Bytes& bytes) {
 // would make routes depend on earlier tests. So without --exact-sizes, all are padded in front to one size.
 inline bool exact_sizes = false;
 
+// Asks for an array whose last byte is the last of its allocation, so that on the simulator an access past it
+// fails. In device and pool memory its start is aligned. In the other kinds its end is that of a page.
+struct AtEnd {};
+inline constexpr AtEnd at_end;
+
 // An array in any kind of memory, `offset` bytes past an aligned address.
 class Array {
  public:
   Array(Memory memory, const Bytes& contents, std::size_t offset = 0);
+  Array(Memory memory, const Bytes& contents, AtEnd);
   Array(const Array&) = delete;
   Array& operator=(const Array&) = delete;
   ~Array();
@@ -58,9 +64,12 @@ class Array {
   Bytes read() const;
 
  private:
+  void allocate(std::size_t least_bytes);
+
   Memory memory_;
   std::size_t offset_;
   std::size_t bytes_;
+  bool guarded_ = false;  // host memory, with a forbidden page behind it
   std::uint8_t* start_ = nullptr;
 };
 

@@ -15,8 +15,18 @@ MPI_Group group_of(int member) {
 }  // namespace
 
 Window::Window(Memory memory, const Bytes& contents, Flavor flavor)
-    : array_(memory, contents), flavor_(flavor), bases_(static_cast<std::size_t>(ranks)) {
-  if (flavor == Flavor::created) {
+    : array_(memory, contents), flavor_(flavor) {
+  open();
+}
+
+Window::Window(Memory memory, const Bytes& contents, AtEnd)
+    : array_(memory, contents, at_end), flavor_(Flavor::created) {
+  open();
+}
+
+void Window::open() {
+  bases_.resize(as_size(ranks));
+  if (flavor_ == Flavor::created) {
     MPI_Win_create(array_.data(), array_.size(), 1, MPI_INFO_NULL, world, &handle_);
   } else {
     MPI_Aint base = 0;

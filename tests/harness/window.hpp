@@ -7,13 +7,14 @@
 namespace test {
 
 enum class Epoch { fence, post_start, lock, lock_all };
-constexpr std::array all_epochs{Epoch::fence, Epoch::post_start, Epoch::lock, Epoch::lock_all};
+inline constexpr std::array all_epochs{Epoch::fence, Epoch::post_start, Epoch::lock, Epoch::lock_all};
 
 // An array that the other ranks can reach, by the byte. It returns its errors.
 class Window {
  public:
   enum class Flavor { created, dynamic };
   Window(Memory memory, const Bytes& contents, Flavor flavor = Flavor::created);
+  Window(Memory memory, const Bytes& contents, AtEnd);
   Window(const Window&) = delete;
   Window& operator=(const Window&) = delete;
   ~Window();
@@ -29,6 +30,8 @@ class Window {
   Bytes read() const;
 
  private:
+  void open();
+
   Array array_;
   Flavor flavor_;
   std::vector<MPI_Aint> bases_;

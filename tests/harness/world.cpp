@@ -9,6 +9,12 @@ bool same_node(int a, int b) {
   return per_node == 0 || a / per_node == b / per_node;
 }
 
+bool on_any_rank(bool holds) {
+  int any = holds ? 1 : 0;
+  PMPI_Allreduce(MPI_IN_PLACE, &any, 1, MPI_INT, MPI_MAX, world);
+  return any != 0;
+}
+
 std::array<std::size_t, 3> one_size_per_route() {
   const ferry::Settings& settings = ferry::settings();
   return {24, settings.eager_limit + 8, settings.ipc_threshold_same_gpu + 8};

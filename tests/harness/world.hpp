@@ -37,6 +37,9 @@ inline bool over_aware_mpi = false;
 inline std::set<std::string> flags;
 inline bool has_flag(const std::string& flag) { return flags.contains(flag); }
 
+// Collective, and unseen by Ferry.
+bool on_any_rank(bool holds);
+
 bool same_node(int a, int b);
 // Whether a GPU message between them that is too large for `eager` travels behind a ticket.
 inline bool uses_tickets(int a, int b) {

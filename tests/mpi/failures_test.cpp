@@ -1,4 +1,7 @@
 // Whatever fails, a call gives right data or an error, and no rank waits for ever.
+#include <thread>
+
+#include "harness/simulator.hpp"
 #include "harness/world.hpp"
 
 namespace test {
@@ -74,6 +77,28 @@ class Failing : public testing::Test {
     MPI_Win_free(&window);
   }
 
+  void allocate_window() {
+    MPI_Info info = MPI_INFO_NULL;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "ferry_memory_kind", "cuda:device");
+    void* base = nullptr;
+    MPI_Win window = MPI_WIN_NULL;
+    const int code = MPI_Win_allocate(64, 1, info, lenient.comm, &base, &window);
+    MPI_Info_free(&info);
+    EXPECT_TRUE(code != MPI_SUCCESS || window != MPI_WIN_NULL);
+    if (window != MPI_WIN_NULL) MPI_Win_free(&window);
+  }
+
+  void exchange_behind_a_stream() {
+    cudaStream_t stream = nullptr;
+    must(cudaStreamCreate(&stream));
+    {
+      const ferry::FollowStream follow(stream);
+      exchange(Memory::device, Memory::device, one_size_per_route()[1], 2);
+    }
+    must(cudaStreamDestroy(stream));
+  }
+
   const Lenient lenient;
 };
 
@@ -88,6 +113,8 @@ TEST_F(Failing, EveryCallGivesRightDataOrAnError) {
   collect(Memory::pool, one_size_per_route()[2]);
   reach(Memory::device, 24);
   reach(Memory::pool, one_size_per_route()[2]);
+  allocate_window();
+  exchange_behind_a_stream();
   const Array array(Memory::device, ints(8, 0));
   MPI_Request request = MPI_REQUEST_NULL;
   FERRY_PERSISTENT(Bcast)(array.data(), 2, MPI_INT, 0, lenient.comm, MPI_INFO_NULL, &request);
@@ -97,6 +124,27 @@ TEST_F(Failing, EveryCallGivesRightDataOrAnError) {
     judge(MPI_Wait(&request, MPI_STATUS_IGNORE), array, ints(8, start));
   }
   MPI_Request_free(&request);
+
+  // Ferry has to make the buffer's context current itself.
+  array.write(ints(8, rank));
+  cuCtxSetCurrent(nullptr);
+  const int error = MPI_Bcast(array.data(), 2, MPI_INT, 0, lenient.comm);
+  must(cudaSetDevice(gpu_of(rank)));
+  judge(error, array, ints(8, 0));
+}
+
+// Run with FERRY_SIM_FAIL=cuIpcCloseMemHandle, which Ferry calls some time after a peer has freed a buffer.
+TEST(Unmapping, MessagesArriveAfterItHasFailed) {
+  for (int round = 0; round < 2; ++round) {
+    {
+      const Array out(Memory::device, pattern(4 * MiB, seed_of(rank, round)));
+      const Array in(Memory::device, Bytes(4 * MiB));
+      ring(out, in);
+      EXPECT_TRUE(same(in.read(), pattern(4 * MiB, seed_of(previous, round))));
+    }
+    for (int tries = 0; tries < 500 && !on_any_rank(has_failed("cuIpcCloseMemHandle")); ++tries)
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
 }
 
 TEST(Errors, ABufferThatOverrunsItsAllocationFailsAtBothEnds) {

@@ -1,7 +1,6 @@
 // Every form of MPI-IO, against the plain MPI on host arrays.
-#include <functional>
-
 #include "harness/world.hpp"
+#include "mpi/file_forms.hpp"
 
 namespace test {
 namespace {
@@ -31,56 +30,35 @@ class File {
   MPI_File handle = MPI_FILE_NULL;
 };
 
-using Access = std::function<void(MPI_File, void*, int, MPI_Datatype, MPI_Status*)>;
-
-#define ACCESS(...)                                                                \
-  []([[maybe_unused]] MPI_File f, void* b, int n, MPI_Datatype t, MPI_Status* s) { \
-    MPI_Request r = MPI_REQUEST_NULL;                                              \
-    __VA_ARGS__;                                                                   \
-    if (r != MPI_REQUEST_NULL) MPI_Wait(&r, s);                                    \
-  }
-#define FORMS(verb)                                                                                          \
-  {                                                                                                          \
-    ACCESS(MPI_File_##verb(f, b, n, t, s)), ACCESS(MPI_File_##verb##_all(f, b, n, t, s)),                    \
-        ACCESS(MPI_File_##verb##_shared(f, b, n, t, s)), ACCESS(MPI_File_##verb##_ordered(f, b, n, t, s)),   \
-        ACCESS(MPI_File_##verb##_at(f, 3, b, n, t, s)), ACCESS(MPI_File_##verb##_at_all(f, 3, b, n, t, s)),  \
-        ACCESS(MPI_File_i##verb(f, b, n, t, &r)), ACCESS(MPI_File_i##verb##_all(f, b, n, t, &r)),            \
-        ACCESS(MPI_File_i##verb##_shared(f, b, n, t, &r)), ACCESS(MPI_File_i##verb##_at(f, 3, b, n, t, &r)), \
-        ACCESS(MPI_File_i##verb##_at_all(f, 3, b, n, t, &r)),                                                \
-        ACCESS(MPI_File_##verb##_all_begin(f, b, n, t), MPI_File_##verb##_all_end(f, b, s)),                 \
-        ACCESS(MPI_File_##verb##_ordered_begin(f, b, n, t), MPI_File_##verb##_ordered_end(f, b, s)),         \
-        ACCESS(MPI_File_##verb##_at_all_begin(f, 3, b, n, t), MPI_File_##verb##_at_all_end(f, b, s)),        \
-  }
-
-const std::vector<Access> writes FORMS(write);
-const std::vector<Access> reads FORMS(read);
 constexpr int elements = 300;
 
-Bytes written(const Access& write, Memory memory, MPI_Datatype type, const char* representation = "native") {
+Bytes written(const FileForm& write, Memory memory, MPI_Datatype type,
+              const char* representation = "native") {
   const File file(representation);
   const Array array(memory, pattern(16 * KiB, 1));
-  write(file.handle, array.data(), elements, type, MPI_STATUS_IGNORE);
+  write.call(file.handle, array.data(), elements, type, MPI_STATUS_IGNORE);
   return file.contents();
 }
 
-Bytes after_reading(const Access& read, Memory memory, MPI_Datatype type, int ints_in_file) {
+Bytes after_reading(const FileForm& read, Memory memory, MPI_Datatype type, int ints_in_file) {
   const File file;
   PMPI_File_write_at(file.handle, 0, pattern(16 * KiB, 1).data(), ints_in_file, MPI_INT, MPI_STATUS_IGNORE);
   const Array array(memory, pattern(16 * KiB, 2));
-  read(file.handle, array.data(), elements, type, MPI_STATUS_IGNORE);
+  read.call(file.handle, array.data(), elements, type, MPI_STATUS_IGNORE);
   return array.read();
 }
 
 TEST(Files, EveryFormOfWriteAndRead) {
   const Type spread = vector_type(2, 1, 3, MPI_INT);
   for (MPI_Datatype type : {MPI_INT, static_cast<MPI_Datatype>(spread)}) {
-    for (std::size_t form = 0; form < writes.size(); ++form) {
+    for (std::size_t form = 0; form < file_writes.size(); ++form) {
       const Memory memory = form % 2 == 0 ? Memory::device : Memory::pool;
-      EXPECT_TRUE(same(written(writes[form], memory, type), written(writes[form], Memory::host, type)))
-          << form;
-      EXPECT_TRUE(same(after_reading(reads[form], memory, type, 1000),
-                       after_reading(reads[form], Memory::host, type, 1000)))
-          << form;
+      EXPECT_TRUE(
+          same(written(file_writes[form], memory, type), written(file_writes[form], Memory::host, type)))
+          << file_writes[form].name;
+      EXPECT_TRUE(same(after_reading(file_reads[form], memory, type, 1000),
+                       after_reading(file_reads[form], Memory::host, type, 1000)))
+          << file_reads[form].name;
     }
   }
 }
@@ -144,8 +122,8 @@ TEST(Files, AShortReadChangesOnlyTheBytesRead) {
 
 TEST(Files, AnotherRepresentationIsConverted) {
   const Type spread = vector_type(2, 1, 3, MPI_INT);
-  EXPECT_TRUE(same(written(writes[0], Memory::device, spread, "external32"),
-                   written(writes[0], Memory::host, spread, "external32")));
+  EXPECT_TRUE(same(written(file_writes[0], Memory::device, spread, "external32"),
+                   written(file_writes[0], Memory::host, spread, "external32")));
 }
 
 TEST(Files, ABufferThatOverrunsItsAllocationIsAnErrorAndWritesNothing) {

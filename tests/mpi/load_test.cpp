@@ -1,11 +1,11 @@
 // Many messages, huge ones, and long runs.
-#include <dlfcn.h>
 
 #include <chrono>
 #include <fstream>
 #include <random>
 #include <thread>
 
+#include "harness/simulator.hpp"
 #include "harness/world.hpp"
 
 namespace test {
@@ -47,8 +47,7 @@ TEST(Flood, TimeGrowsLinearlyWithTheMessagesInFlight) {
 
 // Each stripe of 64 MiB has a value of its own.
 TEST(Huge, AMessageOf5GiBArrivesWithItsCount) {
-  if (dlsym(RTLD_DEFAULT, "cuSimHostAddress") != nullptr && !has_flag("--even-simulated"))
-    GTEST_SKIP() << "needs a real GPU";
+  if (on_simulator() && !has_flag("--even-simulated")) GTEST_SKIP() << "needs a real GPU";
   constexpr std::size_t stripe = 64 * MiB, stripes = 80;
   void* memory = nullptr;
   must(cudaMalloc(&memory, stripes * stripe));

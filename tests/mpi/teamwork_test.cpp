@@ -208,29 +208,16 @@ TEST_F(Teamwork, ABadBufferOnOneRankIsAnErrorOnAll) {
   EXPECT_TRUE(same(array.read(), ints(ranks)));
 }
 
-TEST_F(Teamwork, ACommunicatorFromIdupGetsItsTeamAtTheFirstBlockingCall) {
-  MPI_Comm copy = MPI_COMM_NULL;
-  MPI_Request request = MPI_REQUEST_NULL;
-  MPI_Comm_idup(world, &copy, &request);
-  MPI_Wait(&request, MPI_STATUS_IGNORE);
-  const Array array(Memory::device, ints(1));
-  request = start_sum(array, copy);
-  MPI_Wait(&request, MPI_STATUS_IGNORE);
-  const RoutesTaken routes("collectives");
-  sum_in_place(array, copy);
-  EXPECT_TRUE(same(array.read(), ints(ranks * ranks)));
-  EXPECT_EQ(routes.names(), by_levels);
-  MPI_Comm_free(&copy);
-}
-
-TEST_F(Teamwork, FoundingATeamDoesNotWaitForAPendingIdup) {
+TEST_F(Teamwork, ACommunicatorsFirstOneDoesNotWaitForAPendingIdup) {
   std::array<MPI_Comm, 2> copies{};
   MPI_Request request = MPI_REQUEST_NULL;
   MPI_Comm_idup(world, &copies[0], &request);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
   const Array array(Memory::device, ints(1));
+  const RoutesTaken routes("collectives");
   if (rank == 0) MPI_Comm_idup(world, &copies[1], &request);
   sum_in_place(array, copies[0]);
+  EXPECT_EQ(routes.names(), by_levels);
   if (rank != 0) MPI_Comm_idup(world, &copies[1], &request);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
   EXPECT_TRUE(same(array.read(), ints(ranks)));
@@ -269,16 +256,6 @@ TEST_F(Teamwork, AnAttributesCallbackMayRunOneOnTheCommunicatorBeingFreed) {
   }
   MPI_Comm_free_keyval(&key);
   EXPECT_TRUE(same(array.read(), ints(ranks * ranks)));
-}
-
-TEST_F(Teamwork, CommunicatorsBeyondTheLimitAreStaged) {
-  if (ranks > 2) GTEST_SKIP() << "slow on few cores";
-  const Array array(Memory::device, ints(1));
-  const std::deque<Lenient> many(130);
-  const RoutesTaken routes("collectives");
-  sum_in_place(array, many.back().comm);
-  EXPECT_TRUE(same(array.read(), ints(ranks)));
-  EXPECT_EQ(routes.names(), "staged");
 }
 
 TEST_F(Teamwork, AGraphWhoseEndsDisagreeCanStillBeMade) {

@@ -27,7 +27,7 @@ foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
   if(NOT has_sessions)
     continue()
   endif()
-  add_executable(scenarios-${abi} common.cpp traffic.cpp sessions.cpp)
+  add_executable(scenarios-${abi} common.cpp traffic.cpp sessions.cpp ../harness/leaks.cpp)
   target_include_directories(scenarios-${abi} PRIVATE "${PROJECT_SOURCE_DIR}/include")
   target_link_libraries(scenarios-${abi} PRIVATE ferry_mpi_${abi} ferry_cudart ${CMAKE_DL_LIBS})
   add_dependencies(scenarios-${abi} ferry-${abi} ferry_simulator ferry)
@@ -54,6 +54,6 @@ endforeach()
 foreach(script coverage standard)
   add_test(NAME standard.${script} COMMAND Python3::Interpreter -B
     "${PROJECT_SOURCE_DIR}/tests/command/${script}_test.py" "${PROJECT_BINARY_DIR}" standard)
-  set_tests_properties(standard.${script} PROPERTIES TIMEOUT 300 PROCESSORS 2 ENVIRONMENT
+  set_tests_properties(standard.${script} PROPERTIES TIMEOUT 300 PROCESSORS 2 SKIP_RETURN_CODE 77 ENVIRONMENT
     "CUDART=${FERRY_CUDART};MPIFORT=${FERRY_standard_FORTRAN}")
 endforeach()

@@ -65,8 +65,8 @@ TEST(Settings, ShownValuesReadBackTheSame) {
 TEST(Settings, AllAreDocumented) {
   std::stringstream page;
   page << std::ifstream(FERRY_SETTINGS_PAGE).rdbuf();
-  for (const std::string& name : setting_names())
-    EXPECT_NE(page.str().find("`" + name + "`"), std::string::npos) << name;
+  for (const SettingText& setting : describe_settings({}))
+    EXPECT_NE(page.str().find("`" + setting.name + "`"), std::string::npos) << setting.name;
 }
 
 }  // namespace

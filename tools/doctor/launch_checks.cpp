@@ -3,6 +3,7 @@
 
 #include "checks.hpp"
 #include "detection.hpp"
+#include "files.hpp"
 #include "launcher.hpp"
 #include "support/process.hpp"
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "checks.hpp"
-#include "gpu/transports.hpp"
+#include "compat/ucx.hpp"
 #include "support/process.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
@@ -61,7 +61,7 @@ std::vector<Switch> switches_that_are_off(const std::string& version) {
     switches.push_back({"opal_cuda_support is false",
                         "Give mpiexec --mca opal_cuda_support 1, or set OMPI_MCA_opal_cuda_support=1."});
   }
-  if (gpu::ucx_is_loaded() && !gpu::ucx_tls_allows_cuda()) {
+  if (compat::ucx_is_loaded() && !compat::ucx_tls_allows_cuda()) {
     switches.push_back({"UCX_TLS=" + environment_variable("UCX_TLS") + " leaves out cuda_copy",
                         "Allow cuda_copy and cuda_ipc in UCX_TLS, or unset it."});
   }
@@ -72,7 +72,7 @@ constexpr const char* no_obstacle = " That is no obstacle under Ferry, which giv
 
 // For an MPI that failed its trial with no switch to blame.
 Finding unexplained_failure() {
-  const bool lacks_module = gpu::ucx_is_loaded() && !gpu::ucx_has_cuda_module();
+  const bool lacks_module = compat::ucx_is_loaded() && !compat::ucx_has_cuda_module();
   if (mpi_claim().value_or(false) && !lacks_module && settings().native == Choice::automatic) {
     return {
         Severity::warning, "mpi-false-claim",

@@ -1,5 +1,5 @@
 # What the command and the doctor both know about programs and launchers.
-add_library(ferry_launch STATIC detection.cpp launcher.cpp libraries.cpp mpi4py.cpp)
+add_library(ferry_launch STATIC detection.cpp files.cpp launcher.cpp libraries.cpp mpi4py.cpp)
 target_include_directories(ferry_launch PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(ferry_launch PUBLIC ferry_gpu)
 target_compile_definitions(ferry_launch PRIVATE

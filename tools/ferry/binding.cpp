@@ -7,6 +7,7 @@
 #include <iostream>
 #include <thread>
 
+#include "files.hpp"
 #include "gpu/inventory.hpp"
 #include "launcher.hpp"
 #include "support/log.hpp"

@@ -4,6 +4,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "files.hpp"
 #include "libraries.hpp"
 #include "mpi4py.hpp"
 #include "support/process.hpp"

@@ -6,6 +6,7 @@
 #include <array>
 #include <span>
 
+#include "files.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
 

@@ -9,6 +9,7 @@
 
 #include "binding.hpp"
 #include "detection.hpp"
+#include "files.hpp"
 #include "installation.hpp"
 #include "launcher.hpp"
 #include "libraries.hpp"

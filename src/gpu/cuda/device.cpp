@@ -80,6 +80,7 @@ class CudaDevice final : public Device {
   bool load() override { return load_driver(); }
   Inspector& inspector() override { return cuda::inspector(); }
   const char* name() noexcept override { return "CUDA"; }
+  std::string memory_kind() override { return "cuda"; }
   const char* collectives_library() noexcept override { return "libnccl.so.2"; }
 
   Kind kind_of(Address address) override {

@@ -1,0 +1,68 @@
+#pragma once
+#include "coll/team.hpp"
+#include "coll/usage.hpp"
+#include "runtime/engine.hpp"
+
+namespace ferry::coll {
+
+// A collective, as all ranks of its communicator name it. With a `communicator` of 0 they cannot.
+struct CallId {
+  Topic communicator = 0;
+  std::uint64_t number = 0;
+  std::uint64_t start = 0;  // of a persistent one, from 1
+};
+
+// What has a topic of its own within a collective, or a chunk of one. Other steps follow each other on one.
+enum class Strand : std::uint8_t { agreement, pairs, chunks, nccl };
+inline Topic strand(Topic topic, Strand which, std::uint64_t number = 0) {
+  return subtopic(subtopic(topic, static_cast<std::uint64_t>(which)), number);
+}
+
+// A call, and what follows from its arguments on this rank.
+struct Arguments {
+  const Call& call;
+  const Shape& shape;
+  const std::optional<Usage>& usage;
+};
+
+// This rank's part in one collective.
+class Collective final : public Operation {
+ public:
+  // Inside the user's call, whose streams it follows. `in_call` says that it gives the host MPI its data
+  // before that call returns. The arguments must outlive it, which `owner` may see to.
+  Collective(const Arguments& arguments, const CallId& named, bool in_call,
+             std::shared_ptr<const void> owner = {});
+
+  // One of the call's buffers, or a part of one, from any thread. Empty after a failure.
+  layout::Buffer buffer_of(const datatype::Data& data);
+  // Where the first GPU buffer is; null if this rank has none.
+  gpu::Context* context() const { return allocations_.empty() ? nullptr : allocations_.front().context; }
+
+  // Only if the ranks can work together.
+  Group& group() const { return *shared_group; }
+  Topic topic() const { return subtopic(subtopic(id.communicator, id.number), id.start); }
+  // Counts and logs the call, if it succeeded with a GPU buffer on this rank.
+  void report();
+
+  const Call& call;
+  const Shape& shape;
+  const std::optional<Usage>& usage;
+  const CallId id;
+  std::shared_ptr<Group> shared_group;
+  std::shared_ptr<Team> team;  // null unless it may need one
+  std::shared_ptr<const struct Agreement> agreement;
+  // Whether each of the call's buffers is one allocation that a peer can map, all in one context, and aligned
+  // for any kernel.
+  bool has_plain_buffers() const { return plain_ && context() != nullptr && !failed(); }
+  // Each member's GPU, if the agreement has shown that all have plain buffers, on one node.
+  RecycledVector<std::uint64_t> plain_gpus;
+
+ private:
+  void admit(const datatype::Data& data, bool blocking);
+
+  std::shared_ptr<const void> owner_;
+  RecycledVector<gpu::Memory> allocations_;  // the first few on a GPU, and one in each context
+  bool plain_ = true;
+};
+
+}  // namespace ferry::coll

@@ -1,0 +1,231 @@
+#include "coll/dispatch.hpp"
+
+#include "coll/error_notices.hpp"
+#include "coll/kept_call.hpp"
+#include "coll/local.hpp"
+#include "coll/movement.hpp"
+#include "coll/reduction.hpp"
+#include "coll/selection.hpp"
+#include "coll/staged_call.hpp"
+
+namespace ferry::coll {
+namespace {
+
+using Steps = Task<> (*)(Collective&);
+
+Task<> by_team(Collective& op) { return op.call.reduces() ? reduce_data(op) : move_data(op); }
+
+// The arguments of a call that returns before it is complete.
+struct KeptArguments {
+  KeptArguments(const Call& call, const Shape& place, std::optional<Usage> buffers)
+      : kept(call, place), shape(place), usage(std::move(buffers)) {}
+  Arguments get() const { return {kept.call(), shape, usage}; }
+
+  KeptCall kept;
+  Shape shape;
+  std::optional<Usage> usage;
+};
+
+// A call's way up to the point where only this rank's user cares: to its end, or into the host MPI.
+// `why_staged` is null if the ranks have yet to agree on that.
+Task<> start_call(Collective& op, std::shared_ptr<StagedCall> staged, const char* why_staged) {
+  Sequencer::Turn turn;
+  if (op.team) turn.take(op.team->launches);
+  if (why_staged == nullptr) why_staged = co_await select_way(op, turn);
+  if (why_staged == nullptr) {
+    co_await by_team(op);
+    co_return;
+  }
+  op.took(Route::staged, why_staged);
+  co_await staged->launch(op, turn);
+}
+
+Task<> end_call(Collective& op, std::shared_ptr<StagedCall> staged) {
+  if (staged) co_await staged->finish(op);
+  op.report();
+}
+
+// In the callbacks of MPI_Finalize the helper has stopped, and the next call may block in the host MPI.
+void start_in_background(Collective& op, Task<> task) {
+  spawn_now(op.in_background(std::move(task)));
+  submit_pending();
+  if (engine().helper != nullptr || op.id.communicator == 0) return;
+  const auto deadline = std::chrono::steady_clock::now() + tuning::head_start_without_helper;
+  drive([&] { return !op.is_in_background() || std::chrono::steady_clock::now() > deadline; });
+}
+
+// One call, from its arguments to its way.
+class Dispatch {
+ public:
+  Dispatch(const Call& call, MPI_Request* request)
+      : call_(call), request_(request), shape_(call), usage_(ferrys_usage(call, shape_)) {}
+
+  int run() {
+    if (call_.timing != Timing::blocking && request_ == nullptr)
+      throw Error(Fault::request, "the request is null");
+    if (!well_formed(call_, shape_)) return perform("an argument is wrong");
+    if (call_.kind == Kind::reduce_local) return usage_ ? in_steps(reduce_locally) : call_.pass_to_host();
+    if (!shape_.inter && shape_.size == 1 && !call_.among_neighbors() && usage_ && usage_->touches_gpu)
+      return in_steps(copy_alone);
+    communicator_ = Communicator::if_known(call_.comm);
+    const char* const why_staged = reason_to_stage();
+    if (communicator_ != nullptr && communicator_->id() != 0)
+      id_ = {communicator_->id(), communicator_->count_call()};
+    return perform(why_staged);
+  }
+
+ private:
+  // Null unless every rank knows, without asking, that the host MPI runs the call.
+  const char* reason_to_stage() const {
+    const auto bytes = common_bytes(call_, shape_);
+    if (!needs_agreement(call_, shape_, bytes, true)) return too_small;
+    if (!shape_.inter && shape_.size == 1 && !call_.among_neighbors()) return "the communicator has one rank";
+    if (communicator_ != nullptr && call_.timing != Timing::nonblocking) communicator_->agree_on_id();
+    if (communicator_ == nullptr || communicator_->id() == 0)
+      return "Ferry cannot coordinate the ranks of this communicator";
+    if (call_.timing != Timing::blocking && engine().job.agreed().all_have_helpers == 0)
+      return "a rank has no helper thread";
+    if (needs_agreement(call_, shape_, bytes, false)) return nullptr;
+    const Lock lock;
+    return communicator_->group()->on_one_node() ? nullptr : too_small;
+  }
+
+  int perform(const char* why_staged) {
+    const bool takes_turn =
+        why_staged == nullptr || (id_.communicator != 0 && launches_pending(*communicator_));
+    if (!usage_ && !takes_turn) {
+      if (call_.timing != Timing::nonblocking) hand_over();
+      pass_on(call_.pass_to_host(request_));
+      if (call_.timing == Timing::blocking) check_error_notices(id_);
+      return MPI_SUCCESS;
+    }
+    const Lock lock;
+    if (takes_turn) team_ = team_of(*communicator_);
+    if (call_.timing == Timing::persistent) return make_persistent(why_staged);
+    if (call_.timing == Timing::blocking) return run_blocking(why_staged);
+    return engine().requests.issue(call_.comm, request_, [&] { return start_nonblocking(why_staged); });
+  }
+
+  // Without a helper, nobody would pass the words of an agreement on later.
+  int run_blocking(const char* why_staged) {
+    Collective op({call_, shape_, usage_}, id_, true);
+    op.team = std::move(team_);
+    Sequencer::Turn turn;
+    if (op.team) turn.take(op.team->launches);
+    if (why_staged == nullptr) why_staged = drive_task(select_way(op, turn));
+    if (why_staged == nullptr) {
+      drive_task(by_team(op));
+    } else {
+      StagedCall staged;
+      op.took(Route::staged, why_staged);
+      drive_task(staged.launch(op, turn));
+      op.catching([&] { drive_task(staged.finish(op)); });
+    }
+    drive([&] { return !op.agreement || op.agreement->complete; });
+    op.report();
+    return op.wait();
+  }
+
+  std::unique_ptr<Operation> start_nonblocking(const char* why_staged) {
+    const auto staged = std::allocate_shared<StagedCall>(RecyclingAllocator<StagedCall>());
+    const auto kept = std::make_shared<KeptArguments>(call_, shape_, std::move(usage_));
+    auto op = std::make_unique<Collective>(kept->get(), id_, !team_, kept);
+    op->team = team_;
+    if (team_) {
+      start_in_background(*op, start_call(*op, staged, why_staged));
+      if (!op->is_in_background() && staged->refused()) op->throw_if_failed();
+    } else {
+      drive_task(start_call(*op, staged, why_staged));
+    }
+    op->run(end_call(*op, staged));
+    return op;
+  }
+
+  // Its way is chosen once, and each start has a topic of its own, so that they may come in any order.
+  int make_persistent(const char* why_staged) {
+    const auto kept = std::make_shared<KeptArguments>(call_, shape_, std::move(usage_));
+    Collective making(kept->get(), id_, true);
+    making.team = team_;
+    Sequencer::Turn turn;
+    if (team_) turn.take(team_->launches);
+    if (why_staged == nullptr) why_staged = drive_task(select_way(making, turn));
+    drive([&] { return turn.has_come(); });
+    if (why_staged != nullptr && !kept->usage)
+      return call_blocking([&] { return call_.pass_to_host(request_); });
+    const auto staged = why_staged != nullptr ? std::make_shared<StagedCall>() : nullptr;
+    if (staged) staged->make_persistent(making);
+    const auto start = [kept, staged, why_staged, id = id_, team = team_,
+                        agreement = making.agreement]() mutable {
+      ++id.start;
+      auto op = std::make_unique<Collective>(kept->get(), id, staged != nullptr, kept);
+      if (staged) {
+        drive_task(start_call(*op, staged, why_staged));
+      } else {
+        op->team = team;
+        op->agreement = agreement;
+        start_in_background(*op, by_team(*op));
+      }
+      op->run(end_call(*op, staged));
+      return op;
+    };
+    return engine().requests.issue_persistent(call_.comm, request_, start);
+  }
+
+  // For a call that involves no other rank.
+  int in_steps(Steps steps) {
+    const Lock lock;
+    check_operation(call_);
+    if (call_.timing == Timing::blocking) {
+      Collective op({call_, shape_, usage_}, {}, true);
+      drive_task(steps(op));
+      op.report();
+      return op.wait();
+    }
+    const auto start = [steps, kept = std::make_shared<KeptArguments>(call_, shape_, std::move(usage_))] {
+      auto op = std::make_unique<Collective>(kept->get(), CallId{}, false, kept);
+      start_in_background(*op, steps(*op));
+      op->run(end_call(*op, nullptr));
+      return op;
+    };
+    return call_.timing == Timing::nonblocking
+               ? engine().requests.issue(call_.comm, request_, start)
+               : engine().requests.issue_persistent(call_.comm, request_, start);
+  }
+
+  const Call& call_;
+  MPI_Request* request_;
+  Shape shape_;
+  std::optional<Usage> usage_;
+  Communicator* communicator_ = nullptr;
+  CallId id_;
+  std::shared_ptr<Team> team_;  // null unless the call takes a turn
+};
+
+Task<> launch_barrier(std::shared_ptr<Team> team, MPI_Comm comm, std::shared_ptr<MPI_Request> request) {
+  Sequencer::Turn turn;
+  turn.take(team->launches);
+  co_await turn.comes();
+  pass_on(PMPI_Ibarrier(comm, request.get()));
+}
+
+Task<> end_barrier(Operation& op, std::shared_ptr<MPI_Request> request) { co_await op.end_of(*request); }
+
+}  // namespace
+
+int perform(const Call& call, MPI_Request* request) {
+  return call.comm == MPI_COMM_NULL ? call.pass_to_host(request) : Dispatch(call, request).run();
+}
+
+int ibarrier(MPI_Comm comm, MPI_Request* request) {
+  Communicator* const communicator = Communicator::if_known(comm);
+  if (communicator == nullptr || !launches_pending(*communicator)) return PMPI_Ibarrier(comm, request);
+  const Lock lock;
+  return engine().requests.issue(comm, request, [&] {
+    const auto hosts = std::make_shared<MPI_Request>(MPI_REQUEST_NULL);
+    auto op = make_operation(end_barrier, hosts);
+    spawn_now(op->in_background(launch_barrier(team_of(*communicator), comm, hosts)));
+    return op;
+  });
+}
+
+}  // namespace ferry::coll

@@ -1,0 +1,12 @@
+// MPI's collectives.
+#pragma once
+#include "coll/call.hpp"
+
+namespace ferry::coll {
+
+// `request` is null for a blocking call.
+int perform(const Call& call, MPI_Request* request);
+
+int ibarrier(MPI_Comm comm, MPI_Request* request);
+
+}  // namespace ferry::coll

@@ -1,0 +1,131 @@
+#include "coll/nccl.hpp"
+
+#include "coll/selection.hpp"
+#include "coll/tree.hpp"
+#include "gpu/context.hpp"
+#include "support/settings.hpp"
+#include "transport/agreement.hpp"
+
+namespace ferry::coll {
+namespace {
+
+Choice agreed_choice() { return static_cast<Choice>(engine().job.agreed().nccl); }
+
+// NCCL can deadlock when a process runs two of its collectives at once.
+class NcclTurn : Immovable {
+ public:
+  NcclTurn() : held_(!std::exchange(taken, true)) {}
+  ~NcclTurn() { taken = taken && !held_; }
+
+  bool held() const { return held_; }
+
+ private:
+  static inline bool taken = false;
+  bool held_;
+};
+
+// A step of setting NCCL up, and whether it worked on all. Its failure is no failure of the collective's.
+template <class Start>
+Task<bool> set_up(Collective& op, Start start) {
+  const auto deadline = std::chrono::steady_clock::now() + tuning::nccl_start_patience;
+  std::uint64_t failed = 0;
+  try {
+    start();
+    co_await Until([&] {
+      if (std::chrono::steady_clock::now() > deadline) throw Error(Fault::device, "NCCL did not start");
+      return op.team->nccl->done();
+    });
+  } catch (const std::exception& error) {
+    say_once("nccl", std::string(error.what()) +
+                         "; collectives will do without NCCL. NCCL_DEBUG=WARN shows the cause");
+    failed = 1;
+  }
+  failed = co_await transport::agree(op, op.group(), op.topic(), failed);
+  co_return failed == 0;
+}
+
+Task<bool> start_nccl(Collective& op) {
+  Team& team = *op.team;
+  const auto create = [&] {
+    team.end_nccl();
+    team.nccl = std::make_unique<gpu::Nccl>(*op.context());
+    if (op.shape.rank == 0) team.nccl->make_id();
+  };
+  const bool created = co_await set_up(op, create);
+  if (!created) co_return false;
+  const Tree tree(own_group(op), 0);
+  const layout::Buffer id(address_of(team.nccl->id().data()), sizeof(gpu::Nccl::Id));
+  Moves moves;
+  co_await pass_down(op, op.topic(), tree, id, moves);
+  co_await move_in_pairs(op, op.topic(), moves);
+  const auto join = [&] { team.nccl->join(op.shape.size, op.shape.rank); };
+  const bool joined = co_await set_up(op, join);
+  co_return joined;
+}
+
+// A rank that fails sends the others its notice, or they would wait inside NCCL for ever.
+Task<> run_to_end(Collective& op, const gpu::Nccl::Call& call) {
+  const Topic notices = strand(op.topic(), Strand::nccl);
+  transport::Inbox inbox(notices);
+  OperationContext heard;  // the agreement below fails this operation
+  op.team->nccl->start(call);
+  co_await Until([&] {
+    bool done = true;
+    op.attempt([&] { done = op.team->nccl->done(); });
+    return done || inbox.has_empty_message(heard);
+  });
+  for (int member = 0; op.failed() && member < op.group().size(); ++member) {
+    if (member != op.group().me()) transport::send(&op, op.group().job_rank(member), notices);
+  }
+  co_await transport::agree(op, op.group(), op.topic());
+}
+
+}  // namespace
+
+// Left to itself, Ferry keeps NCCL to blocking calls: its kernels spin until every rank has
+// launched its own, which an application's cudaFree could prevent.
+bool may_use_nccl(Collective& op) {
+  const Call& call = op.call;
+  const bool has_it =
+      call.kind == Kind::bcast || call.kind == Kind::reduce || call.kind == Kind::allreduce ||
+      ((call.kind == Kind::allgather || call.kind == Kind::reduce_scatter) && !call.receive.counts.varies());
+  if (!has_it || op.shape.inter || op.team->nccl_refused || op.context() == nullptr ||
+      !op.context()->is_primary())
+    return false;
+  const bool wanted = agreed_choice() == Choice::on ||
+                      (agreed_choice() == Choice::automatic && call.timing == Timing::blocking &&
+                       common_bytes(call, op.shape) >= tuning::least_bytes_for_nccl &&
+                       !gpu::shared_with_other_ranks(op.context()->gpu()));
+  return wanted && unlocked(gpu::Nccl::installed);
+}
+
+bool nccl_is_possible(const Collective& op) { return op.agreement && !op.agreement->rules_out_nccl(); }
+
+Task<bool> run_by_nccl(Collective& op, std::optional<gpu::Nccl::Call> (*make_call)(Collective&)) {
+  constexpr std::uint64_t unable = 1, unprepared = 2;
+  co_await Until([&] { return op.agreement->rules_out_nccl() || op.agreement->complete; });
+  if (op.agreement->rules_out_nccl()) co_return false;
+
+  Team& team = *op.team;
+  const NcclTurn turn;
+  std::optional<gpu::Nccl::Call> call;
+  op.attempt([&] { call = make_call(op); });
+  co_await op.streams();
+  const bool able = call && turn.held() && !team.nccl_refused && !op.failed();
+  const bool prepared = team.nccl && &team.nccl->context() == op.context();
+  const std::uint64_t state = co_await transport::agree(op, op.group(), op.topic(),
+                                                        (able ? 0 : unable) | (prepared ? 0 : unprepared));
+  if ((state & unable) != 0) co_return false;
+  bool started = true;
+  if ((state & unprepared) != 0) started = co_await start_nccl(op);
+  if (started) {
+    op.took(Route::nccl,
+            agreed_choice() == Choice::on ? "FERRY_NCCL is on" : "each rank has a GPU of its own");
+    co_await run_to_end(op, *call);
+  }
+  team.nccl_refused = !started || op.failed();
+  if (team.nccl_refused) team.end_nccl();
+  co_return started;
+}
+
+}  // namespace ferry::coll

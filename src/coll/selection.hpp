@@ -1,0 +1,25 @@
+// No rank knows where the others keep their buffers, so they agree on the way that a call takes.
+#pragma once
+#include "coll/collective.hpp"
+
+namespace ferry::coll {
+
+// False for a call that every rank knows to be small. `bytes` are its `common_bytes`.
+bool needs_agreement(const Call& call, const Shape& shape, std::optional<std::size_t> bytes,
+                     bool on_one_node);
+
+// It runs on the progress list, since a rank whose own word settles the matter does not wait for the rest.
+struct Agreement {
+  OperationContext context;
+  std::uint64_t words = 0;  // this rank's, and once it is complete, those of all
+  bool complete = false;
+
+  bool rules_out_nccl() const;
+};
+
+// Returns why the host MPI runs the call, or null if the team does. It ends the turn only in the latter case.
+Task<const char*> select_way(Collective& op, Sequencer::Turn& turn);
+
+constexpr const char* too_small = "below FERRY_COLLECTIVE_THRESHOLD";
+
+}  // namespace ferry::coll

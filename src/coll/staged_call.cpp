@@ -1,0 +1,125 @@
+#include "coll/staged_call.hpp"
+
+#include <numeric>
+
+#include "coll/error_notices.hpp"
+
+namespace ferry::coll {
+
+using layout::Layout;
+
+void StagedSide::substitute(Collective& op, Side& side, const std::vector<Piece>& pieces, int blocks) {
+  if (std::ranges::none_of(pieces, [](const Piece& piece) { return piece.data.touches_gpu(); })) return;
+  std::vector<Layout> packed;
+  if (!op.call.reduces())
+    packed =
+        side.types != nullptr ? pack_by_block(side, pieces, blocks) : pack_uniformly(side, pieces, blocks);
+  std::size_t slack = 0;
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    const Piece& piece = pieces[i];
+    const datatype::Analysis& type = datatype::analysis_of(piece.data.type);
+    // The host MPI may copy the padding around the first and last elements.
+    if (packed.empty() && !type.dense()) slack = narrow<std::size_t>(std::abs(type.extent));
+    buffer.add({piece.read || piece.written ? op.buffer_of(piece.data) : layout::Buffer(),
+                packed.empty() ? type.times(piece.data.count) : packed[i], piece.read, piece.written});
+  }
+  buffer.allocate(op, slack);
+  side.pointer = buffer.base();
+}
+
+std::vector<Layout> StagedSide::pack_uniformly(Side& side, const std::vector<Piece>& pieces, int blocks) {
+  const bool varies = side.displacements.varies();
+  if (varies) close_gaps(side, pieces, blocks);
+  const datatype::Analysis& type = datatype::analysis_of(side.type);
+  if (!type.dense()) side.type = made_types_.emplace_back(type_of_bytes(type.layout.bytes())).get();
+  std::vector<Layout> layouts;
+  for (const Piece& piece : pieces) {
+    const MPI_Count displacement = varies ? side.displacements[piece.block] : piece.displacement;
+    layouts.push_back(
+        Layout(piece.data.bytes()).shifted(layout::checked_product(displacement, type.layout.bytes())));
+  }
+  return layouts;
+}
+
+// Puts the blocks side by side. The user's displacements may count the extents of a resized type, and
+// could give both sides' copies one address, which the host MPI takes for a call in place.
+void StagedSide::close_gaps(Side& side, const std::vector<Piece>& pieces, int blocks) {
+  displacements_.assign(narrow<std::size_t>(blocks), 0);
+  for (const Piece& piece : pieces) displacements_.at(narrow<std::size_t>(piece.block)) = piece.data.count;
+  std::exclusive_scan(displacements_.begin(), displacements_.end(), displacements_.begin(), MPI_Aint{0});
+  if (!side.displacements.holds_ints()) {
+    side.displacements = displacements_.data();
+  } else if (std::in_range<int>(displacements_.back())) {
+    int_displacements_.assign(displacements_.begin(), displacements_.end());
+    side.displacements = int_displacements_.data();
+  }
+}
+
+// The blocks lie side by side. Each one's type undoes its displacement and points to its place.
+std::vector<Layout> StagedSide::pack_by_block(Side& side, const std::vector<Piece>& pieces, int blocks) {
+  types_.assign(side.types, side.types + blocks);
+  side.types = types_.data();
+  std::vector<Layout> layouts;
+  std::int64_t place = 0;
+  for (const Piece& piece : pieces) {
+    const OwnedType element = type_of_bytes(datatype::analysis_of(piece.data.type).layout.bytes());
+    const auto offset = narrow<MPI_Aint>(place - piece.displacement);
+    MPI_Datatype moved = MPI_DATATYPE_NULL;
+    check_mpi(PMPI_Type_create_hindexed_block(1, 1, &offset, element.get(), &moved));
+    types_.at(narrow<std::size_t>(piece.block)) = made_types_.emplace_back(moved).get();
+    place = layouts.emplace_back(Layout(piece.data.bytes()).shifted(place)).high();
+  }
+  return layouts;
+}
+
+void StagedCall::substitute_buffers(Collective& op) {
+  call_ = op.call;
+  if (!op.usage) return;
+  send_.substitute(op, call_->send, op.usage->send, op.shape.send_blocks);
+  receive_.substitute(op, call_->receive, op.usage->receive, op.shape.receive_blocks);
+  if (half_reduced(op.call)) widening_.emplace(op, *call_, *op.usage);
+  unusable_ = op.error();
+}
+
+Task<> StagedCall::fill(Collective& op) {
+  op.fail(unusable_);
+  for (const StagedSide* side : {&send_, &receive_}) co_await side->buffer.download(op);
+  if (widening_) op.attempt([&] { widening_->widen(); });
+}
+
+void StagedCall::make_persistent(Collective& op) {
+  substitute_buffers(op);
+  if (compat::persistent_collectives_read_early) drive_task(fill(op));
+  pass_on(call_blocking([&] { return call_->pass_to_host(&persistent_.handle); }));
+}
+
+// A call that returns now must have marked the streams that its upload follows.
+Task<> StagedCall::launch(Collective& op, Sequencer::Turn& turn) {
+  if (!call_) substitute_buffers(op);
+  co_await fill(op);
+  if (op.failed()) co_await send_error_notices(op);
+  if (op.call.timing != Timing::blocking) op.dependency.look_ahead();
+  co_await turn.comes();
+  int code = MPI_SUCCESS;
+  if (op.call.timing == Timing::persistent) {
+    code = PMPI_Start(&(request_ = persistent_.handle));
+  } else if (op.call.timing == Timing::nonblocking) {
+    code = call_->pass_to_host(&request_);
+  } else {
+    code = call_blocking([&] { return call_->pass_to_host(); });
+  }
+  refused_ = code != MPI_SUCCESS;
+  pass_on(code);
+}
+
+Task<> StagedCall::finish(Collective& op) {
+  if (!call_) co_return;
+  co_await op.end_of(request_);
+  op.attempt([&] {
+    check_error_notices(op.id);
+    if (widening_) widening_->narrow();
+  });
+  co_await receive_.buffer.upload(op);
+}
+
+}  // namespace ferry::coll

@@ -1,0 +1,111 @@
+// The MPI that Ferry sits on, with the differences between its versions smoothed over.
+#pragma once
+#include <mpi.h>
+
+#include <optional>
+#include <string>
+
+#include "compat/quirks.hpp"
+#include "support/numbers.hpp"
+
+#define FERRY_HAS_MPI_4_1 (MPI_VERSION * 10 + MPI_SUBVERSION >= 41)
+
+// Calls the large-count form of an MPI function where there is one; pass it `host_count`s.
+#if MPI_VERSION >= 4
+#define FERRY_LARGE(name) name##_c
+#else
+#define FERRY_LARGE(name) name
+#endif
+
+namespace ferry {
+
+#if MPI_VERSION >= 4
+using HostCount = MPI_Count;
+#else
+using HostCount = int;
+#endif
+
+template <class Count>
+HostCount host_count(Count count) {
+  return narrow<HostCount>(count);
+}
+
+// An error that the host MPI has already given to the user's error handler.
+struct Raised {
+  int code;
+};
+
+// One that no error handler has seen yet.
+struct Unraised {
+  int code;
+};
+
+// For calls on the user's communicators and requests.
+inline void pass_on(int code) {
+  if (code != MPI_SUCCESS) throw Raised{code};
+}
+
+// For calls that Ferry makes for itself.
+void check_mpi(int code);
+
+// Whether MPI_COMM_WORLD and MPI_COMM_SELF can be used. A session alone does not bring them.
+bool world_is_running();
+
+std::size_t received_bytes(const MPI_Status& status);
+void set_received_bytes(MPI_Status& status, std::size_t bytes);
+MPI_Status empty_status();
+
+// A communicator of a group's processes that returns its errors. Unlike MPI_Comm_dup, this leaves Open MPI 4
+// no non-blocking collective machinery to poll for the rest of the run, which slows every small message.
+MPI_Comm private_comm(MPI_Comm parent, MPI_Group group);
+
+std::optional<std::string> info_value(MPI_Info info, const char* key);
+
+// A predefined datatype, in a form that another process understands.
+std::uint64_t portable_handle(MPI_Datatype predefined);
+MPI_Datatype from_portable_handle(std::uint64_t handle);
+
+// Open MPI 4 and 5 take a step of -1 byte to mean "one block on", and host buffers get that.
+bool host_mpi_steps_back_by_one();
+
+// Owns a persistent request.
+struct PersistentRequest : Immovable {
+  ~PersistentRequest() {
+    if (handle != MPI_REQUEST_NULL) PMPI_Request_free(&handle);
+  }
+  MPI_Request handle = MPI_REQUEST_NULL;
+};
+
+// Owns a datatype that Ferry made, and commits it.
+class OwnedType {
+ public:
+  OwnedType() = default;
+  explicit OwnedType(MPI_Datatype type);
+  OwnedType(OwnedType&& other) noexcept : type_(std::exchange(other.type_, MPI_DATATYPE_NULL)) {}
+  OwnedType& operator=(OwnedType&& other) noexcept {
+    std::swap(type_, other.type_);
+    return *this;
+  }
+  ~OwnedType();
+  MPI_Datatype get() const { return type_; }
+
+ private:
+  MPI_Datatype type_ = MPI_DATATYPE_NULL;
+};
+
+// One element of `bytes` contiguous bytes, however many.
+OwnedType type_of_bytes(std::size_t bytes);
+
+// A count and a type for `bytes` raw bytes, however many.
+class RawBytes {
+ public:
+  explicit RawBytes(std::size_t bytes);
+  int count() const { return count_; }
+  MPI_Datatype type() const { return large_.get() == MPI_DATATYPE_NULL ? MPI_BYTE : large_.get(); }
+
+ private:
+  int count_ = 1;
+  OwnedType large_;
+};
+
+}  // namespace ferry

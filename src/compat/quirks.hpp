@@ -1,0 +1,42 @@
+// Where a host MPI departs from the standard, or from the others. Each names the versions that it was seen
+// in. Work-rounds that take code have files of their own in this folder.
+#pragma once
+#include <mpi.h>
+
+// Any MPI may be behind the standard ABI, so there Ferry allows for both. Only this folder uses these.
+#if defined(OPEN_MPI) || defined(MPI_ABI_VERSION)
+#define FERRY_MAY_BE_OPEN_MPI 1
+#else
+#define FERRY_MAY_BE_OPEN_MPI 0
+#endif
+#if !defined(OPEN_MPI) || defined(MPI_ABI_VERSION)
+#define FERRY_MAY_BE_MPICH 1
+#else
+#define FERRY_MAY_BE_MPICH 0
+#endif
+
+namespace ferry::compat {
+
+// Open MPI 4 refuses a window in host memory at MPI_THREAD_MULTIPLE on one rank, or without a single-copy
+// transport.
+constexpr bool threads_can_prevent_windows = FERRY_MAY_BE_OPEN_MPI;
+
+// Open MPI 4 slows down quadratically once sends back up, so it must make progress between this many.
+constexpr unsigned most_sends_without_progress = 64;
+
+// MPICH 4.0 moves a file request only while that very request is tested.
+constexpr bool file_requests_need_polling = FERRY_MAY_BE_MPICH;
+
+// MPICH 4.0 completes the request of a put to a type with gaps while it still uses the origin's memory.
+constexpr bool rma_requests_complete_early = FERRY_MAY_BE_MPICH;
+
+// MPICH 4.0's flushes of all ranks can return before a result has come.
+constexpr bool flush_all_returns_early = FERRY_MAY_BE_MPICH;
+
+// MPICH 4.0 reads some blocks of a persistent collective as it is made, and not at each start.
+constexpr bool persistent_collectives_read_early = FERRY_MAY_BE_MPICH;
+
+// In every MPICH, the Fortran keys of window attributes are one more than the C keys.
+constexpr int fortran_key_offset = FERRY_MAY_BE_MPICH;
+
+}  // namespace ferry::compat

@@ -1,0 +1,213 @@
+#include "p2p/completion.hpp"
+
+#include <algorithm>
+#include <vector>
+
+#include "runtime/engine.hpp"
+#include "runtime/errors.hpp"
+
+namespace ferry::p2p {
+namespace {
+
+bool is_complete(const Request& request) { return request.operation->poll() == State::complete; }
+
+// Hands a completed request's result to the user, and returns its error code.
+int retire(const char* call, Request& request, MPI_Request& handle, MPI_Status* status) {
+  request.operation->give_status(status);
+  const std::exception_ptr failure = request.operation->error();
+  request.operation.reset();
+  const int code = failure ? raise(call, request.comm.handle(), failure) : MPI_SUCCESS;
+  handle = request.start ? request.handle : MPI_REQUEST_NULL;
+  if (!request.start) engine().requests.release(request);
+  return code;
+}
+
+// Ferry's active requests in a user's array. The host MPI can be given the whole array, since to it
+// they are inactive.
+class OwnRequests {
+ public:
+  struct Entry {
+    Request* request;  // null once retired
+    int index;
+  };
+
+  explicit OwnRequests(Handles handles) : handles_(handles) {
+    entries_.reserve(handles.size());
+    for (std::size_t i = 0; i < handles.size(); ++i) {
+      Request* request = engine().requests.find(handles[i]);
+      if (request == nullptr || !request->operation) continue;
+      entries_.push_back({request, static_cast<int>(i)});
+      if (request->operation->needs_polling) always_polled_.push_back(request->operation.get());
+    }
+  }
+
+  std::vector<Entry>& entries() { return entries_; }
+  int size() const { return static_cast<int>(handles_.size()); }
+  bool all_ferrys() const { return entries_.size() == handles_.size(); }
+
+  // Polls from the first incomplete request on. It looks only a little way ahead, and not past
+  // one that still waits for the host MPI, so a long array costs time in proportion to its length.
+  bool all_complete() {
+    constexpr std::size_t look_ahead = 128;
+    for (Operation* operation : always_polled_) operation->poll();
+    for (std::size_t i = first_incomplete_; i < entries_.size() && i < first_incomplete_ + look_ahead; ++i) {
+      const State state = entries_[i].request->operation->poll();
+      if (state == State::with_mpi) break;
+      if (state == State::complete && i == first_incomplete_) ++first_incomplete_;
+    }
+    return first_incomplete_ == entries_.size();
+  }
+
+  int retire(const char* call, Entry& entry, MPI_Status* status) {
+    return p2p::retire(call, *std::exchange(entry.request, nullptr), slot(entry), status);
+  }
+
+ private:
+  MPI_Request& slot(const Entry& entry) { return handles_[static_cast<std::size_t>(entry.index)]; }
+  Handles handles_;
+  std::vector<Entry> entries_;
+  std::vector<Operation*> always_polled_;
+  std::size_t first_incomplete_ = 0;
+};
+
+// The statuses of a call that completes several requests. If one fails, MPI_ERROR is set in all.
+class Results {
+ public:
+  Results(MPI_Status* statuses, int native_code) : statuses_(statuses), code_(native_code) {}
+
+  MPI_Status* at(int index) const {
+    return statuses_ == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses_[index];
+  }
+  void add(int index, int code) {
+    if (statuses_ != MPI_STATUSES_IGNORE) statuses_[index].MPI_ERROR = code;
+    if (code != MPI_SUCCESS) codes_.emplace_back(index, code);
+  }
+  int finish(int count) const {
+    if (codes_.empty()) return code_;
+    if (statuses_ != MPI_STATUSES_IGNORE) {
+      for (int i = 0; code_ == MPI_SUCCESS && i < count; ++i) statuses_[i].MPI_ERROR = MPI_SUCCESS;
+      for (const auto& [index, code] : codes_) statuses_[index].MPI_ERROR = code;
+    }
+    return code_ == MPI_SUCCESS ? MPI_ERR_IN_STATUS : code_;
+  }
+
+ private:
+  MPI_Status* statuses_;
+  int code_;
+  std::vector<std::pair<int, int>> codes_;
+};
+
+// Runs `look` until it succeeds, or for a test just once, with a round of progress.
+template <class Look>
+bool look_until(bool block, const Look& look) {
+  if (block) {
+    drive(look);
+    return true;
+  }
+  advance();
+  const bool found = look();
+  submit_pending();
+  return found;
+}
+
+}  // namespace
+
+Handles handles(int count, MPI_Request* array) {
+  if (count < 0) throw Error(Fault::count, "the count is negative");
+  if (count > 0 && array == nullptr) throw Error(Fault::request, "the array of requests is null");
+  return {array, static_cast<std::size_t>(count)};
+}
+
+int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* status) {
+  const Lock lock;
+  Request* request = handle == nullptr ? nullptr : engine().requests.find(*handle);
+  if (request != nullptr && request->operation) {
+    const bool done = look_until(flag == nullptr, [&] { return is_complete(*request); });
+    if (flag != nullptr) *flag = done ? 1 : 0;
+    return done ? retire(call, *request, *handle, status) : MPI_SUCCESS;
+  }
+  if (flag == nullptr && quiet()) return unlocked([&] { return PMPI_Wait(handle, status); });
+  int code = MPI_SUCCESS;
+  int done = 0;
+  look_until(flag == nullptr, [&] {
+    code = unlocked([&] { return PMPI_Test(handle, &done, status); });
+    return done != 0 || code != MPI_SUCCESS;
+  });
+  if (flag != nullptr) *flag = done;
+  return code;
+}
+
+int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statuses) {
+  const Lock lock;
+  OwnRequests own(handles);
+  int code = MPI_SUCCESS;
+  int done = 0;
+  look_until(flag == nullptr, [&] {
+    if (!own.all_complete()) return false;
+    done = 1;
+    if (own.all_ferrys()) return true;
+    code = unlocked([&] {
+      return flag == nullptr && quiet() ? PMPI_Waitall(own.size(), handles.data(), statuses)
+                                        : PMPI_Testall(own.size(), handles.data(), &done, statuses);
+    });
+    return done != 0 || code != MPI_SUCCESS;
+  });
+  if (flag != nullptr) *flag = done;
+  if (done == 0 && code == MPI_SUCCESS) return code;
+  Results results(statuses, code);
+  for (OwnRequests::Entry& entry : own.entries())
+    results.add(entry.index, own.retire(call, entry, results.at(entry.index)));
+  return results.finish(own.size());
+}
+
+int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status) {
+  const Lock lock;
+  OwnRequests own(handles);
+  auto& entries = own.entries();
+  if (flag == nullptr && entries.empty() && quiet()) {
+    return unlocked([&] { return PMPI_Waitany(own.size(), handles.data(), index, status); });
+  }
+  int code = MPI_SUCCESS;
+  const bool found = look_until(flag == nullptr, [&] {
+    const auto ready =
+        std::ranges::find_if(entries, [](const auto& entry) { return is_complete(*entry.request); });
+    if (ready != entries.end()) {
+      *index = ready->index;
+      code = own.retire(call, *ready, status);
+      return true;
+    }
+    int done = 0;
+    code = unlocked([&] { return PMPI_Testany(own.size(), handles.data(), index, &done, status); });
+    return code != MPI_SUCCESS || (done != 0 && (*index != MPI_UNDEFINED || entries.empty()));
+  });
+  if (flag != nullptr) *flag = found ? 1 : 0;
+  return code;
+}
+
+int complete_some(const char* call, bool block, Handles handles, int* count, int* indices,
+                  MPI_Status* statuses) {
+  const Lock lock;
+  OwnRequests own(handles);
+  if (block && own.entries().empty() && quiet()) {
+    return unlocked([&] { return PMPI_Waitsome(own.size(), handles.data(), count, indices, statuses); });
+  }
+  int code = MPI_SUCCESS;
+  look_until(block, [&] {
+    code = unlocked([&] { return PMPI_Testsome(own.size(), handles.data(), count, indices, statuses); });
+    if (own.entries().empty() || (code != MPI_SUCCESS && code != MPI_ERR_IN_STATUS))
+      return code != MPI_SUCCESS || *count != 0;
+    if (*count == MPI_UNDEFINED) *count = 0;
+    Results results(statuses, code);
+    for (OwnRequests::Entry& entry : own.entries()) {
+      if (!is_complete(*entry.request)) continue;
+      indices[*count] = entry.index;
+      results.add(*count, own.retire(call, entry, results.at(*count)));
+      ++*count;
+    }
+    code = results.finish(*count);
+    return *count > 0;
+  });
+  return code;
+}
+
+}  // namespace ferry::p2p

@@ -1,0 +1,33 @@
+// MPI's calls on requests. Each array may mix Ferry's requests with the host MPI's.
+#pragma once
+#include <span>
+
+#include "compat/host_mpi.hpp"
+
+namespace ferry::p2p {
+
+using Handles = std::span<MPI_Request>;
+
+// Throws for a negative count or a null array.
+Handles handles(int count, MPI_Request* array);
+
+// Without a `flag`, these three block. `call` names the user's call in errors.
+int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* status);
+int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statuses);
+int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status);
+int complete_some(const char* call, bool block, Handles handles, int* count, int* indices,
+                  MPI_Status* statuses);
+
+int peek(MPI_Request handle, int* flag, MPI_Status* status);
+// MPICH's MPIX_Request_is_complete, which returns the flag.
+int has_completed(MPI_Request handle);
+#if FERRY_HAS_MPI_4_1
+int peek_all(int count, const MPI_Request* array, int* flag, MPI_Status* statuses);
+int peek_any(int count, const MPI_Request* array, int* index, int* flag, MPI_Status* status);
+int peek_some(int count, const MPI_Request* array, int* found, int* indices, MPI_Status* statuses);
+#endif
+int start_all(const char* call, Handles handles);
+int cancel(MPI_Request* handle);
+int free_request(MPI_Request* handle);
+
+}  // namespace ferry::p2p

@@ -1,0 +1,71 @@
+#include "p2p/pack.hpp"
+
+#include "runtime/operation.hpp"
+#include "staging/staged_buffer.hpp"
+
+namespace ferry::p2p {
+namespace {
+
+datatype::Data packed_part(const Packed& packed, std::size_t bytes) {
+  if (packed.position < 0 || packed.size < packed.position ||
+      std::cmp_greater(bytes, packed.size - packed.position))
+    throw Error(Fault::truncated, "the packed buffer is too short");
+  return {pointer_to(displaced(address_of(packed.start), packed.position)), narrow<MPI_Count>(bytes)};
+}
+
+std::size_t convert_as_is(Operation& op, Direction direction, const datatype::Data& data,
+                          const Packed& packed) {
+  layout::Buffer typed = data.locate();
+  layout::Buffer dense = packed_part(packed, typed.bytes()).locate();
+  op.follow(typed, true);
+  op.follow(dense, true);
+  const bool packs = direction == Direction::pack;
+  drive_task(op.copy({packs ? typed : dense}, {packs ? dense : typed}, typed.bytes()));
+  return typed.bytes();
+}
+
+// The host MPI converts, between two packed copies on the host.
+std::size_t convert_external(Operation& op, Direction direction, const char* representation,
+                             const datatype::Data& data, const Packed& packed) {
+  const int count = narrow<int>(data.count);
+  MPI_Aint size = 0;
+  const staging::StagedBuffer typed(op, data, true);
+  pass_on(PMPI_Pack_external_size(representation, count, typed.data().type, &size));
+  const staging::StagedBuffer external(op, packed_part(packed, narrow<std::size_t>(size)), true);
+  const bool packs = direction == Direction::pack;
+  drive_task((packs ? typed : external).download(op));
+  op.throw_if_failed();
+  MPI_Aint position = 0;
+  pass_on(unlocked([&] {
+    return packs ? PMPI_Pack_external(representation, typed.base(), count, typed.data().type, external.base(),
+                                      size, &position)
+                 : PMPI_Unpack_external(representation, external.base(), size, &position, typed.base(), count,
+                                        typed.data().type);
+  }));
+  drive_task((packs ? external : typed).upload(op));
+  return narrow<std::size_t>(position);
+}
+
+}  // namespace
+
+bool packs_on_gpu(const datatype::Data& data, const Packed& packed) {
+  if (!data.valid() || data.bytes() == 0) return false;
+  return gpu::kind_of(displaced(address_of(packed.start), packed.position)) == gpu::Kind::device ||
+         data.touches_gpu();
+}
+
+MPI_Count convert(Direction direction, const char* representation, const datatype::Data& data,
+                  const Packed& packed) {
+  const Lock lock;
+  Operation op;
+  op.record.start();
+  op.entry = {representation != nullptr ? Route::staged : Route::self, data.bytes(), 0,
+              "the host MPI converts"};
+  const std::size_t bytes = representation != nullptr
+                                ? convert_external(op, direction, representation, data, packed)
+                                : convert_as_is(op, direction, data, packed);
+  op.wait();
+  return packed.position + narrow<MPI_Count>(bytes);
+}
+
+}  // namespace ferry::p2p

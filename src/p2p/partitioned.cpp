@@ -1,0 +1,163 @@
+#include "p2p/partitioned.hpp"
+
+#if MPI_VERSION >= 4
+#include <numeric>
+
+#include "runtime/errors.hpp"
+#include "staging/staged_buffer.hpp"
+#include "support/settings.hpp"
+
+namespace ferry::p2p {
+namespace {
+
+// What lasts from one start to the next.
+struct Partitions {
+  bool sending;
+  std::size_t count;
+  staging::StagedBuffer staged;
+  PersistentRequest request{};
+};
+
+class PartitionedOperation final : public Operation {
+ public:
+  explicit PartitionedOperation(std::shared_ptr<Partitions> partitions)
+      : all_(std::move(partitions)), part_(all_->staged.only_part()), copied_(all_->count) {
+    if (!all_->sending) attempt([&] { part_.user.add_to(dependency); });
+    pass_on(PMPI_Start(&all_->request.handle));
+    record.start();
+    entry = {Route::staged, part_.user.bytes(), 0, "the host MPI matches partitions"};
+    (all_->sending ? counters.sent : counters.received)[Route::staged].add();
+    if (settings().log_routes)
+      say("partitioned message of " + std::to_string(entry.bytes) + " B: staged (" + entry.why + ")");
+    run(complete());
+  }
+
+  // After a failure the partitions still go, or the receiver would wait for ever. Threads may mark at once.
+  void mark_ready(std::vector<int> list) {
+    for (const int partition : list) check(partition, true);
+    OperationContext marking;
+    gpu::Completion download;
+    marking.attempt([&] { part_.user.add_to(marking.dependency, true); });
+    for (const int partition : list)
+      drive([&] { return copy_once(marking, narrow<std::size_t>(partition), download); });
+    drive([&] { return marking.has_ended(download); });
+    absorb(marking);
+    pass_on(PMPI_Pready_list(narrow<int>(list.size()), list.data(), all_->request.handle));
+  }
+
+  // Another thread may complete the request, but not while this one has given the lock up inside a copy.
+  bool has_arrived(int partition) {
+    check(partition, false);
+    int arrived = all_arrived_ ? 1 : 0;
+    if (arrived == 0) pass_on(PMPI_Parrived(all_->request.handle, partition, &arrived));
+    const bool uploaded = arrived != 0 && upload(narrow<std::size_t>(partition));
+    submit_pending();
+    throw_if_failed();
+    return uploaded && has_ended(uploads_);
+  }
+
+ private:
+  void check(int partition, bool sending) const {
+    if (sending != all_->sending)
+      throw Error(Fault::request, "the request is for the other end of a message");
+    if (partition < 0 || std::cmp_greater_equal(partition, all_->count))
+      throw Error(Fault::count, "the message has no such partition");
+  }
+
+  // False if it must wait for a stream.
+  bool copy_once(OperationContext& op, std::size_t partition, gpu::Completion& completion) {
+    const std::size_t bytes = part_.user.bytes() / all_->count;
+    const layout::Place user{part_.user, partition * bytes};
+    const layout::Place staged{part_.copy, user.at};
+    if (!copied_[partition] &&
+        op.start_copy(all_->sending ? user : staged, all_->sending ? staged : user, bytes, completion))
+      copied_[partition] = true;
+    return copied_[partition];
+  }
+
+  bool upload(std::size_t partition) {
+    if (std::exchange(uploading_, true)) return false;
+    const bool started = copy_once(*this, partition, uploads_);
+    uploading_ = false;
+    return started;
+  }
+
+  Task<> complete() {
+    co_await Until([this] { return all_arrived_ = has_ended(all_->request.handle, &status); });
+    for (std::size_t partition = 0; !all_->sending && partition < all_->count; ++partition)
+      co_await Until([&] { return upload(partition); });
+    co_await end_of(uploads_);
+  }
+
+  std::shared_ptr<Partitions> all_;
+  const staging::StagedBuffer::Part& part_;
+  std::vector<bool> copied_;
+  bool all_arrived_ = false, uploading_ = false;
+  gpu::Completion uploads_;
+};
+
+// Runs `work` on one of Ferry's requests. Its errors go to the request's communicator.
+template <class Work>
+int with_partitions(const char* call, MPI_Request handle, const std::function<int()>& native,
+                    const Work& work) {
+  const Lock lock;
+  Request* const request = engine().requests.find(handle);
+  if (request == nullptr) return unlocked(native);
+  try {
+    work(dynamic_cast<PartitionedOperation*>(request->operation.get()));
+    return MPI_SUCCESS;
+  } catch (...) {
+    return raise(call, request->comm.handle(), std::current_exception());
+  }
+}
+
+PartitionedOperation& active(PartitionedOperation* operation) {
+  if (operation == nullptr) throw Error(Fault::request, "the request is not an active partitioned one");
+  return *operation;
+}
+
+}  // namespace
+
+int partitioned_init(Direction direction, int partitions, const Data& partition, const Envelope& peer,
+                     MPI_Request* request, const PartitionedInit& native) {
+  if (partitions <= 0 || peer.rank == MPI_PROC_NULL || request == nullptr || !partition.valid())
+    return native(partition, request);
+  const Data whole{partition.pointer, layout::checked_product(partition.count, partitions), partition.type};
+  if (!whole.touches_gpu()) return native(partition, request);
+  const Lock lock;
+  OperationContext preparing;
+  const auto all = std::shared_ptr<Partitions>(new Partitions{direction == Direction::pack,
+                                                              narrow<std::size_t>(partitions),
+                                                              staging::StagedBuffer(preparing, whole, true)});
+  preparing.throw_if_failed();
+  pass_on(native({all->staged.base(), partition.count, all->staged.data().type}, &all->request.handle));
+  return engine().requests.issue_persistent(peer.comm, request,
+                                            [all] { return std::make_unique<PartitionedOperation>(all); });
+}
+
+int mark_ready(MPI_Request request, int first, int last, const std::function<int()>& native) {
+  return with_partitions("MPI_Pready", request, native, [&](PartitionedOperation* operation) {
+    if (first < 0 || last < first) throw Error(Fault::count, "the message has no such partition");
+    std::vector<int> list(narrow<std::size_t>(last - first) + 1);
+    std::iota(list.begin(), list.end(), first);
+    active(operation).mark_ready(std::move(list));
+  });
+}
+
+int mark_listed_ready(MPI_Request request, int length, const int* list, const std::function<int()>& native) {
+  return with_partitions("MPI_Pready_list", request, native, [&](PartitionedOperation* operation) {
+    if (length < 0 || (length > 0 && list == nullptr))
+      throw Error(Fault::count, "the list of partitions is wrong");
+    if (length > 0) active(operation).mark_ready({list, list + length});
+  });
+}
+
+int has_arrived(MPI_Request request, int partition, int* flag, const std::function<int()>& native) {
+  hand_over();
+  return with_partitions("MPI_Parrived", request, native, [&](PartitionedOperation* operation) {
+    *flag = operation == nullptr || operation->has_arrived(partition) ? 1 : 0;
+  });
+}
+
+}  // namespace ferry::p2p
+#endif

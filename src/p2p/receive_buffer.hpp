@@ -1,0 +1,58 @@
+#pragma once
+#include "compat/truncation.hpp"
+#include "p2p/unexpected_queue.hpp"
+#include "staging/pool.hpp"
+
+namespace ferry::p2p {
+
+// Whether this is an array in host memory, in which a ticket would survive. Such receives are most of a
+// program's, and must cost next to nothing. Needs no lock.
+bool is_host_array(const Data& data);
+
+// Where the host MPI puts a message: the user's buffer, if that is host memory in which a ticket would
+// survive, or else memory of Ferry's own. A GPU-aware host MPI can put it on the GPU.
+class ReceiveBuffer : Immovable {
+ public:
+  explicit ReceiveBuffer(const layout::Buffer& user) : user_(user) {}
+
+  // Once the user's buffer is located. If `op` has failed, the message is to be thrown away.
+  void place(OperationContext& op, const Data& data);
+  // Instead, for the route `native`. Returns false if there is no room.
+  bool place_on_gpu(OperationContext& op);
+
+  // What to post.
+  const Data& target() const { return target_; }
+  bool in_place() const { return in_place_; }
+  bool on_gpu() const { return on_gpu_; }
+
+  // The host MPI may be writing meanwhile, so this is only a hint.
+  bool shows(const Secret& secret) const;
+  // For a message of a ticket's length.
+  std::optional<transport::Ticket> take_ticket();
+  // Puts a message that has been received already where the host MPI would have.
+  void fill(const TicketSized& bytes) { write(bytes.data(), bytes.size()); }
+
+  // The first `bytes` of Ferry's own memory, ready for a copy to the user's buffer.
+  layout::Buffer payload(std::size_t bytes) {
+    return block_ ? block_.view(bytes) : layout::Buffer(first_byte_, bytes);
+  }
+  void give_back() { block_ = staging::Block(); }
+  void read(void* out, std::size_t bytes) const;
+
+ private:
+  static constexpr std::size_t small_capacity = 128;
+
+  void target_raw_bytes(Address start);
+  void write(const void* in, std::size_t bytes);
+
+  const layout::Buffer& user_;
+  Data target_;
+  bool in_place_ = false, on_gpu_ = false;
+  Address first_byte_ = 0;  // 0 if the target is not contiguous
+  std::optional<RawBytes> raw_;
+  std::optional<compat::GuardedBytes> guarded_;
+  staging::Block block_;
+  alignas(16) std::array<std::byte, small_capacity + compat::GuardedBytes::guard_bytes> small_;
+};
+
+}  // namespace ferry::p2p

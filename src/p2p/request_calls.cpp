@@ -1,0 +1,74 @@
+// The calls on requests that complete nothing.
+#include "p2p/completion.hpp"
+#include "p2p/send_queue.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/errors.hpp"
+
+namespace ferry::p2p {
+
+int peek(MPI_Request handle, int* flag, MPI_Status* status) {
+  const Lock lock;
+  advance();
+  const Request* request = engine().requests.find(handle);
+  if (request == nullptr || !request->operation)
+    return unlocked([&] { return PMPI_Request_get_status(handle, flag, status); });
+  *flag = request->operation->poll() == State::complete ? 1 : 0;
+  if (*flag != 0) request->operation->give_status(status);
+  submit_pending();
+  return MPI_SUCCESS;
+}
+
+int has_completed(MPI_Request handle) {
+  int flag = 0;
+  peek(handle, &flag, MPI_STATUS_IGNORE);
+  return flag;
+}
+
+int start_all(const char* call, Handles handles) {
+  const Lock lock;
+  for (MPI_Request& handle : handles) {
+    Request* request = engine().requests.find(handle);
+    if (request == nullptr) {
+      const auto& sends = host_persistent_sends();
+      if (const auto send = sends.find(handle); send != sends.end()) wait_for_queued_sends(send->second);
+      pass_on(PMPI_Start(&handle));
+      continue;
+    }
+    try {
+      if (!request->start || request->operation)
+        throw Error(Fault::request, "the request is active, or is not persistent");
+      request->operation = request->start();
+    } catch (...) {
+      return raise(call, request->comm.handle(), std::current_exception());
+    }
+  }
+  return MPI_SUCCESS;
+}
+
+int cancel(MPI_Request* handle) {
+  const Lock lock;
+  const Request* request = handle == nullptr ? nullptr : engine().requests.find(*handle);
+  if (request == nullptr) return unlocked([&] { return PMPI_Cancel(handle); });
+  if (request->operation) request->operation->cancel();
+  return MPI_SUCCESS;
+}
+
+int free_request(MPI_Request* handle) {
+  const Lock lock;
+  Requests& requests = engine().requests;
+  Request* request = handle == nullptr ? nullptr : requests.find(*handle);
+  if (request == nullptr) {
+    if (handle != nullptr) host_persistent_sends().erase(*handle);
+    return unlocked([&] { return PMPI_Request_free(handle); });
+  }
+  *handle = MPI_REQUEST_NULL;
+  if (request->operation) {
+    requests.detach(*request);
+    advance();
+  } else {
+    requests.release(*request);
+  }
+  return MPI_SUCCESS;
+}
+
+}  // namespace ferry::p2p

@@ -1,0 +1,52 @@
+#pragma once
+#include "p2p/point_to_point.hpp"
+#include "staging/staged_buffer.hpp"
+#include "transport/transfer.hpp"
+
+namespace ferry::p2p {
+
+// The host MPI's own calls, by mode.
+int host_send(Mode mode, const Data& data, const Envelope& to);
+int host_isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request);
+int host_send_init(Mode mode, const Data& data, const Envelope& to, MPI_Request* request);
+
+// A send that Ferry carries out: the host MPI is given a copy of the data, GPU memory, or a ticket.
+class Send final : public Operation {
+ public:
+  Send(Mode mode, const Envelope& to) : mode_(mode), to_(to) {}
+
+  // Returns false if the host MPI can be given the send as it is after all.
+  bool choose_route(const Data& data, bool blocking);
+  // Puts it in its queue. If it has failed, the receiver is told that this many bytes will not come.
+  void start(std::size_t bytes);
+
+  // For the queue. Neither blocks or throws.
+  // Starts copying the data. False if it must wait for a stream.
+  bool start_copy() noexcept;
+  // Hands the send to the host MPI. False if the copy has not finished.
+  bool post() noexcept;
+  const Envelope& envelope() const { return to_; }
+
+ private:
+  Task<> complete();
+  Data error_ticket();
+
+  Mode mode_;
+  Envelope to_;
+  std::size_t bytes_ = 0;
+  const void* payload_ = nullptr;
+  staging::StagedBuffer staged_;
+  gpu::Completion copy_;
+  std::shared_ptr<transport::Transfer> transfer_;
+  std::unique_ptr<transport::Ticket> error_ticket_;
+  MPI_Request request_ = MPI_REQUEST_NULL;
+  bool copying_ = false, posted_ = false;
+};
+
+// Starts any send. `blocking` says that the caller will wait for it at once.
+std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelope& to, bool blocking);
+
+// Where each of the host MPI's own persistent sends goes, so that starting one overtakes nothing.
+std::unordered_map<MPI_Request, Envelope>& host_persistent_sends();
+
+}  // namespace ferry::p2p

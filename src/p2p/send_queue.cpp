@@ -1,0 +1,82 @@
+#include "p2p/send_queue.hpp"
+
+#include <list>
+
+namespace ferry::p2p {
+namespace {
+
+struct SendQueue {
+  Envelope to{};
+  std::deque<Send*, RecyclingAllocator<Send*>> sends{};
+};
+using SendQueues = std::list<SendQueue, RecyclingAllocator<SendQueue>>;
+auto* const send_queues = new SendQueues;
+
+SendQueues::iterator queue_for(const Envelope& to) {
+  return std::ranges::find_if(*send_queues, [&](const SendQueue& each) {
+    return each.to.comm == to.comm && each.to.rank == to.rank;
+  });
+}
+
+Task<> drain(SendQueues::iterator queue) {
+  auto& sends = queue->sends;
+  std::size_t copying = 0;
+  co_await Until([&] {
+    while (copying < sends.size() && sends[copying]->start_copy()) ++copying;
+    for (unsigned left = compat::most_sends_without_progress;
+         left > 0 && copying > 0 && sends.front()->post(); --left) {
+      sends.pop_front();
+      --copying;
+      ++steps_taken;
+    }
+    return sends.empty();
+  });
+  send_queues->erase(queue);
+}
+
+// What has been started since the last round.
+struct Burst {
+  std::uint64_t round = 0;
+  unsigned sends = 0, transfers = 0;
+  std::size_t bytes = 0;
+};
+
+Burst& current_burst() {
+  static constinit Burst burst;
+  if (burst.round != rounds_made()) burst = {rounds_made()};
+  return burst;
+}
+
+void let_host_mpi_progress() {
+  transport::read_packets();
+  advance();
+}
+
+}  // namespace
+
+// A lone send starts at once. Those that follow it collect, to share a copy.
+void queue_send(Send& send) {
+  const bool lone = send_queues->empty();
+  auto queue = queue_for(send.envelope());
+  const bool is_new = queue == send_queues->end();
+  if (is_new) (queue = send_queues->emplace(queue))->to = send.envelope();
+  queue->sends.push_back(&send);
+  if (is_new) (lone ? spawn_now : spawn)(drain(queue));
+  if (lone) submit_pending();
+  if (++current_burst().sends > compat::most_sends_without_progress) let_host_mpi_progress();
+}
+
+void wait_for_queued_sends(const Envelope& to) {
+  if (any_send_queued()) drive([&] { return queue_for(to) == send_queues->end(); });
+}
+
+bool any_send_queued() { return !send_queues->empty(); }
+
+void note_transfer_started(std::size_t bytes) {
+  Burst& burst = current_burst();
+  burst.bytes += bytes;
+  if (++burst.transfers >= tuning::transfers_per_burst && burst.bytes >= tuning::bytes_per_burst)
+    let_host_mpi_progress();
+}
+
+}  // namespace ferry::p2p

@@ -1,0 +1,51 @@
+#pragma once
+#include <list>
+
+#include "p2p/point_to_point.hpp"
+#include "transport/ticket.hpp"
+
+namespace ferry::p2p {
+
+using TicketSized = std::array<std::byte, transport::ticket_bytes>;
+
+// A message that a probe has taken out of the host MPI's queue.
+struct UnexpectedMessage {
+  CommunicatorRef comm;
+  MPI_Status status;  // as the user should see it, once `request` is complete
+  MPI_Message handle = MPI_MESSAGE_NULL;
+  // One that may be a ticket is received instead.
+  std::unique_ptr<TicketSized> bytes{};
+  MPI_Request request = MPI_REQUEST_NULL;
+};
+
+// A probe cannot tell a ticket from 96 bytes of data without receiving it. To keep MPI's order it
+// first takes that source's earlier messages, which wait here. Every receive looks here first.
+class UnexpectedQueue {
+ public:
+  // Needs no lock.
+  bool empty() const { return empty_.load(std::memory_order_relaxed); }
+
+  std::optional<MPI_Status> probe(const Envelope& from);
+  // Only from the queue.
+  std::optional<UnexpectedMessage> take(const Envelope& from);
+
+  // The matched probe. Its message is kept until `take_matched`.
+  std::optional<MPI_Status> match(const Envelope& from, MPI_Message* handle);
+  MPI_Comm comm_of(MPI_Message handle) const;
+  // Also for a message that Ferry did not match.
+  UnexpectedMessage take_matched(MPI_Message* handle);
+
+ private:
+  std::list<UnexpectedMessage>::iterator find(const Envelope& from);
+  bool take_from_mpi(const Envelope& from);
+
+  std::list<UnexpectedMessage> queue_;
+  std::atomic<bool> empty_{true};
+  std::unordered_map<MPI_Message, UnexpectedMessage> matched_;
+};
+
+// One for each engine that there has been, as a program may leave messages behind.
+inline auto* const unexpected_queues = new std::list<UnexpectedQueue>(1);
+inline UnexpectedQueue& unexpected_queue() { return unexpected_queues->back(); }
+
+}  // namespace ferry::p2p

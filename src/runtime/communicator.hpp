@@ -1,0 +1,86 @@
+#pragma once
+#include <atomic>
+#include <functional>
+#include <memory>
+
+#include "runtime/group.hpp"
+#include "runtime/topic.hpp"
+
+namespace ferry {
+
+// What Ferry knows of one of the user's communicators. Making one costs no message and no communicator.
+class Communicator {
+ public:
+  explicit Communicator(MPI_Comm handle) : handle_(handle) {}
+
+  // These need no lock. `of` raises the host MPI's error for a bad handle.
+  static Communicator& of(MPI_Comm handle);
+  static Communicator* if_known(MPI_Comm handle);
+  // Null if none has it. The result lasts while the lock is held.
+  static Communicator* with_id(Topic id);
+  // For one that the host MPI has just made. An `id` of 0 is left to `agree_on_id`.
+  static void enter(MPI_Comm handle, Topic id);
+  // Frees it in the host MPI with `native`, whose callbacks may still use it. Call it without the lock.
+  static int free(MPI_Comm handle, const std::function<int()>& native);
+  // When MPI_Init has replaced a solitary job. A rank that had no engine then knows none of its
+  // communicators.
+  static void forget_groups();
+  // Before the host MPI ends.
+  static void forget_all();
+
+  MPI_Comm handle() const { return handle_; }
+  // The rest of this block needs the lock.
+  const std::shared_ptr<Group>& group();
+  // A peer's rank in the job, or MPI_UNDEFINED if it is from another.
+  int job_rank(int peer) { return group()->job_rank(group()->member(peer)); }
+  // Returns true if requests still use the communicator. The last of them then frees it.
+  bool postpone_free() { return freed_ = holders_ > 0; }
+
+  // The same on all its ranks, and on none that of another communicator. It is 0 unless they all run Ferry in
+  // one job, and so can work together.
+  Topic id() const { return id_; }
+  // For one that had no parent to derive that from. Collective, and blocking; call it without the lock.
+  void agree_on_id();
+  // Each collective call on it takes the next number, on every rank, and with that a topic.
+  std::uint64_t count_call() { return ++calls_; }
+  std::uint64_t calls() const { return calls_; }
+  Topic next_topic() { return id_ == 0 ? 0 : subtopic(id_, count_call()); }
+
+  // What the collectives keep, once they need to. It is set under the lock.
+  std::shared_ptr<void> team_owner;
+  std::atomic<void*> team{nullptr};
+
+ private:
+  friend class CommunicatorRef;
+
+  MPI_Comm handle_;
+  std::shared_ptr<Group> group_;
+  std::atomic<Topic> id_{0};
+  std::atomic<std::uint64_t> calls_{0};
+  bool may_get_id_ = false;
+  int holders_ = 0;
+  bool freed_ = false;
+  std::atomic<bool> being_freed_{false};
+};
+
+// Keeps a communicator usable after the user has freed it, as MPI does for pending requests.
+class CommunicatorRef {
+ public:
+  CommunicatorRef() = default;
+  explicit CommunicatorRef(Communicator& communicator) : held_(&communicator) { ++held_->holders_; }
+
+  MPI_Comm handle() const { return held_ != nullptr ? held_->handle() : MPI_COMM_NULL; }
+
+ private:
+  struct Release {
+    void operator()(Communicator* held) const;
+  };
+  std::unique_ptr<Communicator, Release> held_;
+};
+
+// Communicators that the user has freed, and that the last reference has left. Freeing runs the user's
+// callbacks, so it waits for the end of a call. Neither needs the lock.
+inline constinit std::atomic<bool> any_free_postponed{false};
+void free_postponed_communicators();
+
+}  // namespace ferry

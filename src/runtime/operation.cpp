@@ -1,0 +1,52 @@
+#include "runtime/operation.hpp"
+
+namespace ferry {
+
+Task<> Operation::in_background(Task<> task) {
+  in_background_ = true;
+  return finish_in_background(std::move(task));
+}
+
+// The task's frame goes first, since the operation may be destroyed as soon as the flag is down.
+Task<> Operation::finish_in_background(Task<> task) {
+  co_await once([&] { return task.poll(); });
+  catching([&] { task.result(); });
+  task = Task<>();
+  in_background_ = false;
+}
+
+// The task may give up the lock, and another thread come here meanwhile.
+State Operation::resume() noexcept {
+  if (complete_) return State::complete;
+  if (in_background_ || std::exchange(polling_, true)) return State::with_ferry;
+  waits_for_mpi = false;
+  const bool over = task_.poll();
+  if (over) {
+    catching([&] { task_.result(); });
+    task_ = Task<>();
+    if (entry.bytes > 0) attempt([&] { record.finish(entry); });
+  }
+  polling_ = false;
+  complete_ = over;
+  return over ? State::complete : state();
+}
+
+int Operation::wait(MPI_Status* user_status) {
+  drive([&] { return poll() == State::complete; });
+  give_status(user_status);
+  throw_if_failed();
+  return MPI_SUCCESS;
+}
+
+void Operation::give_status(MPI_Status* user_status) const {
+  if (user_status == MPI_STATUS_IGNORE) return;
+  const int error = user_status->MPI_ERROR;
+  *user_status = status;
+  user_status->MPI_ERROR = error;
+}
+
+Task<> host_request(Operation& operation, MPI_Request request) {
+  co_await Until([&] { return operation.has_ended(request, &operation.status); });
+}
+
+}  // namespace ferry

@@ -1,0 +1,116 @@
+// The progress list: every task that must move whether or not the user waits for it. Any thread that is
+// inside Ferry polls it, and the helper thread does when none is. All here needs the lock, unless it says
+// not.
+#pragma once
+#include <atomic>
+
+#include "runtime/task.hpp"
+#include "support/lock.hpp"
+#include "support/log.hpp"
+#include "support/tuning.hpp"
+
+namespace ferry {
+
+// Puts a task on the list. While any is there, blocking calls are polled.
+void spawn(Task<> task);
+// The same, and polls it at once.
+void spawn_now(Task<> task);
+// For what has to be looked at in every round, for as long as the engine lasts. One thread runs it at a time.
+void add_service(void (*look)());
+// Destroys the tasks that are left, and forgets the services.
+void clear_progress_list();
+
+// How far services look. The helper makes a `patrol` while nothing is in flight, and must then make no MPI
+// call without cause. In a `thorough` round they look at everything.
+enum class Round { normal, patrol, thorough };
+[[gnu::tls_model("initial-exec")]] inline thread_local constinit Round current_round = Round::normal;
+
+// One round. Returns whether anything moved.
+bool advance(Round round = Round::normal) noexcept;
+// Work collects, so that copies share a batch and control messages a packet, until this starts it.
+void submit_pending() noexcept;
+inline void (*flush_control_messages)() = nullptr;
+
+// For work whose errors have nobody to go to.
+template <class Work>
+void complaining(const Work& work) noexcept {
+  try {
+    work();
+  } catch (const std::exception& error) {
+    say_once("progress", error.what());
+  } catch (...) {
+    return;  // an error of the host MPI's, which a handler has seen
+  }
+}
+
+// Makes rounds until `done()`. Other threads get the lock in between.
+template <class Done>
+void drive(const Done& done) {
+  for (unsigned idle = 0; !done();) {
+    idle = advance() ? 0 : idle + 1;
+    if (idle > tuning::idle_rounds_before_yield || Lock::contended()) Lock::yield();
+  }
+  submit_pending();
+}
+
+// Runs a task to its end in this thread.
+template <class T>
+T drive_task(Task<T> task) {
+  drive([&] { return task.poll(); });
+  return task.result();
+}
+
+// Counts what, beside the tasks, keeps blocking calls polled: a GPU receive, or a window's GPU memory.
+void count_urgent(int change);
+// Counts what a peer may act on at any time, so that the helper stays awake: any receive, or a window.
+void count_watched(int change);
+bool has_work();
+
+// These three need no lock.
+// Whether a call may block in the host MPI without delaying a GPU message.
+bool quiet();
+// Changes with each round.
+std::uint64_t rounds_made();
+// Call before blocking in the host MPI.
+void hand_over();
+
+// Makes a call of the host MPI's that may block.
+template <class Call>
+int call_blocking(const Call& call) {
+  const Unlocked unlocked;
+  hand_over();
+  return call();
+}
+
+struct ProgressEntry;
+
+// Tasks that wait for something which another task or thread announces. They cost nothing meanwhile.
+class WaitList : Immovable {
+  struct Link {
+    Link* previous = this;
+    Link* next = this;
+    ProgressEntry* entry = nullptr;
+  };
+
+ public:
+  // Wakes the one that has waited longest. As each goes on, it wakes the next.
+  void wake();
+
+  // A task's place in the list, from its first `wait` until this is destroyed.
+  class Place : Immovable {
+   public:
+    explicit Place(WaitList& list) : list_(list) {}
+    ~Place();
+    // Always false, to end a condition with.
+    bool wait();
+
+   private:
+    WaitList& list_;
+    Link link_;
+  };
+
+ private:
+  Link head_;
+};
+
+}  // namespace ferry

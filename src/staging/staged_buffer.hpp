@@ -1,0 +1,47 @@
+#pragma once
+#include "datatype/data.hpp"
+#include "runtime/operation_context.hpp"
+#include "staging/pool.hpp"
+
+namespace ferry::staging {
+
+// A whole copy of a user's buffer, for one call of the host MPI's: download it, make the call, upload it.
+// The operation must follow the buffer's streams. Where a call can be cut, use a pipeline instead.
+class StagedBuffer {
+ public:
+  StagedBuffer() = default;
+  // Makes it a packed copy, in `block` or else on the host.
+  void pack(layout::Buffer&& user, Block&& block = {});
+  // Inside the user's call: the same for an MPI buffer, which `op` then follows, with `data()` of the same
+  // type signature. If `op` fails, that names a sink, so that the host MPI's call can be made all the same.
+  StagedBuffer(OperationContext& op, const datatype::Data& user, bool blocking);
+  const datatype::Data& data() const { return data_; }
+
+  // For a copy with a layout of its own, or several: add each, then allocate, with `slack` on either side.
+  struct Part {
+    layout::Buffer user;
+    layout::Layout layout;  // from `base()`; only for `allocate`
+    bool read = true, written = true;
+    layout::Buffer copy{};
+  };
+  void add(Part part) { parts_.push_back(std::move(part)); }
+  void allocate(OperationContext& op, std::size_t slack = 0);
+
+  bool empty() const { return parts_.empty(); }
+  std::byte* base() const { return pointer_to(base_); }
+  const Part& only_part() const { return parts_.front(); }
+
+  Task<> download(OperationContext& op) const;
+  Task<> upload(OperationContext& op, std::size_t most_bytes = SIZE_MAX) const;
+
+ private:
+  Task<> copy_parts(OperationContext& op, bool uploads, std::size_t most_bytes) const;
+
+  SmallList<Part> parts_;
+  Block block_;
+  Address base_ = 0;
+  datatype::Data data_;
+  OwnedType packed_type_;
+};
+
+}  // namespace ferry::staging

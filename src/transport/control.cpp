@@ -1,0 +1,157 @@
+#include "transport/control.hpp"
+
+#include "runtime/engine.hpp"
+
+namespace ferry::transport {
+
+struct Inbox::Queue {
+  RecycledVector<ControlMessage> messages;
+  WaitList readers;
+  int inboxes = 0;
+};
+
+namespace {
+
+struct Header {
+  Topic topic;
+  std::uint32_t bytes, failed;
+};
+
+struct Mailboxes {
+  std::unordered_map<Topic, Inbox::Queue, std::hash<Topic>, std::equal_to<>,
+                     RecyclingAllocator<std::pair<const Topic, Inbox::Queue>>>
+      queues;
+  std::unordered_map<Topic, std::function<void(ControlMessage&)>> handlers;
+  std::size_t listeners = 0;  // open inboxes, and handlers of topics that are not fixed
+};
+auto* const mailboxes = new Mailboxes;
+Channel* the_channel = nullptr;
+
+void deliver(int peer, const Header& header, std::span<const std::byte> bytes) {
+  ControlMessage message{
+      peer, header.failed != 0, {bytes.begin(), bytes.end()}, peer_of(peer).tables_received};
+  if (const auto handler = mailboxes->handlers.find(header.topic); handler != mailboxes->handlers.end()) {
+    try {
+      return handler->second(message);
+    } catch (const std::exception& error) {
+      return say(error.what());  // an operation that needed the message fails when it misses its effect
+    }
+  }
+  Inbox::Queue& queue = mailboxes->queues[header.topic];
+  queue.messages.push_back(std::move(message));
+  queue.readers.wake();
+}
+
+std::size_t deliver_whole_messages(int peer, std::span<const std::byte> bytes) {
+  Reader in(bytes);
+  while (in.left() >= sizeof(Header) && in.left() - sizeof(Header) >= Reader(in).get<Header>().bytes) {
+    const auto header = in.get<Header>();
+    deliver(peer, header, in.get_bytes(header.bytes));
+  }
+  return bytes.size() - in.left();
+}
+
+void write_message(Bytes& to, const OperationContext* op, Topic topic, std::span<const std::byte> body) {
+  const bool failed = op != nullptr && op->failed();
+  Writer out(to);
+  out.put(Header{topic, narrow<std::uint32_t>(body.size() + (failed ? sizeof(ErrorNotice) : 0)),
+                 failed ? 1U : 0U});
+  if (failed) out.put(op->notice());
+  out.put_all(body);
+}
+
+}  // namespace
+
+void open_channel(const Job& job) {
+  the_channel = new Channel(job, deliver_whole_messages);
+  flush_control_messages = [] {
+    if (the_channel->sending()) complaining([] { the_channel->flush(); });
+  };
+}
+
+void close_channel() {
+  flush_control_messages = nullptr;
+  delete std::exchange(the_channel, nullptr);
+}
+
+Channel& channel() { return *the_channel; }
+
+// A peer on this node may be late because it waits for one of the host MPI's messages, so that is polled
+// now and then even if it brings no control message.
+void listen() {
+  static unsigned rounds = 0;
+  const bool expecting = mailboxes->listeners > 0;
+  if (the_channel == nullptr || (!expecting && current_round == Round::normal && quiet())) return;
+  channel().read_rings();
+  if (current_round == Round::thorough || channel().packet_has_come() ||
+      (expecting && (channel().needs_packets() || ++rounds % tuning::rounds_per_host_poll == 0)))
+    channel().read_packets();
+}
+
+void read_packets() noexcept {
+  complaining([] { channel().read_packets(); });
+}
+
+void send(const OperationContext* op, int peer, Topic topic, std::span<const std::byte> body, bool in_burst) {
+  if (peer == engine().job.rank()) {
+    Bytes message;
+    write_message(message, op, topic, body);
+    deliver_whole_messages(peer, message);
+    return;
+  }
+  write_message(channel().outgoing(peer), op, topic, body);
+  channel().written(peer, in_burst);
+}
+
+std::uint64_t send_synchronously(const OperationContext& op, int peer, Topic topic,
+                                 std::span<const std::byte> body) {
+  Bytes message;
+  write_message(message, &op, topic, body);
+  return channel().send_synchronously(peer, std::move(message));
+}
+
+void subscribe(Topic topic, std::function<void(ControlMessage&)> handler) {
+  const std::size_t before = mailboxes->handlers.size();
+  mailboxes->handlers.erase(topic);
+  if (handler) mailboxes->handlers.emplace(topic, std::move(handler));
+  if (topic >> 63U != 0) mailboxes->listeners += mailboxes->handlers.size() - before;
+}
+
+Inbox::Inbox(Topic topic) : topic_(topic), queue_(mailboxes->queues[topic]), place_(queue_.readers) {
+  ++queue_.inboxes;
+  ++mailboxes->listeners;
+}
+
+Inbox::~Inbox() {
+  place_.reset();
+  --mailboxes->listeners;
+  if (--queue_.inboxes == 0 && queue_.messages.empty()) mailboxes->queues.erase(topic_);
+}
+
+bool Inbox::Arrival::await_ready() noexcept {
+  const auto& messages = inbox_.queue_.messages;
+  for (index_ = 0; index_ < messages.size(); ++index_) {
+    if (peer_ == any_peer || messages[index_].peer == peer_) return true;
+  }
+  return inbox_.place_->wait();
+}
+
+ControlMessage Inbox::Arrival::await_resume() {
+  auto& messages = inbox_.queue_.messages;
+  ControlMessage message = std::move(messages[index_]);
+  messages.erase(messages.begin() + narrow<std::ptrdiff_t>(index_));
+  if (message.failed) op_.fail(Reader(message.bytes).get<ErrorNotice>());
+  return message;
+}
+
+bool Inbox::has_empty_message(OperationContext& op) {
+  for (const ControlMessage& message : queue_.messages) {
+    if (message.body().left() > 0) continue;
+    if (message.failed) op.fail(Reader(message.bytes).get<ErrorNotice>());
+    queue_.messages.clear();
+    return true;
+  }
+  return place_->wait();
+}
+
+}  // namespace ferry::transport

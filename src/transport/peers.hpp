@@ -1,0 +1,33 @@
+#pragma once
+#include <memory>
+#include <set>
+#include <unordered_map>
+
+#include "gpu/arena.hpp"
+#include "layout/table.hpp"
+#include "support/shared_file.hpp"
+
+namespace ferry::transport {
+
+using Tables = std::unordered_map<std::uint64_t, std::shared_ptr<const layout::Table>>;
+
+// What this rank keeps about one other, from the first control message between them.
+struct Peer {
+  std::unique_ptr<gpu::Arena> pool;
+  bool pool_unreachable = false;
+  bool ipc_refused = false;
+  bool mapped_before = false;
+
+  std::set<std::uint64_t> tables_sent;
+  std::size_t table_entries_sent = 0;
+  std::shared_ptr<Tables> tables_received;  // null for none
+
+  // Maps the peer's pinned pool, once. Null if that cannot be done.
+  gpu::Arena* reach_pool(const SharedFile::Key& key);
+};
+
+Peer& peer_of(int rank);
+
+[[noreturn]] inline void protocol_error() { throw Error(Fault::peer, "a peer broke the protocol"); }
+
+}  // namespace ferry::transport

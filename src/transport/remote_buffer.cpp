@@ -1,0 +1,191 @@
+#include "transport/remote_buffer.hpp"
+
+#include "runtime/engine.hpp"
+
+namespace ferry::transport {
+namespace {
+
+using layout::Layout;
+using layout::Table;
+
+constexpr unsigned deepest_nesting = 1000;
+
+struct ShapeHead {
+  std::int64_t origin;
+  std::uint64_t leaf_bytes;
+  std::uint64_t table;  // its id, or 0
+  std::uint64_t depth;
+};
+
+struct RunOnWire {
+  std::uint64_t bytes;
+  Address base;
+  gpu::Export allocation;
+};
+
+[[noreturn]] void reject() { throw Error(Fault::peer, "a peer described its buffer wrongly"); }
+
+void write_shape(Writer& out, const Layout& layout) {
+  out.put(ShapeHead{layout.origin(), layout.leaf_bytes(), layout.table() ? layout.table()->id() : 0,
+                    layout.strides().size()});
+  out.put_all(layout.strides());
+}
+
+template <class FindTable>
+Layout read_shape(Reader& in, const FindTable& find_table) {
+  const auto head = in.get<ShapeHead>();
+  if (head.depth > gpu::max_levels) reject();
+  const auto strides = in.get_all<layout::Stride>(head.depth);
+  Layout layout = head.table == 0 ? Layout(head.leaf_bytes) : Layout(find_table(head.table));
+  for (auto stride = strides.rbegin(); stride != strides.rend(); ++stride)
+    layout = layout.repeated(stride->count, stride->step);
+  return layout.shifted(head.origin);
+}
+
+void write_table(Writer& out, const Table& table) {
+  out.put(table.entries().size());
+  out.put_all(std::span(table.entries()));
+  out.put(table.children().size());
+  for (const Layout& child : table.children()) {
+    write_shape(out, child);
+    if (child.table()) write_table(out, *child.table());
+  }
+}
+
+std::shared_ptr<const Table> read_table(Reader& in, unsigned depth) {
+  if (depth > deepest_nesting) reject();
+  auto entries = in.get_all<Table::Entry>(in.get<std::size_t>());
+  std::vector<Layout> children;
+  for (auto left = in.get<std::size_t>(); left > 0; --left) {
+    children.push_back(read_shape(in, [&](std::uint64_t) { return read_table(in, depth + 1); }));
+  }
+  return std::make_shared<Table>(std::move(entries), std::move(children));
+}
+
+// The peer keeps a bounded number. A message that it has received holds on to those of its time.
+void send_table(int rank, const Table& table, bool may_forget) {
+  Peer& peer = peer_of(rank);
+  if (peer.tables_sent.contains(table.id())) return;
+  if (may_forget && (peer.tables_sent.size() >= tuning::most_tables ||
+                     peer.table_entries_sent >= tuning::most_table_entries)) {
+    send(nullptr, rank, topics::forget_block_tables);
+    peer.tables_sent.clear();
+    peer.table_entries_sent = 0;
+  }
+  Bytes message;
+  Writer out(message);
+  out.put(table.id());
+  write_table(out, table);
+  send(nullptr, rank, topics::block_table, message);
+  peer.tables_sent.insert(table.id());
+  peer.table_entries_sent += table.entries().size();
+}
+
+void check_bounds(const Layout& layout, const layout::Run& run) {
+  if (run.memory.covers(displaced(run.base, layout.low()), displaced(run.base, layout.high()))) return;
+  layout.walk(run.start, run.bytes, [&](const layout::Blocks& blocks) {
+    const Address first = displaced(run.base, blocks.offset);
+    const Address last = displaced(first, static_cast<std::int64_t>(blocks.count - 1) * blocks.step);
+    if (!run.memory.covers(std::min(first, last), std::max(first, last) + blocks.width)) reject();
+  });
+}
+
+[[noreturn]] void give_up_ipc(const Error& error, Refusal refusal) {
+  say_once("ipc", std::string(error.what()) +
+                      "; messages will take a slower route. Let every rank of a node see all of its GPUs, in "
+                      "one IPC namespace");
+  throw refusal;
+}
+
+auto* const exports = new gpu::Exports;
+auto* const imports = new gpu::Imports;
+
+}  // namespace
+
+// A blocking call can make the first mapping, and leave no other work behind for the helper to notice.
+gpu::Export export_to(int peer, const gpu::Memory& memory) try {
+  if (exports->empty()) engine().remind_helper();
+  return exports->offer(memory, peer);
+} catch (const Error& error) {
+  give_up_ipc(error, Refusal::this_time);
+}
+
+gpu::Imports::Handle import_from(int peer, const gpu::Export& remote, gpu::Context& context) try {
+  if (imports->empty()) engine().remind_helper();
+  auto import = imports->open(peer, remote, context);
+  peer_of(peer).mapped_before = true;
+  return import;
+} catch (const Error& error) {
+  if (!peer_of(peer).mapped_before) give_up_ipc(error, Refusal::lasting);
+  // The peer is within reach, so the fault is this allocation's, as after a context was destroyed.
+  say_once("ipc", std::string(error.what()) + "; messages in that buffer take a slower route");
+  throw Refusal::this_time;
+} catch (const gpu::StillMapped&) {
+  throw Refusal::this_time;
+}
+
+// Earlier parts of the message may need the tables that the peer has.
+void write_layout(int peer, const Layout& layout, Bytes& message) {
+  if (layout.table()) send_table(peer, *layout.table(), message.empty());
+  Writer out(message);
+  write_shape(out, layout);
+}
+
+Layout read_layout(const Tables& tables, Reader& in) {
+  return read_shape(in, [&](std::uint64_t id) {
+    if (!tables.contains(id)) reject();
+    return tables.at(id);
+  });
+}
+
+void describe(int peer, const layout::Buffer& buffer, Bytes& message) {
+  constexpr std::size_t usual_bytes = 256;
+  message.reserve(usual_bytes);
+  write_layout(peer, buffer.layout(), message);
+  for (const layout::Run& run : buffer.runs())
+    Writer(message).put(RunOnWire{run.bytes, run.base, export_to(peer, run.memory)});
+}
+
+RemoteBuffer map_buffer(int peer, const Tables& tables, Reader& in, gpu::Context& context,
+                        std::size_t bytes) {
+  Layout layout = read_layout(tables, in);
+  if (bytes == SIZE_MAX) bytes = layout.bytes();
+  RemoteBuffer mapped;
+  SmallList<layout::Run> runs;
+  for (std::size_t start = 0; start < bytes; start += runs.back().bytes) {
+    const auto sent = in.get<RunOnWire>();
+    if (sent.bytes == 0 || sent.bytes > layout.bytes() - start) reject();
+    const auto& import = mapped.imports.emplace_back() = import_from(peer, sent.allocation, context);
+    runs.push_back({start, sent.bytes, import->translate(sent.base), import->memory()});
+    check_bounds(layout, runs.back());
+  }
+  mapped.buffer = {std::move(layout), std::move(runs)};
+  return mapped;
+}
+
+void listen_for_tables_and_frees() {
+  subscribe(topics::freed_allocation, [](ControlMessage& message) {
+    imports->forget(message.peer, message.body().get<std::uint64_t>());
+  });
+  subscribe(topics::forget_block_tables,
+            [](ControlMessage& message) { peer_of(message.peer).tables_received.reset(); });
+  subscribe(topics::block_table, [](ControlMessage& message) {
+    Reader in = message.body();
+    const auto id = in.get<std::uint64_t>();
+    std::shared_ptr<Tables>& tables = peer_of(message.peer).tables_received;
+    if (!tables) tables = std::make_shared<Tables>();
+    (*tables)[id] = read_table(in, 0);
+  });
+}
+
+// After MPI_Finalize a peer may no longer read its messages.
+bool sweep_mappings(bool in_pause) {
+  for (const gpu::Exports::Freed& freed : exports->collect_freed()) {
+    if (!engine().outlived_world) send(nullptr, freed.peer, topics::freed_allocation, bytes_of(freed.id));
+  }
+  auto closing = imports->take_forgotten(in_pause);
+  if (!closing.empty()) unlocked([&] { closing.clear(); });
+  return !exports->empty() || !imports->empty();
+}
+
+}  // namespace ferry::transport

@@ -1,0 +1,43 @@
+#pragma once
+#include <optional>
+
+#include "layout/buffer.hpp"
+#include "runtime/job.hpp"
+#include "runtime/topic.hpp"
+#include "support/routes.hpp"
+#include "support/shared_file.hpp"
+
+namespace ferry::transport {
+
+// What the choice of a route needs to know about one end of a message.
+struct End {
+  std::uint64_t gpu = 0;        // the GPU that its copies would use; 0 for pageable memory
+  std::uint8_t on_gpu = 0;      // some of it is GPU memory
+  std::uint8_t exportable = 0;  // a peer can map all of it
+  std::uint8_t scattered = 0;   // it needs a kernel
+  std::array<std::uint8_t, 5> unused{};
+};
+
+End end_of(const layout::Buffer& buffer);
+
+// Travels in place of a payload, so that the host MPI does the matching. 96 bytes is a whole
+// number of elements of every predefined type that can carry it.
+struct Ticket {
+  Secret secret{};
+  Topic topic = 0;  // 0 in an error ticket, after which no payload follows, and no answer is expected
+  std::uint64_t bytes = 0;
+  End source;
+  SharedFile::Key pool;
+  std::int32_t sender = 0;
+  std::int32_t chunk_tag = 0;  // if not 0, the sender has started on `route`, and expects no answer
+  Route route{};
+  std::array<std::uint8_t, 23> unused{};
+};
+
+constexpr std::size_t ticket_bytes = 96;
+static_assert(sizeof(Ticket) == ticket_bytes);
+
+// The ticket in this many bytes, if they are one. It wipes their secret, lest it be taken for a later ticket.
+std::optional<Ticket> take_ticket(void* bytes);
+
+}  // namespace ferry::transport

@@ -1,0 +1,26 @@
+#include "harness/simulator.hpp"
+
+#include <dlfcn.h>
+
+namespace test {
+namespace {
+
+// The tests also run on the real driver, so they cannot link these.
+template <class Function>
+Function* simulator_function(const char* name) {
+  return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+}
+
+}  // namespace
+
+bool on_simulator() { return simulator_function<void()>("cuSimSetHook") != nullptr; }
+
+void set_driver_hook(void (*hook)(const char* call)) {
+  simulator_function<void(decltype(hook))>("cuSimSetHook")(hook);
+}
+
+bool has_failed(const std::string& call) {
+  return on_simulator() && simulator_function<bool(const char*)>("cuSimHasFailed")(call.c_str());
+}
+
+}  // namespace test

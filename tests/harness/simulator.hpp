@@ -1,0 +1,16 @@
+// What the simulator offers to tests, beyond the driver's calls.
+#pragma once
+#include <string>
+
+namespace test {
+
+bool on_simulator();
+
+// Each driver call of any thread starts by giving its name to `hook`, unless that is null. The calls that
+// the simulated runtime makes for the test itself do not.
+void set_driver_hook(void (*hook)(const char* call));
+
+// Whether FERRY_SIM_FAIL has made that driver call fail in this process.
+bool has_failed(const std::string& call);
+
+}  // namespace test
