@@ -1,6 +1,7 @@
 #include "harness/array.hpp"
 
 #include <cuda.h>
+#include <gtest/gtest.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -157,8 +158,11 @@ void hold_stream(cudaStream_t stream) {
 
 Blockage::Blockage(cudaStream_t stream) : stream_(stream) {
   const auto wait = [](void* open) {
-    while (!*static_cast<std::atomic<bool>*>(open))
+    const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds(15);
+    while (!*static_cast<std::atomic<bool>*>(open)) {
+      ASSERT_LT(std::chrono::steady_clock::now(), limit) << "a call waited for the blocked stream";
       std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
   };
   must(cudaLaunchHostFunc(stream, wait, &open_));
 }
