@@ -40,7 +40,7 @@ build-sanitize build-races: build-%: dependencies
 
 # The host MPI is not instrumented, so the presets ignore its own leaks, accesses and locks.
 sanitize races: %: build-%
-	FERRY_SIM_DEVICES=2 ctest --preset $@ --parallel $(shell nproc)
+	FERRY_SIM_DEVICES=2 ctest --preset $@ --parallel $(shell nproc) $(CTEST_FLAGS)
 
 lint: all
 	scripts/install-dependencies --lint
