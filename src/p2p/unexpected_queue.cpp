@@ -85,13 +85,10 @@ std::optional<MPI_Status> UnexpectedQueue::match(const Envelope& from, MPI_Messa
   UnexpectedMessage message = take(from).value();
   *handle = message.handle;
   if (message.bytes) {
-    MPI_Request send = MPI_REQUEST_NULL;
     const Job& job = engine().job;
-    check_mpi(PMPI_Isend(nullptr, 0, MPI_BYTE, job.rank(), transport::private_tag, job.control(), &send));
-    check_mpi(PMPI_Request_free(&send));
-    check_mpi(unlocked([&] {
-      return PMPI_Mprobe(job.rank(), transport::private_tag, job.control(), handle, MPI_STATUS_IGNORE);
-    }));
+    check_mpi(PMPI_Isend(nullptr, 0, MPI_BYTE, job.rank(), transport::private_tag, job.control(),
+                         &message.empty_send));
+    check_mpi(PMPI_Mprobe(job.rank(), transport::private_tag, job.control(), handle, MPI_STATUS_IGNORE));
   }
   return matched_.insert_or_assign(*handle, std::move(message)).first->second.status;
 }
@@ -107,6 +104,7 @@ UnexpectedMessage UnexpectedQueue::take_matched(MPI_Message* handle) {
   if (node.empty()) return {CommunicatorRef(), empty_status(), taken};
   if (node.mapped().bytes)
     check_mpi(unlocked([&] { return PMPI_Mrecv(nullptr, 0, MPI_BYTE, &taken, MPI_STATUS_IGNORE); }));
+  check_mpi(PMPI_Wait(&node.mapped().empty_send, MPI_STATUS_IGNORE));
   return std::move(node.mapped());
 }
 

@@ -16,6 +16,7 @@ struct UnexpectedMessage {
   // One that may be a ticket is received instead.
   std::unique_ptr<TicketSized> bytes{};
   MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Request empty_send = MPI_REQUEST_NULL;  // see `match`; it must outlive its message
 };
 
 // A probe cannot tell a ticket from 96 bytes of data without receiving it. To keep MPI's order it
