@@ -131,7 +131,7 @@ Inbox::~Inbox() {
 bool Inbox::Arrival::await_ready() noexcept {
   const auto& messages = inbox_.queue_.messages;
   for (index_ = 0; index_ < messages.size(); ++index_) {
-    if (peer_ == any_peer || messages[index_].peer == peer_) return true;
+    if (messages[index_].peer == peer_) return true;
   }
   return inbox_.place_->wait();
 }

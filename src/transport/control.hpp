@@ -54,7 +54,6 @@ class Inbox : Immovable {
   explicit Inbox(Topic topic);
   ~Inbox();
 
-  static constexpr int any_peer = -1;
   class Arrival : public Awaitable<Arrival> {
    public:
     Arrival(Inbox& inbox, OperationContext& op, int peer) : inbox_(inbox), op_(op), peer_(peer) {}

@@ -32,15 +32,6 @@ struct Facts {
   std::size_t bytes = 0;
 };
 
-// The kernel reads the byte, and says so if it cannot.
-bool host_can_read(const void* pointer) {
-  std::array<int, 2> ends{};
-  EXPECT_EQ(pipe(ends.data()), 0);
-  const bool readable = write(ends[1], pointer, 1) == 1;
-  for (const int end : ends) close(end);
-  return readable;
-}
-
 TEST(Driver, TellsMemoryKindsApart) {
   for (const Memory memory : all_memory) {
     SCOPED_TRACE(memory);

@@ -172,4 +172,12 @@ Blockage::~Blockage() {
   must(cudaStreamSynchronize(stream_));
 }
 
+bool host_can_read(const void* byte) {
+  std::array<int, 2> ends{};
+  EXPECT_EQ(pipe(ends.data()), 0);
+  const bool can = write(ends[1], byte, 1) == 1;
+  for (const int end : ends) close(end);
+  return can;
+}
+
 }  // namespace test

@@ -90,4 +90,7 @@ class Blockage {
   std::atomic<bool> open_{false};
 };
 
+// It asks the kernel, which gives an error where a read would fault.
+bool host_can_read(const void* byte);
+
 }  // namespace test

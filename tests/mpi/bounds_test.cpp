@@ -43,15 +43,6 @@ void for_each_extent(const std::function<void(Memory, const Extent&)>& check) {
   }
 }
 
-// The kernel reads the byte for us, and so reports a fault in place of raising it.
-bool host_can_read(const std::uint8_t* byte) {
-  std::array<int, 2> ends{};
-  EXPECT_EQ(pipe(ends.data()), 0);
-  const bool can = write(ends[1], byte, 1) == 1;
-  for (const int end : ends) close(end);
-  return can;
-}
-
 TEST(Bounds, TheByteAfterAnArrayAtTheEndIsOutOfReach) {
   if (!on_simulator()) GTEST_SKIP() << "needs the simulator";
   for_each_extent([](Memory memory, const Extent& extent) {
