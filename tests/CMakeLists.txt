@@ -1,11 +1,13 @@
 find_package(GTest 1.12 REQUIRED)
-add_compile_options(-Og)
+add_compile_options($<IF:$<BOOL:${FERRY_SANITIZE}>,-O0,-Og>)
 
-add_executable(unit_tests unit/layout_test.cpp unit/report_test.cpp unit/settings_test.cpp unit/support_test.cpp)
-target_link_libraries(unit_tests PRIVATE ferry_layout ferry_report GTest::gtest_main)
-target_compile_definitions(unit_tests PRIVATE FERRY_SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md")
-add_test(NAME unit COMMAND unit_tests)
-set_tests_properties(unit PROPERTIES LABELS sanitize)
+if(NOT FERRY_SANITIZE STREQUAL thread)
+  add_executable(unit_tests unit/layout_test.cpp unit/report_test.cpp unit/settings_test.cpp unit/support_test.cpp)
+  target_link_libraries(unit_tests PRIVATE ferry_layout ferry_report GTest::gtest_main)
+  target_compile_definitions(unit_tests PRIVATE FERRY_SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md")
+  add_test(NAME unit COMMAND unit_tests)
+  set_tests_properties(unit PROPERTIES LABELS sanitize)
+endif()
 
 # Low thresholds and the smallest pools reach every route, and every limit, with short messages.
 set(small FERRY_EAGER_LIMIT=1k FERRY_IPC_THRESHOLD=4k FERRY_IPC_THRESHOLD_SAME_GPU=16k
@@ -39,7 +41,8 @@ function(ferry_fake target source)
 endfunction()
 
 file(GLOB mpi_test_sources CONFIGURE_DEPENDS harness/*.cpp mpi/*.cpp driver/*.cpp)
-set(messages "Routes.*:Sends.*:Requests.*:Matching.*:Errors.*:GpuState.*:Streams.*")
+set(messages "Routes.*:Sends.*:Requests.*:Matching.*:Errors.*:GpuState.*:Streams.*:BusyStream.*")
+set(harmless "Progress.*:HostTraffic.*:UserCode.*")
 set(types "Datatypes.*:RandomTypes.*:Tiles.*")
 set(collectives "Collectives.*:Arithmetic.*:Teamwork.*")
 set(order "Communicators.*:Overtaking.*:HostCollectives.*:Ordering.*")
@@ -53,7 +56,7 @@ foreach(abi IN LISTS FERRY_ABIS)
     ferry-${abi} ferry_support ferry_mpi_${abi} ferry_cudart GTest::gtest
     "-L$<TARGET_FILE_DIR:ferry_simulator>" -l:libcuda.so.1)
   target_link_options(mpi_tests-${abi} PRIVATE LINKER:--no-as-needed)
-  add_dependencies(mpi_tests-${abi} ferry_simulator ferry)
+  add_dependencies(mpi_tests-${abi} ferry_simulator)
 
   ferry_mpi_test(${abi} messages FILTER ${messages} RANKS 1 2 SETTINGS ${small} SANITIZE)
   ferry_mpi_test(${abi} messages FILTER ${messages} RANKS 3 4 SETTINGS ${small} FLAGS --spread)
@@ -63,7 +66,9 @@ foreach(abi IN LISTS FERRY_ABIS)
   ferry_mpi_test(${abi} collectives FILTER ${collectives} RANKS 1 2 SETTINGS ${small} SANITIZE)
   ferry_mpi_test(${abi} collectives FILTER ${collectives} RANKS 3 SETTINGS ${small})
   ferry_mpi_test(${abi} collectives FILTER ${collectives} RANKS 4 SETTINGS ${small} FLAGS --spread)
-  ferry_mpi_test(${abi} collectives-by-node FILTER ${collectives} RANKS 3 4 SETTINGS ${small} FERRY_RANKS_PER_NODE=2)
+  ferry_mpi_test(${abi} collectives-by-node FILTER ${collectives} RANKS 3 SETTINGS ${small} FERRY_RANKS_PER_NODE=2)
+  ferry_mpi_test(${abi} collectives-by-node-async FILTER ${collectives}:${order} RANKS 4
+    SETTINGS ${small} FERRY_RANKS_PER_NODE=2 FERRY_ASYNC_PROGRESS=on)
   ferry_mpi_test(${abi} collectives-by-node FILTER ${collectives} RANKS 2 SETTINGS ${small} FERRY_RANKS_PER_NODE=1 SANITIZE)
   ferry_mpi_test(${abi} collectives-no-helper FILTER Collectives.*:Arithmetic.* RANKS 2 SETTINGS FERRY_HELPER_THREAD=off)
   ferry_mpi_test(${abi} windows FILTER ${windows} RANKS 1)
@@ -88,6 +93,14 @@ foreach(abi IN LISTS FERRY_ABIS)
   ferry_mpi_test(${abi} order FILTER ${order}:Reductions.* RANKS 2 SETTINGS ${small} SANITIZE)
   ferry_mpi_test(${abi} order FILTER ${order}:Reductions.* RANKS 3 SETTINGS ${small})
   ferry_mpi_test(${abi} order-by-node FILTER ${order} RANKS 3 SETTINGS ${small} FERRY_RANKS_PER_NODE=2)
+  ferry_mpi_test(${abi} progress FILTER ${harmless}:Idle.* RANKS 2 SETTINGS ${small} SANITIZE)
+  ferry_mpi_test(${abi} progress-nodes FILTER ${harmless} RANKS 2 SETTINGS ${small} FERRY_RANKS_PER_NODE=1)
+  ferry_mpi_test(${abi} async FILTER ${harmless}:Sends.*:Requests.*:Windows.* RANKS 2
+    SETTINGS ${small} FERRY_RANKS_PER_NODE=1 FERRY_ASYNC_PROGRESS=on SANITIZE)
+  foreach(level funneled serialized multiple)
+    ferry_mpi_test(${abi} level-${level} FILTER HostTraffic.*:UserCode.*:Matching.* RANKS 2
+      SETTINGS ${small} TEST_THREAD_LEVEL=${level})
+  endforeach()
   ferry_mpi_test(${abi} reductions FILTER Reductions.* RANKS 3 SETTINGS ${small} FERRY_RANKS_PER_NODE=1)
   ferry_mpi_test(${abi} reductions-by-node FILTER Reductions.* RANKS 5 SETTINGS ${small} FERRY_RANKS_PER_NODE=2)
   if(FERRY_SANITIZE)
@@ -155,6 +168,9 @@ ferry_mpi_test(${abi} without-cuIpcCloseMemHandle FILTER Unmapping.* RANKS 2 SET
 
 if(openmpi IN_LIST FERRY_ABIS)
   ferry_mpi_test(openmpi windows-all-served FILTER ${windows} RANKS 2 SETTINGS ${small} OMPI_MCA_osc=sm)
+  # Its own MPI_Get_accumulate corrupts the heap, given a strided target.
+  ferry_mpi_test(openmpi windows-pt2pt FILTER ${windows}-Atomics.EveryWay* RANKS 2 SETTINGS ${small} FERRY_RANKS_PER_NODE=1
+    OMPI_MCA_osc=^rdma,ucx,sm)
 endif()
 
 ferry_mpi_test(${abi} nccl FILTER Nccl.* RANKS 2 FLAGS --nccl)

@@ -90,7 +90,7 @@ Task<bool> exchange_buffers(Collective& op, Topic topic, const Workers& workers,
   RecycledVector<MappedBuffer> mapped;
   if (workers.worker_for(own) == own) co_await map_offers(op, topic, workers, offered, mapped, refusal);
   if (workers.all().size() > 1)
-    refusal = co_await transport::agree(op, op.group(), topic, refusal, transport::Scope::node);
+    refusal = co_await transport::agree(op, op.group(), topic, refusal, op.group().local());
   gpu::Completion completion;
   if (refusal == 0 && !mapped.empty()) op.attempt([&] { launch(mapped, completion); });
   gpu::submit_streams();
@@ -98,7 +98,7 @@ Task<bool> exchange_buffers(Collective& op, Topic topic, const Workers& workers,
   Task<std::uint64_t> outcome =
       workers.all().size() == 1
           ? transport::broadcast_on_node(op, op.group(), topic, workers.all().front(), refusal)
-          : transport::agree(op, op.group(), topic, refusal, transport::Scope::node);
+          : transport::agree(op, op.group(), topic, refusal, op.group().local());
   refusal = co_await outcome;
   if ((refusal & static_cast<std::uint64_t>(Refusal::lasting)) != 0) op.team->ipc_refused = true;
   co_return refusal == 0;

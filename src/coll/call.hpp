@@ -82,9 +82,8 @@ struct Side {
     return elements(type_of(index), displacement_of(index), counts[index]);
   }
   datatype::Data elements(MPI_Datatype of, MPI_Count displacement, MPI_Count count) const {
-    MPI_Count low = 0;
-    MPI_Count unit = 1;
-    if (types == nullptr && displacement != 0 && count != 0) pass_on(PMPI_Type_get_extent_x(of, &low, &unit));
+    const std::int64_t unit =
+        types == nullptr && displacement != 0 && count != 0 ? datatype::extent_of(of) : 1;
     return {pointer_to(displaced(address_of(pointer), layout::checked_product(displacement, unit))), count,
             of};
   }

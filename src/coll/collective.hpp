@@ -51,6 +51,7 @@ class Collective final : public Operation {
   std::shared_ptr<Group> shared_group;
   std::shared_ptr<Team> team;  // null unless it may need one
   std::shared_ptr<const struct Agreement> agreement;
+  bool has_had_gpu_buffer = false;  // this rank, in a call of this kind on this communicator
   // Whether each of the call's buffers is one allocation that a peer can map, all in one context, and aligned
   // for any kernel.
   bool has_plain_buffers() const { return plain_ && context() != nullptr && !failed(); }

@@ -1,12 +1,14 @@
 #include "coll/dispatch.hpp"
 
 #include "coll/error_notices.hpp"
+#include "coll/host_streak.hpp"
 #include "coll/kept_call.hpp"
 #include "coll/local.hpp"
 #include "coll/movement.hpp"
 #include "coll/reduction.hpp"
 #include "coll/selection.hpp"
 #include "coll/staged_call.hpp"
+#include "compat/quirks.hpp"
 
 namespace ferry::coll {
 namespace {
@@ -31,8 +33,11 @@ struct KeptArguments {
 Task<> start_call(Collective& op, std::shared_ptr<StagedCall> staged, const char* why_staged) {
   Sequencer::Turn turn;
   if (op.team) turn.take(op.team->launches);
+  Obligation launch;
+  if (why_staged == nullptr && !op.group().on_one_node()) co_await mpi_thread();
   if (why_staged == nullptr) why_staged = co_await select_way(op, turn);
   if (why_staged == nullptr) {
+    launch.meet();
     co_await by_team(op);
     co_return;
   }
@@ -40,16 +45,21 @@ Task<> start_call(Collective& op, std::shared_ptr<StagedCall> staged, const char
   co_await staged->launch(op, turn);
 }
 
+Task<> start_by_team(Collective& op) {
+  if (!op.group().on_one_node()) co_await mpi_thread();
+  co_await by_team(op);
+}
+
 Task<> end_call(Collective& op, std::shared_ptr<StagedCall> staged) {
   if (staged) co_await staged->finish(op);
   op.report();
 }
 
-// In the callbacks of MPI_Finalize the helper has stopped, and the next call may block in the host MPI.
+// In the callbacks of MPI_Finalize the helper may have stopped, and the next call may block in the host MPI.
 void start_in_background(Collective& op, Task<> task) {
   spawn_now(op.in_background(std::move(task)));
   submit_pending();
-  if (engine().helper != nullptr || op.id.communicator == 0) return;
+  if (engine().helper != nullptr || !op.agreement) return;
   const auto deadline = std::chrono::steady_clock::now() + tuning::head_start_without_helper;
   drive([&] { return !op.is_in_background() || std::chrono::steady_clock::now() > deadline; });
 }
@@ -67,10 +77,10 @@ class Dispatch {
     if (call_.kind == Kind::reduce_local) return usage_ ? in_steps(reduce_locally) : call_.pass_to_host();
     if (!shape_.inter && shape_.size == 1 && !call_.among_neighbors() && usage_ && usage_->touches_gpu)
       return in_steps(copy_alone);
-    communicator_ = Communicator::if_known(call_.comm);
+    communicator_ = &Communicator::of(call_.comm);
+    if (usage_) host_streak(*communicator_, call_).broken = true;
     const char* const why_staged = reason_to_stage();
-    if (communicator_ != nullptr && communicator_->id() != 0)
-      id_ = {communicator_->id(), communicator_->count_call()};
+    if (communicator_->id() != 0) id_ = {communicator_->id(), communicator_->count_call()};
     return perform(why_staged);
   }
 
@@ -80,21 +90,37 @@ class Dispatch {
     const auto bytes = common_bytes(call_, shape_);
     if (!needs_agreement(call_, shape_, bytes, true)) return too_small;
     if (!shape_.inter && shape_.size == 1 && !call_.among_neighbors()) return "the communicator has one rank";
-    if (communicator_ != nullptr && call_.timing != Timing::nonblocking) communicator_->agree_on_id();
-    if (communicator_ == nullptr || communicator_->id() == 0)
-      return "Ferry cannot coordinate the ranks of this communicator";
-    if (call_.timing != Timing::blocking && engine().job.agreed().all_have_helpers == 0)
+    if (call_.timing != Timing::nonblocking) communicator_->agree_on_id();
+    if (communicator_->id() == 0) return "Ferry cannot coordinate the ranks of this communicator";
+    if (call_.timing != Timing::blocking && !engine().job.all_have(Threading::helper))
       return "a rank has no helper thread";
-    if (needs_agreement(call_, shape_, bytes, false)) return nullptr;
+    if (call_.timing != Timing::blocking && !engine().job.all_have(Threading::raised) && !on_one_node())
+      return "between nodes only the host MPI can move it on, without FERRY_ASYNC_PROGRESS";
+    if (!needs_agreement(call_, shape_, bytes, false) && !on_one_node()) return too_small;
+    return skips_agreement(host_streak(*communicator_, call_), call_, bytes)
+               ? "earlier calls had no GPU buffer"
+               : nullptr;
+  }
+
+  bool on_one_node() const {
+    if (engine().job.on_one_node()) return true;
     const Lock lock;
-    return communicator_->group()->on_one_node() ? nullptr : too_small;
+    return communicator_->group()->on_one_node();
+  }
+
+  // Even for host buffers. Ferry's requests keep their communicator, which a large call can afford.
+  bool needs_request(const char* why_staged) const {
+    if (call_.timing == Timing::blocking || communicator_ == nullptr) return false;
+    return runs_user_code(call_, shape_) || (compat::collectives_need_communicator &&
+                                             call_.timing == Timing::nonblocking && why_staged != too_small);
   }
 
   int perform(const char* why_staged) {
     const bool takes_turn =
-        why_staged == nullptr || (id_.communicator != 0 && launches_pending(*communicator_));
-    if (!usage_ && !takes_turn) {
-      if (call_.timing != Timing::nonblocking) hand_over();
+        why_staged == nullptr || (communicator_ != nullptr && launches_pending(*communicator_));
+    if (!usage_ && !takes_turn && !needs_request(why_staged)) {
+      std::optional<Blocking> blocking;
+      if (call_.timing != Timing::nonblocking) blocking.emplace();
       pass_on(call_.pass_to_host(request_));
       if (call_.timing == Timing::blocking) check_error_notices(id_);
       return MPI_SUCCESS;
@@ -110,18 +136,20 @@ class Dispatch {
   int run_blocking(const char* why_staged) {
     Collective op({call_, shape_, usage_}, id_, true);
     op.team = std::move(team_);
+    op.has_had_gpu_buffer = op.team && host_streak(*communicator_, call_).broken;
     Sequencer::Turn turn;
     if (op.team) turn.take(op.team->launches);
     if (why_staged == nullptr) why_staged = drive_task(select_way(op, turn));
-    if (why_staged == nullptr) {
-      drive_task(by_team(op));
-    } else {
+    op.catching([&] {
+      if (why_staged == nullptr) return drive_task(by_team(op));
       StagedCall staged;
       op.took(Route::staged, why_staged);
       drive_task(staged.launch(op, turn));
-      op.catching([&] { drive_task(staged.finish(op)); });
-    }
+      drive_task(staged.finish(op));
+    });
     drive([&] { return !op.agreement || op.agreement->complete; });
+    if (op.agreement)
+      note_agreement(host_streak(*communicator_, call_), op.agreement->any_has_had_gpu_buffer());
     op.report();
     return op.wait();
   }
@@ -130,6 +158,8 @@ class Dispatch {
     const auto staged = std::allocate_shared<StagedCall>(RecyclingAllocator<StagedCall>());
     const auto kept = std::make_shared<KeptArguments>(call_, shape_, std::move(usage_));
     auto op = std::make_unique<Collective>(kept->get(), id_, !team_, kept);
+    if (why_staged == nullptr) prepare_for_helper(*op);
+    if (!team_ && communicator_ != nullptr && !op->streams_passed()) team_ = team_of(*communicator_);
     op->team = team_;
     if (team_) {
       start_in_background(*op, start_call(*op, staged, why_staged));
@@ -141,16 +171,23 @@ class Dispatch {
     return op;
   }
 
+  // It may not ask the host MPI about types or groups.
+  static void prepare_for_helper(Collective& op) {
+    op.group().local();
+    op.catching([&] { analyse_types(op.call, op.shape); });
+  }
+
   // Its way is chosen once, and each start has a topic of its own, so that they may come in any order.
   int make_persistent(const char* why_staged) {
     const auto kept = std::make_shared<KeptArguments>(call_, shape_, std::move(usage_));
     Collective making(kept->get(), id_, true);
     making.team = team_;
+    if (why_staged == nullptr) prepare_for_helper(making);
     Sequencer::Turn turn;
     if (team_) turn.take(team_->launches);
     if (why_staged == nullptr) why_staged = drive_task(select_way(making, turn));
     drive([&] { return turn.has_come(); });
-    if (why_staged != nullptr && !kept->usage)
+    if (why_staged != nullptr && !kept->usage && (communicator_ == nullptr || !runs_user_code(call_, shape_)))
       return call_blocking([&] { return call_.pass_to_host(request_); });
     const auto staged = why_staged != nullptr ? std::make_shared<StagedCall>() : nullptr;
     if (staged) staged->make_persistent(making);
@@ -159,11 +196,12 @@ class Dispatch {
       ++id.start;
       auto op = std::make_unique<Collective>(kept->get(), id, staged != nullptr, kept);
       if (staged) {
-        drive_task(start_call(*op, staged, why_staged));
+        Task<> launch = start_call(*op, staged, why_staged);
+        op->streams_passed() ? drive_task(std::move(launch)) : start_in_background(*op, std::move(launch));
       } else {
         op->team = team;
         op->agreement = agreement;
-        start_in_background(*op, by_team(*op));
+        start_in_background(*op, start_by_team(*op));
       }
       op->run(end_call(*op, staged));
       return op;
@@ -204,6 +242,8 @@ class Dispatch {
 Task<> launch_barrier(std::shared_ptr<Team> team, MPI_Comm comm, std::shared_ptr<MPI_Request> request) {
   Sequencer::Turn turn;
   turn.take(team->launches);
+  const Obligation launch;
+  co_await mpi_thread();
   co_await turn.comes();
   pass_on(PMPI_Ibarrier(comm, request.get()));
 }

@@ -23,24 +23,40 @@ void listen_for_error_notices() {
   });
 }
 
-// The deadline is for a member that makes no MPI call, or has no helper to take several notices.
+// On a node it is enough that the notice is in the ring. The deadline is for a member elsewhere that makes no
+// MPI call, or has yet to read an earlier packet, and so will look for this one.
 Task<> send_error_notices(Collective& op) {
   if (op.id.communicator == 0) co_return;
+  const Job& job = engine().job;
   std::uint64_t last = 0;
+  std::vector<int> on_node;
   for (int member = 0; member < op.group().size(); ++member) {
-    if (member != op.group().me())
-      last = transport::send_synchronously(op, op.group().job_rank(member), topics::failed_collective,
-                                           bytes_of(op.id));
+    const int rank = op.group().job_rank(member);
+    if (!job.is_local(rank)) {
+      last = transport::send_synchronously(op, rank, topics::failed_collective, bytes_of(op.id));
+    } else if (member != op.group().me()) {
+      transport::send(&op, on_node.emplace_back(rank), topics::failed_collective, bytes_of(op.id));
+    }
   }
+  transport::Channel& channel = transport::channel();
   const auto deadline = std::chrono::steady_clock::now() + tuning::error_notice_patience;
-  co_await Until(
-      [&] { return transport::channel().delivered(last) || std::chrono::steady_clock::now() > deadline; });
+  co_await Until([&] {
+    const bool sent = channel.delivered(last) &&
+                      std::ranges::none_of(on_node, [&](int rank) { return channel.sending_to(rank); });
+    return sent || std::chrono::steady_clock::now() > deadline;
+  });
+  for (const int rank : on_node) ++job.node().state_of(rank).error_notices;
 }
 
 void check_error_notices(const CallId& id) {
-  if (id.communicator == 0 || (!transport::channel().packet_has_come() && !any_notice_heard)) return;
+  static constinit std::atomic<std::uint64_t> notices_read{0};
+  const std::uint64_t notices_sent = engine().job.node().own().error_notices;
+  if (id.communicator == 0 ||
+      (notices_sent == notices_read && !transport::channel().packet_has_come() && !any_notice_heard))
+    return;
   const Lock lock;
-  transport::channel().read_packets();
+  transport::hear_all();
+  notices_read = notices_sent;
   OperationContext outcome;
   const std::pair now{id.number, id.start};
   std::erase_if(*notices_heard, [&](HeardNotice& heard) {

@@ -12,7 +12,7 @@ void listen_for_error_notices();
 Task<> send_error_notices(Collective& op);
 
 // Call it once the host MPI's collective has ended. It throws if a notice has come for that, or for an
-// earlier one that never looked. With none it costs two loads, and takes no lock.
+// earlier one that never looked. With none it costs a few loads, and takes no lock.
 void check_error_notices(const CallId& id);
 
 }  // namespace ferry::coll

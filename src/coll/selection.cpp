@@ -1,6 +1,7 @@
 #include "coll/selection.hpp"
 
 #include "coll/nccl.hpp"
+#include "datatype/arithmetic.hpp"
 #include "gpu/context.hpp"
 #include "support/settings.hpp"
 #include "transport/agreement.hpp"
@@ -10,7 +11,7 @@ namespace {
 
 // What a rank says of its part.
 constexpr std::uint64_t needs_ferry = 1, is_large = 2, launches_anyway = 4, repeats_neighbor = 8,
-                        no_nccl = 16;
+                        no_nccl = 16, had_gpu_buffer = 32, lacks_neighbor_order = 64, needs_host_mpi = 128;
 
 std::size_t threshold(bool on_one_node) {
   return narrow<std::size_t>(engine().job.agreed().collective_threshold) *
@@ -29,11 +30,28 @@ bool follows_habit(const Collective& op) {
          streak % tuning::calls_per_habit_check != 0;
 }
 
+bool must_know_order(const Call& call) {
+  return call.among_neighbors() && call.timing == Timing::nonblocking &&
+         !engine().job.all_have(Threading::raised);
+}
+
+// What would keep the helper threads from finishing a call that returns before its end.
+std::uint64_t obstacles(Collective& op) {
+  const Call& call = op.call;
+  const Job& job = engine().job;
+  if (call.timing == Timing::blocking || job.all_have(Threading::multiple)) return 0;
+  if (call.reduces() && op.shape.send_blocks + op.shape.receive_blocks > 0 &&
+      !datatype::host_arithmetic_of(call.receive.type, call.op))
+    return needs_host_mpi;
+  return must_know_order(call) && !op.team->neighbor_order.knows(form_of(call)) ? lacks_neighbor_order : 0;
+}
+
 // Until the communicator has seen a GPU buffer, a non-blocking call on host memory does not wait to hear of
 // one.
 std::uint64_t own_word(Collective& op, bool has_turn) {
-  std::uint64_t word =
-      (op.shape.neighbors.repeat() ? repeats_neighbor : 0) | (may_use_nccl(op) ? 0 : no_nccl);
+  std::uint64_t word = (op.shape.neighbors.repeat() ? repeats_neighbor : 0) |
+                       (may_use_nccl(op) ? 0 : no_nccl) | (op.has_had_gpu_buffer ? had_gpu_buffer : 0);
+  op.catching([&] { word |= obstacles(op); });
   const bool nonblocking = op.call.timing == Timing::nonblocking;
   if (nonblocking &&
       (op.id.number <= op.team->launch_until || (!op.usage && !op.team->has_used_gpu && has_turn)))
@@ -47,6 +65,7 @@ std::uint64_t own_word(Collective& op, bool has_turn) {
 
 Task<> agree_on_way(std::shared_ptr<Agreement> agreement, std::shared_ptr<Team> team,
                     std::shared_ptr<Group> group, Topic topic) {
+  if (!group->on_one_node()) co_await mpi_thread();
   const std::uint64_t word = co_await transport::agree(agreement->context, *group, topic, agreement->words);
   if ((word & needs_ferry) != 0) team->has_used_gpu = true;
   if ((word & repeats_neighbor) != 0) team->repeats_neighbors = true;
@@ -83,7 +102,8 @@ Task<const char*> agreed_way_and_gpus(Collective& op, Sequencer::Turn& turn) {
   if ((agreement->words & needs_ferry) != 0) op.team->has_used_gpu = true;
   agreement->complete = true;
   op.agreement = agreement;
-  if ((agreement->words & is_large) == 0) co_return too_small;
+  op.fail(agreement->context.error());
+  if ((agreement->words & is_large) == 0 && !agreement->context.failed()) co_return too_small;
   turn.release();
   co_return nullptr;
 }
@@ -97,11 +117,18 @@ Task<const char*> agreed_way(Collective& op, bool has_turn) {
   spawn_now(agree_on_way(agreement, op.team, op.shared_group, strand(op.topic(), Strand::agreement)));
   const bool settled =
       (word & is_large) != 0 && op.call.timing == Timing::blocking && !op.call.among_neighbors();
+  LaunchReminder reminder;
   co_await Until([&] {
+    if (op.call.timing == Timing::nonblocking && Obligation::is_due() && may_call_mpi())
+      reminder.poll(op.id.communicator);
     word |= agreement->words;
     if (team.promised_after < op.id.number && op.id.number <= team.promised_until) word |= launches_anyway;
-    return agreement->complete || settled || (word & launches_anyway) != 0;
+    return agreement->complete || settled || (word & (launches_anyway | needs_host_mpi)) != 0;
   });
+  op.fail(agreement->context.error());
+  if (agreement->context.failed()) co_return nullptr;
+  if ((word & needs_host_mpi) != 0)
+    co_return "only the host MPI can compute this operation outside the program's calls";
   if ((word & launches_anyway) != 0) co_return "a rank with only host buffers did not wait for the others";
   co_return (word & is_large) != 0 ? nullptr : too_small;
 }
@@ -116,11 +143,14 @@ Task<const char*> agreed_or_habitual_way(Collective& op, Sequencer::Turn& turn) 
       team.neighbor_habit = {why_not == nullptr, 0};
   }
   if (why_not != nullptr) co_return why_not;
-  if (op.call.among_neighbors() && team.repeats_neighbors) {
+  const bool lacks_order = op.agreement && (op.agreement->words & lacks_neighbor_order) != 0;
+  if (op.call.among_neighbors() && team.repeats_neighbors && (lacks_order || !must_know_order(op.call))) {
     co_await turn.comes();
+    co_await mpi_thread();
     const Neighbors& neighbors = op.shape.neighbors;
     MPI_Request& trial = team.neighbor_order.learn(
         op.call.comm, neighbors.sources.size() + neighbors.destinations.size(), form_of(op.call));
+    if (lacks_order) co_return "Ferry has yet to learn the host MPI's order of repeated neighbours";
     turn.release();
     co_await op.end_of(trial);
   }
@@ -131,6 +161,8 @@ Task<const char*> agreed_or_habitual_way(Collective& op, Sequencer::Turn& turn) 
 }  // namespace
 
 bool Agreement::rules_out_nccl() const { return (words & no_nccl) != 0; }
+
+bool Agreement::any_has_had_gpu_buffer() const { return (words & had_gpu_buffer) != 0; }
 
 bool needs_agreement(const Call& call, const Shape& shape, std::optional<std::size_t> bytes,
                      bool on_one_node) {

@@ -15,6 +15,7 @@ struct Agreement {
   bool complete = false;
 
   bool rules_out_nccl() const;
+  bool any_has_had_gpu_buffer() const;
 };
 
 // Returns why the host MPI runs the call, or null if the team does. It ends the turn only in the latter case.

@@ -24,18 +24,27 @@ std::pair<int, int> blocks_looked_at(const Call& call, const Shape& shape) {
 
 bool is_rooted(const Call& call) { return call.kind <= Kind::scatter || call.kind == Kind::reduce; }
 
-bool is_valid(const Side& side, int blocks, const std::vector<int>& neighbors) {
+// Whether `holds` for the count and type of each block that is used.
+template <class Holds>
+bool all_used_blocks(const Side& side, int blocks, const std::vector<int>& neighbors, const Holds& holds) {
   if (blocks == 0) return true;
   if (side.counts.missing() || side.displacements.missing()) return false;
   for (int block = 0; block < (side.counts.varies() ? blocks : 1); ++block) {
     const bool unused = side.counts[block] == 0 || (side.counts.varies() && !neighbors.empty() &&
                                                     neighbors[narrow<std::size_t>(block)] == MPI_PROC_NULL);
-    if (!unused && !datatype::Data{nullptr, side.counts[block], side.type_of(block)}.valid()) return false;
+    if (!unused && !holds(datatype::Data{nullptr, side.counts[block], side.type_of(block)})) return false;
   }
   return true;
 }
 
+template <class Holds>
+bool all_used_blocks(const Call& call, const Shape& shape, const Holds& holds) {
+  return all_used_blocks(call.send, shape.send_blocks, shape.neighbors.destinations, holds) &&
+         all_used_blocks(call.receive, shape.receive_blocks, shape.neighbors.sources, holds);
+}
+
 bool uses_in_place_rightly(const Call& call, const Shape& shape) {
+  if (!call.send.in_place() && !call.receive.in_place()) return true;
   const auto [send_blocks, receive_blocks] = blocks_looked_at(call, shape);
   const auto has_data = [](const Side& side) { return side.counts.varies() || side.counts[0] != 0; };
   const bool send = send_blocks > 0 && call.send.in_place() && has_data(call.send);
@@ -50,18 +59,8 @@ bool uses_in_place_rightly(const Call& call, const Shape& shape) {
 }  // namespace
 
 Shape::Shape(const Call& call) {
-  rank = 0;
-  size = 1;
-  int flag = 0;
   // A program that has only sessions has no MPI_COMM_SELF to ask about.
-  if (call.kind != Kind::reduce_local) {
-    pass_on(PMPI_Comm_test_inter(call.comm, &flag));
-    PMPI_Comm_rank(call.comm, &rank);
-    PMPI_Comm_size(call.comm, &size);
-  }
-  inter = flag != 0;
-  peers = size;
-  if (inter) PMPI_Comm_remote_size(call.comm, &peers);
+  if (call.kind != Kind::reduce_local) static_cast<Place&>(*this) = Communicator::of(call.comm).place();
   is_root = call.root == (inter ? MPI_ROOT : rank);
   is_leaf = !inter || (call.root != MPI_ROOT && call.root != MPI_PROC_NULL);
   if (call.among_neighbors()) neighbors = Neighbors(call.comm);
@@ -77,8 +76,14 @@ bool well_formed(const Call& call, const Shape& shape) {
   const bool computes = call.reduces() && shape.send_blocks + shape.receive_blocks > 0;
   if (computes && (call.op == MPI_OP_NULL || call.op == MPI_Op{})) return false;
   return uses_in_place_rightly(call, shape) &&
-         is_valid(call.send, shape.send_blocks, shape.neighbors.destinations) &&
-         is_valid(call.receive, shape.receive_blocks, shape.neighbors.sources);
+         all_used_blocks(call, shape, [](const datatype::Data& data) { return data.valid(); });
+}
+
+void analyse_types(const Call& call, const Shape& shape) {
+  all_used_blocks(call, shape, [](const datatype::Data& data) {
+    datatype::analysis_of(data.type);
+    return true;
+  });
 }
 
 std::optional<std::size_t> common_bytes(const Call& call, const Shape& shape) {

@@ -5,16 +5,14 @@
 #include "coll/call.hpp"
 #include "coll/neighbors.hpp"
 #include "compat/neighbor_order.hpp"
+#include "runtime/communicator.hpp"
 
 namespace ferry::coll {
 
 // This rank's place in a call.
-struct Shape {
+struct Shape : Communicator::Place {
   explicit Shape(const Call& call);
 
-  bool inter = false;
-  int rank = 0, size = 0;
-  int peers = 0;  // the remote group's size, on an intercommunicator
   bool is_root = false;
   bool is_leaf = false;  // it gives to or takes from the root, which on one group the root does too
   Neighbors neighbors;   // only for a neighbourhood call
@@ -25,6 +23,9 @@ struct Shape {
 // False for arguments that the host MPI will refuse, and is left to. A rank with such arguments does
 // not join an agreement, so this must not be stricter than any MPI.
 bool well_formed(const Call& call, const Shape& shape);
+
+// For a well-formed call, so that the helper thread can use them.
+void analyse_types(const Call& call, const Shape& shape);
 
 inline compat::NeighborOrder::Form form_of(const Call& call) {
   return {call.receive.counts.varies(), call.timing == Timing::blocking};

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "coll/error_notices.hpp"
+#include "datatype/arithmetic.hpp"
 
 namespace ferry::coll {
 
@@ -72,6 +73,11 @@ std::vector<Layout> StagedSide::pack_by_block(Side& side, const std::vector<Piec
   return layouts;
 }
 
+bool runs_user_code(const Call& call, const Shape& shape) {
+  return UserCodePending::matters() && call.reduces() && shape.send_blocks + shape.receive_blocks > 0 &&
+         !datatype::is_predefined_op(call.op);
+}
+
 void StagedCall::substitute_buffers(Collective& op) {
   call_ = op.call;
   if (!op.usage) return;
@@ -95,11 +101,13 @@ void StagedCall::make_persistent(Collective& op) {
 
 // A call that returns now must have marked the streams that its upload follows.
 Task<> StagedCall::launch(Collective& op, Sequencer::Turn& turn) {
+  co_await mpi_thread();
   if (!call_) substitute_buffers(op);
   co_await fill(op);
   if (op.failed()) co_await send_error_notices(op);
   if (op.call.timing != Timing::blocking) op.dependency.look_ahead();
   co_await turn.comes();
+  if (op.call.timing != Timing::blocking && runs_user_code(op.call, op.shape)) user_code_.emplace();
   int code = MPI_SUCCESS;
   if (op.call.timing == Timing::persistent) {
     code = PMPI_Start(&(request_ = persistent_.handle));
@@ -115,6 +123,7 @@ Task<> StagedCall::launch(Collective& op, Sequencer::Turn& turn) {
 Task<> StagedCall::finish(Collective& op) {
   if (!call_) co_return;
   co_await op.end_of(request_);
+  user_code_.reset();
   op.attempt([&] {
     check_error_notices(op.id);
     if (widening_) widening_->narrow();

@@ -28,6 +28,9 @@ class StagedSide {
   std::vector<int> int_displacements_;
 };
 
+// Whether a call that returns before its end needs a UserCodePending.
+bool runs_user_code(const Call& call, const Shape& shape);
+
 class StagedCall {
  public:
   // Fills the copies, and in its turn makes the host MPI's call, even after a failure.
@@ -49,6 +52,7 @@ class StagedCall {
   std::optional<Widening> widening_;
   std::exception_ptr unusable_;  // why there are no proper copies
   PersistentRequest persistent_;
+  std::optional<UserCodePending> user_code_;
   MPI_Request request_ = MPI_REQUEST_NULL;
   bool refused_ = false;
 };

@@ -54,18 +54,21 @@ bool launches_pending(const Communicator& communicator) {
   return team != nullptr && !team->launches.empty();
 }
 
-// The request is repeated, since a rank that is still making the communicator does not answer.
+void LaunchReminder::poll(Topic communicator) {
+  const auto now = std::chrono::steady_clock::now();
+  if (!due_) due_ = now + patience_;
+  if (now < *due_ || communicator == 0) return;
+  if (Communicator* const known = Communicator::with_id(communicator)) ask_to_launch(*known);
+  due_ = now + (patience_ *= 2);
+}
+
 void await_launches(MPI_Comm comm, bool may_block) {
   Communicator* const communicator = Communicator::if_known(comm);
   if (communicator == nullptr || !launches_pending(*communicator)) return;
   const Lock lock;
-  auto patience = tuning::launch_request_patience;
-  auto due = std::chrono::steady_clock::now() + patience;
+  LaunchReminder reminder;
   drive([&] {
-    if (!may_block && std::chrono::steady_clock::now() > due) {
-      ask_to_launch(*communicator);
-      due += patience *= 2;
-    }
+    if (!may_block) reminder.poll(communicator->id());
     return !launches_pending(*communicator);
   });
 }

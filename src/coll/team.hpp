@@ -4,6 +4,7 @@
 #include "runtime/communicator.hpp"
 #include "runtime/sequencer.hpp"
 #include "support/lock.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::coll {
 
@@ -41,6 +42,18 @@ std::shared_ptr<Team> team_of(Communicator& communicator);
 
 // Whether a collective that has been called has yet to reach the host MPI. Needs no lock.
 bool launches_pending(const Communicator& communicator);
+
+// For a wait that must not depend on the other ranks' programs. If it lasts, they are asked to promise that
+// they will launch this rank's calls in the host MPI. That is repeated, since a rank that is still making the
+// communicator does not answer.
+class LaunchReminder {
+ public:
+  void poll(Topic communicator);
+
+ private:
+  std::chrono::milliseconds patience_ = tuning::launch_request_patience;
+  std::optional<std::chrono::steady_clock::time_point> due_;
+};
 
 // Call this, without the lock, before any other collective call of the host MPI's on that communicator. One
 // that may not block must not wait for a rank that has yet to make the earlier calls.

@@ -1,6 +1,7 @@
 #include "coll/tree_reduction.hpp"
 
 #include "coll/widening.hpp"
+#include "datatype/arithmetic.hpp"
 #include "staging/chunk_pipeline.hpp"
 #include "transport/payload.hpp"
 
@@ -64,11 +65,14 @@ class ChunkReduction {
   void combine(bool other_is_lower) {
     if (!other_is_lower) std::swap(sum_, other_);
     op_.attempt([&] {
-      pass_on(unlocked([&] {
-        return PMPI_Reduce_local(pointer_to(address_in(other_)), pointer_to(address_in(sum_)),
-                                 narrow<int>(range_.size()), half_ ? MPI_FLOAT : op_.call.receive.type,
-                                 op_.call.op);
-      }));
+      MPI_Datatype type = half_ ? MPI_FLOAT : op_.call.receive.type;
+      const datatype::Operands operands{address_in(other_), address_in(sum_), address_in(sum_),
+                                        range_.size()};
+      const auto arithmetic = datatype::host_arithmetic_of(type, op_.call.op);
+      const Unlocked unlocked;
+      if (arithmetic) return datatype::combine_on_host(*arithmetic, operands);
+      pass_on(PMPI_Reduce_local(pointer_to(operands.left), pointer_to(operands.result),
+                                narrow<int>(operands.count), type, op_.call.op));
     });
   }
 

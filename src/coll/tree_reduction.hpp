@@ -1,5 +1,5 @@
-// A reduction on host copies of one chunk after another, which the host MPI's MPI_Reduce_local combines in
-// rank order. It serves any memory, type and operation, and needs no agreement.
+// A reduction on host copies of one chunk after another, which are combined in rank order.
+// It serves any memory, type and operation, and needs no agreement.
 #pragma once
 #include "coll/tree.hpp"
 #include "coll/vectors.hpp"

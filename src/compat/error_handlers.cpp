@@ -7,7 +7,7 @@ namespace ferry::compat {
 namespace {
 
 // A handler is told nothing that would identify it, so each needs a wrapper of its own.
-constexpr std::size_t most_handlers = 16;
+constexpr std::size_t most_handlers = 64;
 std::array<std::atomic<MPI_Comm_errhandler_function*>, most_handlers> user_functions{};
 
 template <std::size_t Slot>
@@ -34,6 +34,10 @@ int create_error_handler(MPI_Comm_errhandler_function* function, MPI_Errhandler*
 }
 
 void HandlersDeferred::invoke(MPI_Comm_errhandler_function* function, MPI_Comm* comm, int* code) {
+  if (on_helper_thread) {
+    handler_skipped = true;
+    return;
+  }
   if (innermost == nullptr) return function(comm, code, "an MPI call", nullptr);
   if (innermost->function_ != nullptr) return;
   innermost->function_ = function;

@@ -1,8 +1,9 @@
 // The user's communicator error handlers.
 //
-// At MPI_THREAD_MULTIPLE, which Ferry asks for, MPICH 4 and 5 run a handler under a lock that even
-// MPI_Abort needs, and Ferry may hold its own lock too. So within a call that Ferry wraps, a
-// handler is only noted, and runs as that call returns. There it may also throw.
+// At MPI_THREAD_MULTIPLE, MPICH 4 and 5 run a handler under a lock that even MPI_Abort needs, and Ferry may
+// hold its own lock too. So within a call that Ferry wraps, a handler is only noted, and runs as that call
+// returns. There it may also throw. An error on the helper thread is left to the call that completes its
+// request.
 #pragma once
 #include "compat/host_mpi.hpp"
 

@@ -5,6 +5,11 @@
 
 namespace ferry {
 
+std::exception_ptr host_error(int code) {
+  return std::exchange(handler_skipped, false) ? std::make_exception_ptr(Unraised{code})
+                                               : std::make_exception_ptr(Raised{code});
+}
+
 void check_mpi(int code) {
   if (code == MPI_SUCCESS) return;
   std::array<char, MPI_MAX_ERROR_STRING> text{};
@@ -63,17 +68,6 @@ std::optional<std::string> info_value(MPI_Info info, const char* key) {
 #endif
   return found != 0 ? std::optional<std::string>(value.data()) : std::nullopt;
 }
-
-// Open MPI's predefined handles are addresses. The other ABIs' are constants.
-#ifdef OPEN_MPI
-std::uint64_t portable_handle(MPI_Datatype predefined) {
-  return narrow<std::uint64_t>(PMPI_Type_c2f(predefined));
-}
-MPI_Datatype from_portable_handle(std::uint64_t handle) { return PMPI_Type_f2c(narrow<MPI_Fint>(handle)); }
-#else
-std::uint64_t portable_handle(MPI_Datatype predefined) { return (std::uint64_t)predefined; }
-MPI_Datatype from_portable_handle(std::uint64_t handle) { return (MPI_Datatype)handle; }
-#endif
 
 bool host_mpi_steps_back_by_one() {
   MPI_Datatype made = MPI_DATATYPE_NULL;

@@ -2,10 +2,12 @@
 #pragma once
 #include <mpi.h>
 
+#include <exception>
 #include <optional>
 #include <string>
 
 #include "compat/quirks.hpp"
+#include "compat/threads.hpp"
 #include "support/numbers.hpp"
 
 #define FERRY_HAS_MPI_4_1 (MPI_VERSION * 10 + MPI_SUBVERSION >= 41)
@@ -41,8 +43,9 @@ struct Unraised {
 };
 
 // For calls on the user's communicators and requests.
+std::exception_ptr host_error(int code);
 inline void pass_on(int code) {
-  if (code != MPI_SUCCESS) throw Raised{code};
+  if (code != MPI_SUCCESS) std::rethrow_exception(host_error(code));
 }
 
 // For calls that Ferry makes for itself.
@@ -54,16 +57,19 @@ bool world_is_running();
 std::size_t received_bytes(const MPI_Status& status);
 void set_received_bytes(MPI_Status& status, std::size_t bytes);
 MPI_Status empty_status();
+// Leaves MPI_ERROR alone, as MPI's single-request calls do.
+inline void copy_status(const MPI_Status& status, MPI_Status* user_status) {
+  if (user_status == MPI_STATUS_IGNORE) return;
+  const int error = user_status->MPI_ERROR;
+  *user_status = status;
+  user_status->MPI_ERROR = error;
+}
 
 // A communicator of a group's processes that returns its errors. Unlike MPI_Comm_dup, this leaves Open MPI 4
 // no non-blocking collective machinery to poll for the rest of the run, which slows every small message.
 MPI_Comm private_comm(MPI_Comm parent, MPI_Group group);
 
 std::optional<std::string> info_value(MPI_Info info, const char* key);
-
-// A predefined datatype, in a form that another process understands.
-std::uint64_t portable_handle(MPI_Datatype predefined);
-MPI_Datatype from_portable_handle(std::uint64_t handle);
 
 // Open MPI 4 and 5 take a step of -1 byte to mean "one block on", and host buffers get that.
 bool host_mpi_steps_back_by_one();

@@ -30,6 +30,12 @@ MPI_Request& NeighborOrder::learn(MPI_Comm comm, std::size_t edges, Form form) {
   return request;
 }
 
+bool NeighborOrder::knows(Form form) {
+  int ended = 0;
+  pass_on(PMPI_Test(&trials_.at(index_of(form)), &ended, MPI_STATUS_IGNORE));
+  return ended != 0 && !sent_as_.at(index_of(form)).empty();
+}
+
 int NeighborOrder::label(int block, bool incoming, Form form) const {
   const std::vector<int>& sent_as = sent_as_.at(index_of(form));
   if (sent_as.empty()) return 0;

@@ -4,8 +4,6 @@
 
 namespace ferry::compat {
 
-inline thread_local constinit bool on_helper_thread = false;
-
 // After MPI_File_open, which loads that part of Open MPI.
 void keep_helper_out_of_files();
 // Inside MPI_Finalize, which unloads it.

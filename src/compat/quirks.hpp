@@ -17,12 +17,18 @@
 
 namespace ferry::compat {
 
-// Open MPI 4 refuses a window in host memory at MPI_THREAD_MULTIPLE on one rank, or without a single-copy
-// transport.
-constexpr bool threads_can_prevent_windows = FERRY_MAY_BE_OPEN_MPI;
+// Without `osc pt2pt`, Open MPI 4 refuses a window in host memory on one rank, or without a single-copy
+// transport. Debian leaves that out, and so does MPI_THREAD_MULTIPLE.
+constexpr bool may_refuse_host_windows = FERRY_MAY_BE_OPEN_MPI;
 
 // Open MPI 4 slows down quadratically once sends back up, so it must make progress between this many.
 constexpr unsigned most_sends_without_progress = 64;
+
+// Open MPI 4.1 crashes if a communicator is freed under a non-blocking collective.
+constexpr bool collectives_need_communicator = FERRY_MAY_BE_OPEN_MPI;
+
+// MPICH 4.0 grants a window's lock only inside its target's calls, even on a node.
+constexpr bool locks_need_target = FERRY_MAY_BE_MPICH;
 
 // MPICH 4.0 moves a file request only while that very request is tested.
 constexpr bool file_requests_need_polling = FERRY_MAY_BE_MPICH;

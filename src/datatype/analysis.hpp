@@ -1,8 +1,29 @@
 #pragma once
 #include "compat/host_mpi.hpp"
+#include "gpu/kernels/reduce_job.hpp"
 #include "layout/layout.hpp"
 
 namespace ferry::datatype {
+
+// MPI's groups of types, each of which has its own operations.
+enum class Family {
+  none,
+  c_signed,
+  c_unsigned,
+  fortran_integer,
+  logical,
+  byte,
+  real,
+  complex,
+  real_pair,
+  integer_pair
+};
+
+// What a predefined operation takes a type for.
+struct Numeric {
+  Family family = Family::none;
+  std::optional<gpu::Number> number;
+};
 
 struct Analysis {
   layout::Layout layout;  // of one element
@@ -11,6 +32,7 @@ struct Analysis {
   std::size_t basic_bytes = 0;
   // Whether the host MPI, unpacking into it, keeps any bit pattern. A long double loses padding.
   bool keeps_bits = true;
+  Numeric numeric{};  // set by `analysis_of`
 
   // Whether an array of it is its own packed form.
   bool dense() const {

@@ -1,6 +1,7 @@
 #include "datatype/arithmetic.hpp"
 
 #include "datatype/contents.hpp"
+#include "datatype/data.hpp"
 #include "support/text.hpp"
 
 namespace ferry::datatype {
@@ -8,20 +9,6 @@ namespace {
 
 using gpu::Number;
 using gpu::Operator;
-
-// MPI's groups of types, each of which has its own operations.
-enum class Family {
-  none,
-  c_signed,
-  c_unsigned,
-  fortran_integer,
-  logical,
-  byte,
-  real,
-  complex,
-  real_pair,
-  integer_pair
-};
 
 // Which types exist depends on the MPI and its Fortran compiler, so they go by name.
 Family family_named(const std::string& name) {
@@ -51,6 +38,7 @@ Family family_named(const std::string& name) {
 }
 
 Family family_of(MPI_Datatype type) {
+  if (type == MPI_FLOAT || type == MPI_DOUBLE) return Family::real;  // even if the user has renamed them
   const int combiner = combiner_of(type);
   if (combiner == MPI_COMBINER_F90_INTEGER) return Family::fortran_integer;
   if (combiner == MPI_COMBINER_F90_REAL) return Family::real;
@@ -99,32 +87,39 @@ std::optional<Operator> operator_of(MPI_Op op, Family family) {
   return std::nullopt;
 }
 
-struct Identity {
-  Family family;
-  std::optional<Number> number;
-};
+// Empty handles until they are made.
+constinit std::atomic<MPI_Datatype> float16_type{}, bfloat16_type{};
 
-Identity identify(MPI_Datatype type) {
+}  // namespace
+
+bool is_predefined_op(MPI_Op op) {
+  return operator_of(op, Family::c_signed) || operator_of(op, Family::real_pair);
+}
+
+Numeric numeric_of(MPI_Datatype type) {
   if (const auto half = half_number(type)) return {Family::real, half};
-  if (type == MPI_FLOAT) return {Family::real, Number::float32};
-  if (type == MPI_DOUBLE) return {Family::real, Number::float64};
   if (type == MPI_SHORT_INT) return {Family::integer_pair, Number::short_int};
   if (type == MPI_LONG_INT) return {Family::integer_pair, Number::long_int};
   if (type == MPI_FLOAT_INT) return {Family::real_pair, Number::float_int};
   if (type == MPI_DOUBLE_INT) return {Family::real_pair, Number::double_int};
+  if (type == MPI_LONG_DOUBLE) return {Family::real, Number::long_double};
+  if (type == MPI_LONG_DOUBLE_INT) return {Family::real_pair, Number::long_double_int};
+  if (type == MPI_C_LONG_DOUBLE_COMPLEX || type == MPI_CXX_LONG_DOUBLE_COMPLEX)
+    return {Family::complex, Number::long_complex};
   const Family family = family_of(type);
   int bytes = 0;
   pass_on(PMPI_Type_size(type, &bytes));
   return {family, number_of(family, bytes)};
 }
 
-// Empty handles until they are made.
-constinit std::atomic<MPI_Datatype> float16_type{}, bfloat16_type{};
-
-}  // namespace
-
 std::optional<gpu::Arithmetic> arithmetic_of(MPI_Datatype type, MPI_Op op) {
-  const auto [family, number] = identify(type);
+  const auto arithmetic = host_arithmetic_of(type, op);
+  return arithmetic && arithmetic->number <= gpu::last_with_kernel ? arithmetic : std::nullopt;
+}
+
+std::optional<gpu::Arithmetic> host_arithmetic_of(MPI_Datatype type, MPI_Op op) {
+  if (!is_predefined_op(op)) return std::nullopt;
+  const auto [family, number] = analysis_of(type).numeric;
   const auto computed = operator_of(op, family);
   if (!number || !computed) return std::nullopt;
   return gpu::Arithmetic{*number, *computed, family == Family::c_signed || family == Family::fortran_integer};
@@ -132,7 +127,8 @@ std::optional<gpu::Arithmetic> arithmetic_of(MPI_Datatype type, MPI_Op op) {
 
 int try_operation(MPI_Op op, MPI_Datatype type, MPI_Comm alone) {
   char unused = 0;
-  return arithmetic_of(type, op) ? MPI_SUCCESS : PMPI_Allreduce(MPI_IN_PLACE, &unused, 0, type, op, alone);
+  return host_arithmetic_of(type, op) ? MPI_SUCCESS
+                                      : PMPI_Allreduce(MPI_IN_PLACE, &unused, 0, type, op, alone);
 }
 
 void combine_on_gpu(gpu::Context& context, const gpu::Arithmetic& arithmetic, std::int64_t extent,

@@ -1,13 +1,18 @@
-// Which reductions the GPU can compute. Safe in any thread.
+// Which reductions Ferry can compute without the host MPI. Safe in any thread.
 #pragma once
 #include <optional>
 
-#include "compat/host_mpi.hpp"
+#include "datatype/analysis.hpp"
 #include "gpu/context.hpp"
 
 namespace ferry::datatype {
 
-// Nothing for a user's operation, for `long double`, and for pairs that MPI does not define.
+// Of those that a reduction takes.
+bool is_predefined_op(MPI_Op op);
+Numeric numeric_of(MPI_Datatype type);
+// Nothing for a user's operation, and for pairs that MPI does not define.
+std::optional<gpu::Arithmetic> host_arithmetic_of(MPI_Datatype type, MPI_Op op);
+// The same for a kernel, which also knows no `long double`.
 std::optional<gpu::Arithmetic> arithmetic_of(MPI_Datatype type, MPI_Op op);
 
 // The host MPI's error code for that pair, which it is asked for with an empty reduction. `alone` holds this
@@ -21,6 +26,8 @@ struct Operands {
 };
 void combine_on_gpu(gpu::Context& context, const gpu::Arithmetic& arithmetic, std::int64_t extent,
                     const Operands& operands, gpu::Completion& completion);
+// The same in host memory, for any type but the 16-bit floats.
+void combine_on_host(const gpu::Arithmetic& arithmetic, const Operands& operands);
 
 // The type for Number::float16 or Number::bfloat16, made on first use. To the host MPI it is two bytes.
 MPI_Datatype half_type(gpu::Number number);

@@ -1,6 +1,9 @@
 #include "datatype/data.hpp"
 
+#include <unordered_map>
+
 #include "compat/lazy_handle.hpp"
+#include "datatype/arithmetic.hpp"
 #include "datatype/contents.hpp"
 #include "gpu/platform.hpp"
 
@@ -42,7 +45,20 @@ class PredefinedTypes {
 
 constinit PredefinedTypes predefined_types;
 
-int discard_analysis(MPI_Datatype, int, void* analysis, void*) {
+// The others' analyses are attributes. This finds them for a thread that may not ask the host MPI.
+std::mutex attached_mutex;
+auto* const attached_analyses = new std::unordered_map<MPI_Datatype, const Analysis*>;
+
+const Analysis* attached_analysis(MPI_Datatype type) {
+  const std::lock_guard lock(attached_mutex);
+  const auto found = attached_analyses->find(type);
+  if (found == attached_analyses->end()) throw Error(Fault::type, "Ferry could not analyse the datatype");
+  return found->second;
+}
+
+int discard_analysis(MPI_Datatype type, int, void* analysis, void*) {
+  const std::lock_guard lock(attached_mutex);
+  attached_analyses->erase(type);
   delete static_cast<Analysis*>(analysis);
   return MPI_SUCCESS;
 }
@@ -56,6 +72,7 @@ int attribute_key() {
 
 const Analysis* known_analysis(MPI_Datatype type) {
   if (const Analysis* analysis = predefined_types.find(type)) return analysis;
+  if (!may_call_mpi()) return attached_analysis(type);
   void* analysis = nullptr;
   int found = 0;
   pass_on(PMPI_Type_get_attr(type, attribute_key(), &analysis, &found));
@@ -85,19 +102,30 @@ const Analysis& analysis_of(MPI_Datatype type) {
   const std::lock_guard lock(mutex);
   if (const Analysis* known = known_analysis(type)) return *known;
   auto analysis = std::make_unique<Analysis>(analyse(type));
+  analysis->numeric = numeric_of(type);
   if (!is_predefined(type) || !predefined_types.add(type, analysis.get())) {
     pass_on(PMPI_Type_set_attr(type, attribute_key(), analysis.get()));
+    const std::lock_guard attached_lock(attached_mutex);
+    (*attached_analyses)[type] = analysis.get();
   }
   return *analysis.release();
 }
 
-bool is_known_predefined(MPI_Datatype type) { return predefined_types.find(type) != nullptr; }
+const Analysis* if_known_predefined(MPI_Datatype type) { return predefined_types.find(type); }
+
+std::int64_t extent_of(MPI_Datatype type) {
+  if (is_known_predefined(type) || !may_call_mpi()) return analysis_of(type).extent;
+  MPI_Count low = 0;
+  MPI_Count extent = 0;
+  pass_on(PMPI_Type_get_extent_x(type, &low, &extent));
+  return extent;
+}
 
 std::size_t Data::bytes() const {
   if (count == 0) return 0;
   MPI_Count size = 0;
-  if (const Analysis* simple = predefined_types.find(type)) {
-    size = static_cast<MPI_Count>(simple->layout.bytes());
+  if (const Analysis* known = may_call_mpi() ? predefined_types.find(type) : known_analysis(type)) {
+    size = static_cast<MPI_Count>(known->layout.bytes());
   } else {
     pass_on(PMPI_Type_size_x(type, &size));
   }

@@ -4,10 +4,13 @@
 
 namespace ferry::datatype {
 
-// Kept with the type, and valid until the type is freed. Safe in any thread, as is all below.
+// Kept with the type, and valid until the type is freed. Safe in any thread, as is all below; but one that
+// may not call MPI can only use types that have been analysed.
 const Analysis& analysis_of(MPI_Datatype type);
-// True only for a predefined type that Ferry has met. It takes any handle, even a bad one.
-bool is_known_predefined(MPI_Datatype type);
+// Only for a predefined type that Ferry has met. They take any handle, even a bad one.
+const Analysis* if_known_predefined(MPI_Datatype type);
+inline bool is_known_predefined(MPI_Datatype type) { return if_known_predefined(type) != nullptr; }
+std::int64_t extent_of(MPI_Datatype type);
 
 // A buffer as MPI's calls name it.
 struct Data {

@@ -17,7 +17,7 @@ struct RecentPage {
   std::uint64_t asked = 0;
   Kind kind = Kind::pageable;
 };
-[[gnu::tls_model("initial-exec")]] thread_local constinit std::array<RecentPage, 2> recent_pages{};
+[[gnu::tls_model("initial-exec")]] thread_local constinit std::array<RecentPage, 4> recent_pages{};
 
 struct RecentAllocation {
   Address start = 0;

@@ -93,8 +93,10 @@ void StreamDependency::add(Context& context, bool blocking) {
   }
 }
 
+// Every default stream is asked, so that each that is busy has its mark from then on.
 bool StreamDependency::satisfied() {
-  return std::ranges::all_of(marks_, &Mark::reached) && std::ranges::all_of(others_, &StreamMark::reached);
+  return std::cmp_equal(std::ranges::count_if(marks_, &Mark::reached), marks_.size()) &&
+         std::ranges::all_of(others_, &StreamMark::reached);
 }
 
 bool StreamDependency::can_queue_on(const Context& context) const {

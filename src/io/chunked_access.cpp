@@ -165,9 +165,11 @@ void begin_report(Operation& op, std::size_t bytes) {
     say("file access of " + std::to_string(bytes) + " B: staged (" + op.entry.why + ")");
 }
 
-std::size_t chunks_needed(const Access& access) {
+std::size_t chunks_needed(const Access& access, bool even_if_short) {
   const std::size_t bytes = access.data.bytes();
-  if (bytes <= staging::slab_bytes() || access.position == Position::shared || access.offset < 0) return 0;
+  if ((bytes <= staging::slab_bytes() && !even_if_short) || access.position == Position::shared ||
+      access.offset < 0)
+    return 0;
   int atomic = 0;
   int mode = 0;
   pass_on(PMPI_File_get_atomicity(access.file, &atomic));
@@ -194,7 +196,7 @@ bool has_chunks_under_way(MPI_File file) { return files_under_way->contains(file
 
 // The file pointer moves at once, as MPI says, and before the host MPI's call, which may note it.
 std::unique_ptr<Operation> start_in_chunks(Access access, const HostCall& host_call) {
-  const std::size_t rounds = chunks_needed(access);
+  const std::size_t rounds = chunks_needed(access, true);
   const bool collective = std::exchange(access.collective, false);
   auto op = std::make_unique<ChunkedAccess>(access, false);
   if (std::exchange(op->access.position, Position::offset) == Position::individual) {

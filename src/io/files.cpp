@@ -56,6 +56,15 @@ std::size_t agree_on_rounds(const FileGroup& ranks, std::size_t chunks) {
   return ranks.topic == 0 ? 0 : drive_task(transport::agree(op, *ranks.group, ranks.topic, chunks));
 }
 
+bool follows_busy_stream(const Data& data) {
+  OperationContext op;
+  op.attempt([&] {
+    layout::Buffer buffer = data.locate();
+    op.follow(buffer, true);
+  });
+  return !op.streams_passed();
+}
+
 int start(const Access& access, bool on_gpu, MPI_Request* request, const HostCall& host_call) {
   return engine().requests.issue(engine().job.alone(), request, [&]() -> std::unique_ptr<Operation> {
     MPI_Request hosts = MPI_REQUEST_NULL;
@@ -63,7 +72,7 @@ int start(const Access& access, bool on_gpu, MPI_Request* request, const HostCal
     if (!on_gpu) {
       pass_on(unlocked([&] { return host_call(access.data, &hosts); }));
       op = make_operation(host_request, hosts);
-    } else if (chunks_needed(access) > 0) {
+    } else if (chunks_needed(access, follows_busy_stream(access.data)) > 0) {
       op = start_in_chunks(access, host_call);
     } else {
       auto whole = std::make_unique<WholeAccess>(access);

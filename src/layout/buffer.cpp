@@ -67,7 +67,8 @@ void Buffer::add_to(gpu::StreamDependency& dependency, bool blocking) const {
 gpu::Context* Buffer::context() const {
   if (const auto* run = std::ranges::find_if(runs_, is_on_gpu); run != runs_.end())
     return &gpu::context_of(run->memory);
-  return pinned() ? &gpu::context_of(runs_.front().memory) : nullptr;
+  const Run* const last = runs_.empty() ? nullptr : runs_.end() - 1;
+  return last != nullptr && last->memory.kind == gpu::Kind::pinned ? &gpu::context_of(last->memory) : nullptr;
 }
 
 }  // namespace ferry::layout

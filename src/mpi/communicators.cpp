@@ -45,24 +45,24 @@ int start_duplication(MPI_Comm parent, const MPI_Comm* made, MPI_Request* reques
   coll::await_launches(parent, false);
   pass_on(host_call());
   const Lock lock;
-  return engine().requests.issue(parent, request, [&] {
-    return make_operation(finish_duplication, *request, *made, id_for_child_of(parent), assertion);
-  });
+  const Topic id = id_for_child_of(parent);
+  Communicator::expect(*made, id);
+  return engine().requests.issue(
+      parent, request, [&] { return make_operation(finish_duplication, *request, *made, id, assertion); });
 }
 
 int free_communicator(MPI_Comm* comm) {
   if (comm == nullptr) return PMPI_Comm_free(comm);
-  if (Communicator* const known = users_own(comm)) {
-    const Lock lock;
-    if (known->postpone_free()) *comm = MPI_COMM_NULL;
-    if (*comm == MPI_COMM_NULL) return MPI_SUCCESS;
+  if (Communicator* const known = users_own(comm); known != nullptr && known->postpone_free()) {
+    *comm = MPI_COMM_NULL;
+    return MPI_SUCCESS;
   }
   return Communicator::free(*comm, [&] { return PMPI_Comm_free(comm); });
 }
 
 int disconnect_communicator(MPI_Comm* comm) {
-  if (users_own(comm) == nullptr) return PMPI_Comm_disconnect(comm);
-  {
+  if (comm == nullptr) return PMPI_Comm_disconnect(comm);
+  if (users_own(comm) != nullptr) {
     const Lock lock;
     drive([&] { return !engine().requests.has_detached_on(*comm); });
     engine().requests.forget_communicator(*comm);

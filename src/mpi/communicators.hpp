@@ -1,19 +1,9 @@
-// The beginning and end of the user's communicators, and other collective calls that move no buffer.
+// The beginning and end of the user's communicators.
 #pragma once
-#include "coll/team.hpp"
+#include "mpi/blocking_calls.hpp"
 #include "mpi/memory_kinds.hpp"
-#include "runtime/progress.hpp"
 
 namespace ferry::mpi {
-
-// Makes a blocking collective call of the host MPI's on `comm`, after those that Ferry has yet to launch
-// there.
-template <class Call>
-int in_order(MPI_Comm comm, const Call& call) {
-  coll::await_launches(comm);
-  hand_over();
-  return call();
-}
 
 // These take and return the error code of a call that has made a communicator: collectively over `parent`, or
 // else among the new one's own processes.

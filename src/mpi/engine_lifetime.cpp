@@ -3,8 +3,11 @@
 #include "coll/error_notices.hpp"
 #include "compat/ucx_cache.hpp"
 #include "gpu/context.hpp"
+#include "p2p/host_message.hpp"
 #include "p2p/posted_receives.hpp"
 #include "p2p/send_queue.hpp"
+#include "runtime/postponed.hpp"
+#include "transport/pinned_hint.hpp"
 #include "transport/remote_buffer.hpp"
 
 namespace ferry::mpi {
@@ -27,7 +30,9 @@ void pass_barrier(const Job& job) {
   const Lock lock;
   const transport::Inbox listening(
       topics::world);  // a peer cannot enter until its control messages have left
-  make_operation(host_request, request)->wait();
+  OperationContext barrier;
+  drive([&] { return barrier.has_ended(request) || transport::channel().any_died(); });
+  barrier.throw_if_failed();
   advance(Round::thorough);
   drive([] { return !anything_moving(); });
 }
@@ -41,10 +46,13 @@ void open_engine(const Job& job) {
   gpu::on_reset = compat::switch_ucx_cache_off;
   transport::open_channel(job);
   transport::listen_for_tables_and_frees();
+  transport::listen_for_pinned_hints();
+  transport::listen_for_probes();
   coll::listen_for_error_notices();
   coll::listen_for_launch_requests();
   running_engine = &engines->emplace_back(job);
   add_service([] { p2p::posted_receives().watch(); });
+  add_service(p2p::watch_host_messages);
   add_service(transport::listen);
   add_service([] { engine().requests.poll_detached(); });
   name_predefined_communicators();
@@ -64,7 +72,12 @@ void replace_job(Job& job, Job by) {
 void start_helper(Helper& helper) {
   const Lock lock;
   engine().helper = &helper;
-  helper.serve(transport::sweep_mappings);
+  const Job& job = engine().job;
+  helper_calls_mpi = job.threading() >= Threading::raised;
+  helper_doorbell = &job.node().own().doorbell;
+  for (MPI_Datatype type : {MPI_BYTE, MPI_INT, MPI_FLOAT})
+    datatype::analysis_of(type);  // which it may come to need
+  helper.serve({&job.node().own(), transport::sweep_mappings, !job.on_one_node()});
 }
 
 void stop_helper() {
@@ -72,6 +85,8 @@ void stop_helper() {
   if (engine().helper != nullptr) engine().helper->stop();
   const Lock lock;
   delete std::exchange(engine().helper, nullptr);
+  helper_calls_mpi = false;
+  helper_doorbell = nullptr;
   drive([] { return !p2p::any_send_queued(); });
 }
 
@@ -99,7 +114,7 @@ void finish_alone() {
 }
 
 void close_engine() {
-  if (any_free_postponed) free_postponed_communicators();
+  run_postponed();
   const Lock lock;
   clear_progress_list();
   transport::close_channel();

@@ -20,6 +20,7 @@
 #include "rma/access.hpp"
 #include "rma/synchronization.hpp"
 #include "runtime/errors.hpp"
+#include "runtime/postponed.hpp"
 
 namespace ferry::mpi {
 
@@ -52,7 +53,7 @@ int guarded(const char* call, Owner owner, const Work& work) noexcept {
     compat::ResetWatch::look();
     const int code = work();
     if (engine().requests.has_detached_receives()) settle_freed_receives();
-    if (any_free_postponed.load(std::memory_order_relaxed)) free_postponed_communicators();
+    if (any_postponed.load(std::memory_order_relaxed)) run_postponed();
     return code;
   } catch (...) {
     return raise_on(call, owner);

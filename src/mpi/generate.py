@@ -84,7 +84,8 @@ class Header:
         self.prototypes = dict(PROTOTYPE.findall(text))
 
     def types_of(self, name: str) -> list[str]:
-        return [parameter_type(declaration) for declaration in self.prototypes[name].split(",")]
+        declarations = self.prototypes[name].split(",")
+        return [parameter_type(declaration) for declaration in declarations if declaration.strip() != "void"]
 
     def forms(self, stem: str, parameters: list[str]) -> Iterator[Function]:
         """The functions that the header has for a name in the table."""
@@ -119,10 +120,10 @@ def native_from(record: str, function: Function, arguments: dict[str, str]) -> s
     return f"[]({record}, [[maybe_unused]] MPI_Request* started) {{ return {function.native(**arguments)}; }}"
 
 
-def perform(layer: str, function: Function, fields: dict[str, str]) -> str:
+def perform(layer: str, function: Function, fields: dict[str, str], first: str = "") -> str:
     record = ", ".join(f".{field} = {value}" for field, value in fields.items())
     request = "request" if "request" in function.parameters else "nullptr"
-    return function.define_handled(f"{layer}::perform({{{record}}}, {request})")
+    return function.define_handled(f"{first}{layer}::perform({{{record}}}, {request})")
 
 
 def collective(function: Function, kind: str, timing: str) -> str:
@@ -137,7 +138,8 @@ def collective(function: Function, kind: str, timing: str) -> str:
         **{name: name for name in CALL_FIELDS if name in names},
         "host_call": native_from("const coll::Call& c", function, arguments),
     }
-    return perform("coll", function, fields)
+    may_block = timing != "nonblocking" and "comm" in names
+    return perform("coll", function, fields, "rma::await_origins(comm), " if may_block else "")
 
 
 def argument_from_access(name: str, kind: str) -> str:
@@ -182,8 +184,9 @@ def file_accesses(stem: str, parameters: list[str], work: str, header: Header) -
                 f"io::Direction::{direction}, io::Position::{position}, io::Timing::{timing}, "
                 f"{'true' if is_collective else 'false'}, file, {offset}, {{buf, count, type}}"
             )
+            first = "rma::await_origins_of_file(file), " if is_collective and timing != "nonblocking" else ""
             for function in header.forms(name, [*parameters, *last]):
-                yield function.define_handled(f"io::perform({{{access}}}, {outputs}, with)")
+                yield function.define_handled(f"{first}io::perform({{{access}}}, {outputs}, with)")
 
 
 def definitions(section: str, line: str, header: Header) -> Iterator[str]:

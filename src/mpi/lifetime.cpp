@@ -13,6 +13,7 @@
 #include "mpi/observing.hpp"
 #include "mpi/own_session.hpp"
 #include "mpi/redirect.hpp"
+#include "p2p/send_queue.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/errors.hpp"
 #include "support/log.hpp"
@@ -34,13 +35,24 @@ struct Process {
   bool finalize_called = false;
 } process;
 
-Helper* make_helper(int level) {
+Helper* make_helper() {
   try {
-    return level == MPI_THREAD_MULTIPLE ? new Helper : nullptr;
+    return gpu::driver_installed() && settings().helper_thread ? new Helper : nullptr;
   } catch (const std::system_error& error) {
     say(std::string("cannot start the helper thread (") + error.what() + "); GPU messages will be staged");
     return nullptr;
   }
+}
+
+// The program has asked for the first level, and the host MPI has given the second.
+Threading threading_for(int required, int level, int rank) {
+  if (level == MPI_THREAD_MULTIPLE && required == MPI_THREAD_MULTIPLE) return Threading::multiple;
+  if (level == MPI_THREAD_MULTIPLE && raises_thread_level()) return Threading::raised;
+  if (rank == 0 && (required == MPI_THREAD_MULTIPLE || raises_thread_level())) {
+    say("the host MPI refused MPI_THREAD_MULTIPLE, so GPU messages between nodes move only inside MPI calls, "
+        "and non-blocking collectives between nodes are staged");
+  }
+  return Threading::helper;
 }
 
 void introduce(int rank) {
@@ -93,13 +105,13 @@ void adopt(Job job) {
   replace_job(*process.job, std::move(job));
 }
 
-void start(bool wants_helper, int level) {
+void start(int required, int level) {
   int rank = 0;
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
   introduce(rank);
 
-  Helper* const helper = wants_helper ? make_helper(level) : nullptr;
-  adopt(Job(helper != nullptr));
+  Helper* const helper = make_helper();
+  adopt(Job(helper != nullptr ? threading_for(required, level, rank) : Threading::no_helper));
   int key = MPI_KEYVAL_INVALID;
   check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, shut_down, &key, nullptr));
   check_mpi(PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr));
@@ -116,7 +128,7 @@ void start(bool wants_helper, int level) {
 void prepare_to_finalize() {
   const std::lock_guard lock(process.mutex);
   process.finalize_called = true;
-  if (process.sessions == 0 && !has_freed_requests()) stop_helper();
+  if (process.sessions == 0 && helper_calls_mpi && !has_freed_requests()) stop_helper();
 }
 
 void start_solitary_job() {
@@ -131,12 +143,13 @@ template <class NativeInit>
 int initialize(const char* call, int required, int* provided, const NativeInit& native_init) noexcept {
   try {
     redirect_layers_above();
-    const bool wants_helper = may_use_helper();
+    if (running_engine != nullptr) p2p::finish_queued_sends();  // a session's
+    const bool raises = raises_thread_level();
     int level = MPI_THREAD_SINGLE;
-    pass_on(native_init(wants_helper, &level));
-    process.user_level = wants_helper ? std::min(required, level) : level;
+    pass_on(native_init(raises, &level));
+    process.user_level = raises ? std::min(required, level) : level;
     if (provided != nullptr) *provided = process.user_level;
-    start(wants_helper, level);
+    start(required, level);
     return MPI_SUCCESS;
   } catch (...) {
     return raise(call, MPI_COMM_WORLD, std::current_exception());
@@ -151,7 +164,9 @@ bool can_serve() {
   return initialized == 0 || running_engine != nullptr;
 }
 
-bool may_use_helper() { return gpu::driver_installed() && settings().helper_thread; }
+bool raises_thread_level() {
+  return settings().async_progress && settings().helper_thread && gpu::driver_installed();
+}
 
 bool start_engine() {
   const std::lock_guard lock(process.mutex);
@@ -195,16 +210,16 @@ int query_thread(int* level) {
 extern "C" {
 
 FERRY_EXPORT int MPI_Init(int* argc, char*** argv) {
-  return ferry::mpi::initialize("MPI_Init", MPI_THREAD_SINGLE, nullptr, [&](bool wants_helper, int* level) {
-    if (wants_helper) return PMPI_Init_thread(argc, argv, MPI_THREAD_MULTIPLE, level);
+  return ferry::mpi::initialize("MPI_Init", MPI_THREAD_SINGLE, nullptr, [&](bool raises, int* level) {
+    if (raises) return PMPI_Init_thread(argc, argv, MPI_THREAD_MULTIPLE, level);
     const int code = PMPI_Init(argc, argv);
     return code == MPI_SUCCESS ? PMPI_Query_thread(level) : code;
   });
 }
 
 FERRY_EXPORT int MPI_Init_thread(int* argc, char*** argv, int required, int* provided) {
-  return ferry::mpi::initialize("MPI_Init_thread", required, provided, [&](bool wants_helper, int* level) {
-    return PMPI_Init_thread(argc, argv, wants_helper ? MPI_THREAD_MULTIPLE : required, level);
+  return ferry::mpi::initialize("MPI_Init_thread", required, provided, [&](bool raises, int* level) {
+    return PMPI_Init_thread(argc, argv, raises ? MPI_THREAD_MULTIPLE : required, level);
   });
 }
 

@@ -6,8 +6,8 @@ namespace ferry::mpi {
 // False if MPI is running without Ferry, or has ended.
 bool can_serve();
 
-// Whether Ferry wants MPI_THREAD_MULTIPLE of the host MPI.
-bool may_use_helper();
+// Whether Ferry asks the host MPI for MPI_THREAD_MULTIPLE, whatever the program does.
+bool raises_thread_level();
 
 // After the host MPI has made a session, and before it finalizes one.
 void session_began();

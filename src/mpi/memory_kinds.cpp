@@ -59,14 +59,20 @@ auto* const session_kinds = new KindsByHandle<MPI_Session>;
 
 }  // namespace
 
-Assertion::Assertion(MPI_Info info)
-    : kinds_(FERRY_HAS_MPI_4_1 ? info_value(info, assertion_key) : std::nullopt) {}
+Assertion::Assertion(MPI_Info info) : kinds_(info_value(info, assertion_key)) {}
 
 void Assertion::remove_from(MPI_Info info) { check_mpi(PMPI_Info_delete(info, assertion_key)); }
 
 void Assertion::keep_for_comm(MPI_Comm comm) const {
-  if (kinds_ && comm != MPI_COMM_NULL)
-    pass_on(PMPI_Comm_set_attr(comm, comm_kinds_key.get(), new std::string(*kinds_)));
+  if (!kinds_ || comm == MPI_COMM_NULL) return;
+  pass_on(PMPI_Comm_set_attr(comm, comm_kinds_key.get(), new std::string(*kinds_)));
+  const std::vector<std::string> listed = words_of(*kinds_);
+  const bool host_only = !listed.empty() && std::ranges::all_of(listed, [](const std::string& kind) {
+    return kind == "system" || kind == "mpi" || kind.starts_with("mpi:") ||
+           kind == gpu::device().memory_kind() + ":host";
+  });
+  Communicator::of(comm).host_only = host_only;
+  if (host_only) any_host_only = true;
 }
 
 void Assertion::keep_for_window(MPI_Win window) const {

@@ -1,7 +1,8 @@
 // The info keys by which, since MPI 4.1, a program asks about kinds of memory and asserts them.
 //
 // Ferry gives the host MPI buffers of its own, so no assertion is true there. Ferry withholds each,
-// relies on none, and reports it back itself. With an older MPI all this only passes calls on.
+// and reports it back itself. On a communicator, one that names only host memory saves asking the driver,
+// even with an older MPI.
 #pragma once
 #include <optional>
 #include <string>

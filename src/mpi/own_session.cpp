@@ -38,7 +38,7 @@ int OwnSession::launch_rank() const {
 }
 
 void ask_for_threads(MPI_Info info) {
-  if (may_use_helper()) check_mpi(PMPI_Info_set(info, "thread_level", "MPI_THREAD_MULTIPLE"));
+  if (raises_thread_level()) check_mpi(PMPI_Info_set(info, "thread_level", "MPI_THREAD_MULTIPLE"));
 }
 
 }  // namespace ferry::mpi

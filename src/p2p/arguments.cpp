@@ -7,7 +7,7 @@
 namespace ferry::p2p {
 
 void check_envelope(const Envelope& envelope, bool receiving) {
-  const int peers = Communicator::of(envelope.comm).group()->peers();
+  const int peers = Communicator::of(envelope.comm).place().peers;
   const int largest_tag = engine().job.largest_tag();
   const bool special_rank = envelope.rank == MPI_PROC_NULL || (receiving && envelope.rank == MPI_ANY_SOURCE);
   if (!special_rank && (envelope.rank < 0 || envelope.rank >= peers))

@@ -3,28 +3,84 @@
 #include <algorithm>
 #include <vector>
 
-#include "runtime/engine.hpp"
+#include "p2p/host_message.hpp"
+#include "p2p/receive_buffer.hpp"
 #include "runtime/errors.hpp"
 
 namespace ferry::p2p {
 namespace {
 
-bool is_complete(const Request& request) { return request.operation->poll() == State::complete; }
+bool is_active(const Request* request) {
+  return request != nullptr && (is_host_message(*request) || request->operation);
+}
+
+// One call's polling. It does without the lock until it meets an operation, and then keeps it.
+class Poller {
+ public:
+  State poll(Request& request) {
+    const HostProgress progress =
+        is_host_message(request) ? test_host_message(request) : HostProgress::has_operation;
+    if (progress != HostProgress::has_operation)
+      return progress == HostProgress::ended ? State::complete : State::with_mpi;
+    lock();
+    return request.operation->poll();
+  }
+  void lock() {
+    if (!lock_) lock_.emplace();
+  }
+
+  // Runs `look` until it succeeds, or for a test just once, with a round of progress.
+  template <class Look>
+  bool look_until(bool block, const Look& look) {
+    for (unsigned polls = 0; !lock_; ++polls) {
+      if (polls > 0 || !block) poll_without_waiting();
+      const bool found = look();
+      if (found && lock_) submit_pending();
+      if (found || (!block && !lock_)) return found;
+      if (polls > tuning::idle_rounds_before_yield && !lock_) sched_yield();
+    }
+    if (block) {
+      drive(look);
+      return true;
+    }
+    advance();
+    const bool found = look();
+    submit_pending();
+    return found;
+  }
+
+ private:
+  std::optional<Lock> lock_;
+};
+
+// The host MPI's own blocking calls serve if nothing of Ferry's is in flight.
+bool may_block_in_host_mpi() {
+  tell_helper(Doorbell::matching);
+  return quiet();
+}
 
 // Hands a completed request's result to the user, and returns its error code.
 int retire(const char* call, Request& request, MPI_Request& handle, MPI_Status* status) {
-  request.operation->give_status(status);
-  const std::exception_ptr failure = request.operation->error();
-  request.operation.reset();
-  const int code = failure ? raise(call, request.comm.handle(), failure) : MPI_SUCCESS;
-  handle = request.start ? request.handle : MPI_REQUEST_NULL;
-  if (!request.start) engine().requests.release(request);
+  int code = MPI_SUCCESS;
+  if (is_host_message(request)) {
+    copy_status(request.message.status, status);
+    code = request.message.code;
+    request.message.stage.store(HostMessage::Stage::none, std::memory_order_relaxed);
+  } else {
+    request.operation->give_status(status);
+    const std::exception_ptr failure = request.operation->error();
+    request.operation.reset();
+    if (failure) code = raise(call, request.comm.handle(), failure);
+  }
+  if (request.start) return code;
+  handle = MPI_REQUEST_NULL;
+  engine().requests.release(request);
   return code;
 }
 
 // Ferry's active requests in a user's array. The host MPI can be given the whole array, since to it
 // they are inactive.
-class OwnRequests {
+class OwnRequests : public Poller {
  public:
   struct Entry {
     Request* request;  // null once retired
@@ -32,11 +88,13 @@ class OwnRequests {
   };
 
   explicit OwnRequests(Handles handles) : handles_(handles) {
-    entries_.reserve(handles.size());
     for (std::size_t i = 0; i < handles.size(); ++i) {
       Request* request = engine().requests.find(handles[i]);
-      if (request == nullptr || !request->operation) continue;
+      if (!is_active(request)) continue;
+      if (entries_.empty()) entries_.reserve(handles.size() - i);
       entries_.push_back({request, static_cast<int>(i)});
+      if (is_host_message(*request)) continue;
+      lock();
       if (request->operation->needs_polling) always_polled_.push_back(request->operation.get());
     }
   }
@@ -51,7 +109,7 @@ class OwnRequests {
     constexpr std::size_t look_ahead = 128;
     for (Operation* operation : always_polled_) operation->poll();
     for (std::size_t i = first_incomplete_; i < entries_.size() && i < first_incomplete_ + look_ahead; ++i) {
-      const State state = entries_[i].request->operation->poll();
+      const State state = poll(*entries_[i].request);
       if (state == State::with_mpi) break;
       if (state == State::complete && i == first_incomplete_) ++first_incomplete_;
     }
@@ -97,20 +155,13 @@ class Results {
   std::vector<std::pair<int, int>> codes_;
 };
 
-// Runs `look` until it succeeds, or for a test just once, with a round of progress.
-template <class Look>
-bool look_until(bool block, const Look& look) {
-  if (block) {
-    drive(look);
-    return true;
-  }
-  advance();
-  const bool found = look();
-  submit_pending();
-  return found;
-}
-
 }  // namespace
+
+void poll_without_waiting() {
+  [[gnu::tls_model("initial-exec")]] thread_local constinit unsigned polls = 0;
+  if (quiet() && (++polls % tuning::polls_per_ticket_watch != 0 || !tickets_may_have_come())) return;
+  if (const Lock lock(std::try_to_lock); lock) advance();
+}
 
 Handles handles(int count, MPI_Request* array) {
   if (count < 0) throw Error(Fault::count, "the count is negative");
@@ -119,18 +170,20 @@ Handles handles(int count, MPI_Request* array) {
 }
 
 int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* status) {
-  const Lock lock;
+  Poller poller;
   Request* request = handle == nullptr ? nullptr : engine().requests.find(*handle);
-  if (request != nullptr && request->operation) {
-    const bool done = look_until(flag == nullptr, [&] { return is_complete(*request); });
+  if (is_active(request)) {
+    if (!is_host_message(*request)) poller.lock();
+    const bool done =
+        poller.look_until(flag == nullptr, [&] { return poller.poll(*request) == State::complete; });
     if (flag != nullptr) *flag = done ? 1 : 0;
     return done ? retire(call, *request, *handle, status) : MPI_SUCCESS;
   }
-  if (flag == nullptr && quiet()) return unlocked([&] { return PMPI_Wait(handle, status); });
+  if (flag == nullptr && may_block_in_host_mpi()) return PMPI_Wait(handle, status);
   int code = MPI_SUCCESS;
   int done = 0;
-  look_until(flag == nullptr, [&] {
-    code = unlocked([&] { return PMPI_Test(handle, &done, status); });
+  poller.look_until(flag == nullptr, [&] {
+    code = PMPI_Test(handle, &done, status);
     return done != 0 || code != MPI_SUCCESS;
   });
   if (flag != nullptr) *flag = done;
@@ -138,17 +191,17 @@ int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* s
 }
 
 int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statuses) {
-  const Lock lock;
   OwnRequests own(handles);
   int code = MPI_SUCCESS;
   int done = 0;
-  look_until(flag == nullptr, [&] {
+  own.look_until(flag == nullptr, [&] {
     if (!own.all_complete()) return false;
     done = 1;
     if (own.all_ferrys()) return true;
     code = unlocked([&] {
-      return flag == nullptr && quiet() ? PMPI_Waitall(own.size(), handles.data(), statuses)
-                                        : PMPI_Testall(own.size(), handles.data(), &done, statuses);
+      return flag == nullptr && may_block_in_host_mpi()
+                 ? PMPI_Waitall(own.size(), handles.data(), statuses)
+                 : PMPI_Testall(own.size(), handles.data(), &done, statuses);
     });
     return done != 0 || code != MPI_SUCCESS;
   });
@@ -161,16 +214,15 @@ int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statu
 }
 
 int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status) {
-  const Lock lock;
   OwnRequests own(handles);
   auto& entries = own.entries();
-  if (flag == nullptr && entries.empty() && quiet()) {
+  if (flag == nullptr && entries.empty() && may_block_in_host_mpi()) {
     return unlocked([&] { return PMPI_Waitany(own.size(), handles.data(), index, status); });
   }
   int code = MPI_SUCCESS;
-  const bool found = look_until(flag == nullptr, [&] {
-    const auto ready =
-        std::ranges::find_if(entries, [](const auto& entry) { return is_complete(*entry.request); });
+  const bool found = own.look_until(flag == nullptr, [&] {
+    const auto ready = std::ranges::find_if(
+        entries, [&](const auto& entry) { return own.poll(*entry.request) == State::complete; });
     if (ready != entries.end()) {
       *index = ready->index;
       code = own.retire(call, *ready, status);
@@ -186,20 +238,19 @@ int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_S
 
 int complete_some(const char* call, bool block, Handles handles, int* count, int* indices,
                   MPI_Status* statuses) {
-  const Lock lock;
   OwnRequests own(handles);
-  if (block && own.entries().empty() && quiet()) {
+  if (block && own.entries().empty() && may_block_in_host_mpi()) {
     return unlocked([&] { return PMPI_Waitsome(own.size(), handles.data(), count, indices, statuses); });
   }
   int code = MPI_SUCCESS;
-  look_until(block, [&] {
+  own.look_until(block, [&] {
     code = unlocked([&] { return PMPI_Testsome(own.size(), handles.data(), count, indices, statuses); });
     if (own.entries().empty() || (code != MPI_SUCCESS && code != MPI_ERR_IN_STATUS))
       return code != MPI_SUCCESS || *count != 0;
     if (*count == MPI_UNDEFINED) *count = 0;
     Results results(statuses, code);
     for (OwnRequests::Entry& entry : own.entries()) {
-      if (!is_complete(*entry.request)) continue;
+      if (own.poll(*entry.request) != State::complete) continue;
       indices[*count] = entry.index;
       results.add(*count, own.retire(call, entry, results.at(*count)));
       ++*count;

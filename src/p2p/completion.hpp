@@ -2,11 +2,14 @@
 #pragma once
 #include <span>
 
-#include "compat/host_mpi.hpp"
+#include "runtime/requests.hpp"
 
 namespace ferry::p2p {
 
 using Handles = std::span<MPI_Request>;
+
+// Between polls of the host MPI: a round of progress, if there may be cause and no other thread has the lock.
+void poll_without_waiting();
 
 // Throws for a negative count or a null array.
 Handles handles(int count, MPI_Request* array);
@@ -17,6 +20,9 @@ int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statu
 int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status);
 int complete_some(const char* call, bool block, Handles handles, int* count, int* indices,
                   MPI_Status* statuses);
+
+// Null for the host MPI's own. If it is active, it then has an operation. It needs the lock.
+Request* find_with_operation(MPI_Request handle);
 
 int peek(MPI_Request handle, int* flag, MPI_Status* status);
 // MPICH's MPIX_Request_is_complete, which returns the flag.

@@ -22,9 +22,4 @@ int host_isend(Mode mode, const datatype::Data& data, const Envelope& to, MPI_Re
                 data.type, to.rank, to.tag, to.comm, request)
 }
 
-int host_send_init(Mode mode, const datatype::Data& data, const Envelope& to, MPI_Request* request) {
-  FERRY_BY_MODE(PMPI_Send_init, PMPI_Ssend_init, PMPI_Bsend_init, PMPI_Rsend_init, data.pointer,
-                host_count(data.count), data.type, to.rank, to.tag, to.comm, request)
-}
-
 }  // namespace ferry::p2p

@@ -3,6 +3,7 @@
 #if MPI_VERSION >= 4
 #include <numeric>
 
+#include "p2p/completion.hpp"
 #include "runtime/errors.hpp"
 #include "staging/staged_buffer.hpp"
 #include "support/settings.hpp"
@@ -35,14 +36,10 @@ class PartitionedOperation final : public Operation {
   // After a failure the partitions still go, or the receiver would wait for ever. Threads may mark at once.
   void mark_ready(std::vector<int> list) {
     for (const int partition : list) check(partition, true);
-    OperationContext marking;
-    gpu::Completion download;
-    marking.attempt([&] { part_.user.add_to(marking.dependency, true); });
-    for (const int partition : list)
-      drive([&] { return copy_once(marking, narrow<std::size_t>(partition), download); });
-    drive([&] { return marking.has_ended(download); });
-    absorb(marking);
-    pass_on(PMPI_Pready_list(narrow<int>(list.size()), list.data(), all_->request.handle));
+    const auto marking = std::make_shared<OperationContext>();
+    marking->attempt([&] { part_.user.add_to(marking->dependency, true); });
+    Task<> task = send_partitions(marking, std::move(list));
+    marking->streams_passed() ? drive_task(std::move(task)) : spawn_now(std::move(task));
   }
 
   // Another thread may complete the request, but not while this one has given the lock up inside a copy.
@@ -62,6 +59,18 @@ class PartitionedOperation final : public Operation {
       throw Error(Fault::request, "the request is for the other end of a message");
     if (partition < 0 || std::cmp_greater_equal(partition, all_->count))
       throw Error(Fault::count, "the message has no such partition");
+  }
+
+  // The request cannot end before the last step, so the operation lasts that long.
+  Task<> send_partitions(std::shared_ptr<OperationContext> marking, std::vector<int> list) {
+    const Obligation obligation;
+    gpu::Completion download;
+    for (const int partition : list)
+      co_await Until([&] { return copy_once(*marking, narrow<std::size_t>(partition), download); });
+    co_await marking->end_of(download);
+    co_await mpi_thread();
+    absorb(*marking);
+    pass_on(PMPI_Pready_list(narrow<int>(list.size()), list.data(), all_->request.handle));
   }
 
   // False if it must wait for a stream.
@@ -153,7 +162,7 @@ int mark_listed_ready(MPI_Request request, int length, const int* list, const st
 }
 
 int has_arrived(MPI_Request request, int partition, int* flag, const std::function<int()>& native) {
-  hand_over();
+  poll_without_waiting();
   return with_partitions("MPI_Parrived", request, native, [&](PartitionedOperation* operation) {
     *flag = operation == nullptr || operation->has_arrived(partition) ? 1 : 0;
   });

@@ -16,7 +16,7 @@ struct Glance {
     for_host.assign(given.begin(), given.end());
     advance();
     for (std::size_t i = 0; i < for_host.size(); ++i) {
-      const Request* request = engine().requests.find(for_host[i]);
+      const Request* request = find_with_operation(for_host[i]);
       if (request == nullptr) continue;
       for_host[i] = MPI_REQUEST_NULL;
       if (!request->operation) continue;

@@ -1,4 +1,5 @@
 // Probes, and receives of probed messages.
+#include "p2p/completion.hpp"
 #include "p2p/receive.hpp"
 #include "runtime/errors.hpp"
 
@@ -30,12 +31,34 @@ int with_message(const char* call, const MPI_Message* message, const Run& run) {
   }
 }
 
+// The host MPI's own call, under no lock. Returns false if that cannot settle it.
+bool probe_in_host_mpi(const Envelope& from, int* flag, MPI_Status* user_status) {
+  if (!quiet() || from.comm == MPI_COMM_NULL || (flag == nullptr && engine().user_threads)) return false;
+  MPI_Status status = empty_status();
+  {
+    const MatchingScope matching(from.comm);
+    if (unexpected_queue().has_any_on(from.comm)) return false;
+    tell_helper(Doorbell::matching);
+    pass_on(flag == nullptr ? PMPI_Probe(from.rank, from.tag, from.comm, &status)
+                            : PMPI_Iprobe(from.rank, from.tag, from.comm, flag, &status));
+  }
+  if (flag != nullptr && *flag == 0) {
+    poll_without_waiting();
+    return true;
+  }
+  if (received_bytes(status) == transport::ticket_bytes) return false;
+  copy_status(status, user_status);
+  return true;
+}
+
 }  // namespace
 
 int probe(const Envelope& from, int* flag, MPI_Message* message, MPI_Status* status) {
+  if (message == nullptr && probe_in_host_mpi(from, flag, status)) return MPI_SUCCESS;
   const Lock lock;
   std::optional<MPI_Status> found;
   const auto look = [&] {
+    const MatchingScope matching(from.comm);
     found = message != nullptr ? unexpected_queue().match(from, message) : unexpected_queue().probe(from);
     return found.has_value();
   };
@@ -45,10 +68,7 @@ int probe(const Envelope& from, int* flag, MPI_Message* message, MPI_Status* sta
     advance();
     *flag = look() ? 1 : 0;
   }
-  if (found && status != MPI_STATUS_IGNORE) {
-    found->MPI_ERROR = status->MPI_ERROR;
-    *status = *found;
-  }
+  if (found) copy_status(*found, status);
   return MPI_SUCCESS;
 }
 

@@ -5,50 +5,20 @@
 #include "compat/gpu_aware_mpi.hpp"
 #include "p2p/arguments.hpp"
 #include "p2p/posted_receives.hpp"
-#include "p2p/send_queue.hpp"
 #include "support/settings.hpp"
+#include "transport/pinned_hint.hpp"
 #include "transport/selection.hpp"
 
 namespace ferry::p2p {
-namespace {
 
-constexpr const char* too_long = "the message is longer than the buffer";
-
-// The host MPI's own blocking call, for a host array while nothing else is in flight. It takes no lock, and
-// becomes a Receive only if a ticket comes.
-int block_in_host_mpi(const Data& data, const Envelope& from, MPI_Status* user_status) {
-  const std::size_t capacity = data.bytes();
-  const bool in_place = capacity >= transport::ticket_bytes;
-  const Data target = in_place ? data : Data{compat::overrun_area(), transport::ticket_bytes};
-  MPI_Status own_status;
-  MPI_Status& status = user_status == MPI_STATUS_IGNORE ? own_status : *user_status;
-  pass_on(FERRY_LARGE(PMPI_Recv)(target.writable(), host_count(target.count), target.type, from.rank,
-                                 from.tag, from.comm, &status));
-  const std::size_t sent = received_bytes(status);
-  if (const auto ticket =
-          sent == transport::ticket_bytes ? transport::take_ticket(target.writable()) : std::nullopt) {
-    const Lock lock;
-    Receive receive(data, from.comm, nullptr, true);
-    receive.start(*ticket, status);
-    return receive.wait(user_status);
-  }
-  if (in_place) return MPI_SUCCESS;
-  if (capacity > 0) std::memcpy(data.writable(), target.pointer, std::min(sent, capacity));
-  if (sent <= capacity) return MPI_SUCCESS;
-  set_received_bytes(status, capacity);
-  throw Error(Fault::truncated, too_long);
-}
-
-}  // namespace
-
-Receive::Receive(const Data& data, MPI_Comm comm, const Envelope* from, bool blocking)
-    : comm_(comm), blocking_(blocking), host_array_(is_host_array(data)) {
+Receive::Receive(const Data& data, MPI_Comm comm, const Envelope* from, bool blocking, const bool* released)
+    : comm_(comm), blocking_(blocking), host_array_(is_host_array(data, comm)), released_(released) {
   run(complete());
   if (from != nullptr && (blocking || !host_array_)) check_envelope(*from, true);
   if (from != nullptr && from->rank == MPI_PROC_NULL) return;
   if (host_array_) {
     buffer_ = {address_of(data.pointer), data.bytes()};
-    posted_buffer_.place(*this, data);
+    posted_buffer_.place(*this, data, released == nullptr);
     return;
   }
   check_data(data);
@@ -61,10 +31,29 @@ Receive::Receive(const Data& data, MPI_Comm comm, const Envelope* from, bool blo
     natively = engine().job.agreed().native != 0 && from != nullptr && from->rank != MPI_ANY_SOURCE &&
                transport::passes_natively(buffer_, Communicator::of(comm).job_rank(from->rank));
   });
-  if (!natively || !posted_buffer_.place_on_gpu(*this)) posted_buffer_.place(*this, data);
+  if (!natively || !posted_buffer_.place_on_gpu(*this, released == nullptr))
+    posted_buffer_.place(*this, data, released == nullptr);
+}
+
+Receive::Receive(const HostMessage& message, MPI_Comm comm)
+    : comm_(comm),
+      blocking_(false),
+      host_array_(true),
+      buffer_(address_of(message.start), message.capacity),
+      request_(message.request) {
+  run(complete());
+  posted_buffer_.adopt(message);
+  mark_posted(MPI_SUCCESS);
+  if (request_ != MPI_REQUEST_NULL) {
+    look_for_ticket();
+    return;
+  }
+  status = message.status;
+  catching([&] { end(message.code, true); });
 }
 
 void Receive::start(const Envelope& from) noexcept {
+  source_ = from.rank;
   if (from.rank == MPI_PROC_NULL) {
     status.MPI_SOURCE = MPI_PROC_NULL;
     return;
@@ -90,19 +79,19 @@ void Receive::start(UnexpectedMessage message) noexcept {
 
 void Receive::start(const transport::Ticket& ticket, const MPI_Status& envelope) {
   status = envelope;
-  claim(ticket);
+  take_ticket(ticket);
 }
 
 void Receive::mark_posted(int code) {
   refused_ = code != MPI_SUCCESS;
-  if (refused_) return fail(std::make_exception_ptr(Raised{code}));
-  posted_ = true;
+  if (refused_) return fail(host_error(code));
+  posted_ = listed_ = true;
   posted_receives().add(*this);
   if (buffer_.touches_gpu()) count_urgent(1);
 }
 
-void Receive::unpost() {
-  if (!std::exchange(posted_, false)) return;
+void Receive::unlist() {
+  if (!std::exchange(listed_, false)) return;
   posted_receives().remove(*this);
   if (buffer_.touches_gpu()) count_urgent(-1);
 }
@@ -112,15 +101,23 @@ bool Receive::expects_ticket() const {
 }
 
 void Receive::cancel() {
-  if (!posted_ || probed_) return;
+  if (!listed_ || probed_) return;
   cancel_asked_ = true;
   pass_on(PMPI_Cancel(&request_));
 }
 
-// Asking about a request that holds no ticket could call the user's error handler.
+// Asking about a request that holds no ticket could call the user's error handler. A thread that may not ask
+// claims what it sees, if it can serve that.
 void Receive::look_for_ticket() noexcept {
   catching([&] {
-    if ((probed_ || posted_buffer_.shows(engine().job.secret())) && test()) ++steps_taken;
+    if (may_call_mpi()) {
+      if ((probed_ || posted_buffer_.shows_secret()) && test()) ++steps_taken;
+    } else if (!probed_ && posted_buffer_.shows_secret()) {
+      const auto ticket = posted_buffer_.ticket();
+      if (!ticket || ticket->topic == 0 || !engine().job.is_local(ticket->sender)) return;
+      unlist();
+      claim(*ticket);
+    }
   });
 }
 
@@ -132,27 +129,43 @@ bool Receive::test() {
   int done = 0;
   const int code = PMPI_Test(&request_, &done, probed_ ? MPI_STATUS_IGNORE : &status);
   if (code == MPI_SUCCESS && done == 0) return false;
-  unpost();
+  end(code, !muted);
+  return true;
+}
+
+void Receive::end(int code, bool raised) {
+  posted_ = false;
+  unlist();
   if (code != MPI_SUCCESS) {
     take(received_bytes(status));
-    truncation_ = muted ? std::make_exception_ptr(Unraised{code}) : std::make_exception_ptr(Raised{code});
-    return true;
+    truncation_ = raised ? host_error(code) : std::make_exception_ptr(Unraised{code});
+    return;
   }
   int cancelled = 0;
   if (cancel_asked_) PMPI_Test_cancelled(&status, &cancelled);
   if (cancelled == 0) land();
-  return true;
 }
 
 void Receive::land() {
   if (probed_) {
     posted_buffer_.fill(*probed_);
-    explicit_bzero(probed_->data(), sizeof(Secret));
+    explicit_bzero(probed_->data(), probed_->size());
     set_received_bytes(status, transport::ticket_bytes);
   }
   const std::size_t sent = received_bytes(status);
-  const auto ticket = sent == transport::ticket_bytes ? posted_buffer_.take_ticket() : std::nullopt;
-  ticket ? claim(*ticket) : take(sent);
+  std::optional<transport::Ticket> ticket;
+  if (sent == transport::ticket_bytes) ticket = transfer_ ? transfer_->ticket : posted_buffer_.ticket();
+  if (!ticket) return take(sent);
+  posted_buffer_.wipe_ticket();
+  if (probed_) transport::tell_of_probe(*ticket, true);
+  take_ticket(*ticket);
+}
+
+void Receive::give_up_on_dead_sender() {
+  const int sender = source_ < 0 || failed() ? MPI_UNDEFINED : Communicator::of(comm_).job_rank(source_);
+  if (!transport::channel().has_died(sender)) return;
+  fail(transport::notice_of_death(sender));
+  cancel();
 }
 
 void Receive::take(std::size_t sent) {
@@ -162,18 +175,48 @@ void Receive::take(std::size_t sent) {
   set_received_bytes(status, taken_);
 }
 
-void Receive::claim(const transport::Ticket& ticket) {
+void Receive::take_ticket(const transport::Ticket& ticket) {
   if (ticket.topic == 0) fail(ErrorNotice{ticket.sender});
   if (ticket.topic != 0) take(ticket.bytes);
   set_received_bytes(status, taken_);
-  if (ticket.topic == 0) return;
-  record.start();
   posted_buffer_.give_back();
+  if (ticket.topic != 0 && !transfer_) claim(ticket);
+}
+
+void Receive::claim(const transport::Ticket& ticket) {
+  record.start();
+  if (engine().job.is_local(ticket.sender)) --engine().job.node().own().unclaimed_tickets;
+  layout::Buffer target;
+  claiming_ = true;
+  attempt([&] { target = target_of(ticket); });
+  claiming_ = false;
+  transfer_ = transport::claim(ticket, std::move(target), dependency);
+}
+
+// Without threads, the host MPI writes a message between host buffers only inside the receiver's calls, and
+// programs rely on that. While the receive is posted, the host MPI may also write the ticket's bytes again.
+layout::Buffer Receive::target_of(const transport::Ticket& ticket) {
+  if (buffer_.touches_gpu() && released_ == nullptr) return buffer_;
   // Whether it is pinned matters only now.
-  if (host_array_)
-    attempt([&] { buffer_ = layout::Buffer::locate(buffer_.contiguous_start(), buffer_.layout()); });
-  transfer_ = transport::claim(ticket, failed() ? layout::Buffer() : buffer_, dependency);
-  transfer_->tag = status.MPI_TAG;
+  if (host_array_) buffer_ = layout::Buffer::locate(buffer_.contiguous_start(), buffer_.layout());
+  const bool from_host = ticket.source.on_gpu == 0;
+  if (from_host && ticket.source.gpu != 0 && !buffer_.touches_gpu() && !engine().outlived_world)
+    transport::note_ticket_for_host(ticket.sender);
+  const bool hides_all =
+      released_ != nullptr || (from_host && !blocking_ && engine().job.threading() == Threading::helper &&
+                               engine().job.is_local(ticket.sender));
+  if (!hides_all && !(posted_ && posted_buffer_.in_place())) return buffer_;
+  const std::size_t bytes = std::min<std::size_t>(ticket.bytes, buffer_.bytes());
+  const Address start = buffer_.contiguous_start();
+  bytes_held_back_ = hides_all || start == 0 ? bytes : std::min(bytes, transport::ticket_bytes);
+  if (bytes == 0) return {};
+  held_back_ = staging::Block::near(bytes_held_back_, staging::gpu_context_of(buffer_));
+  if (bytes_held_back_ == bytes) return held_back_.view(bytes);
+  const layout::Run& user = buffer_.runs().front();
+  SmallList<layout::Run> runs;
+  runs.push_back({0, bytes_held_back_, held_back_.start(), {}});
+  runs.push_back({bytes_held_back_, bytes - bytes_held_back_, start, user.memory, user.cpu_only});
+  return {layout::Layout(bytes), std::move(runs)};
 }
 
 void Receive::report() {
@@ -183,6 +226,9 @@ void Receive::report() {
       natively ? Route::native : transport::route_without_ticket(taken_),
       natively ? "the sender is on another node, and the host MPI is GPU-aware" : "it came as ordinary data");
   counters.received[entry.route].add();
+  if (!natively && taken_ >= settings().pinned_threshold && engine().job.takes_tickets() &&
+      !engine().outlived_world)
+    transport::note_data_for_gpu(Communicator::of(comm_).job_rank(status.MPI_SOURCE));
   if (settings().log_routes)
     say(fmt::format("receive {} B from rank {}, tag {}, to GPU: {} ({})", taken_, status.MPI_SOURCE,
                     status.MPI_TAG, name_of(entry.route), entry.why));
@@ -192,14 +238,22 @@ Task<> Receive::complete() {
   // The wait for the message hides the question to the default stream.
   bool asks_streams = !blocking_ || expects_ticket();
   co_await Until([&] {
+    if (claiming_) return false;
     waits_for_mpi = posted_ && !test();
+    if (waits_for_mpi && transport::channel().any_died()) give_up_on_dead_sender();
     if (waits_for_mpi && std::exchange(asks_streams, false)) dependency.look_ahead();
     return !waits_for_mpi;
   });
+  if (released_ != nullptr) co_await flag(*released_);
   if (transfer_) {
     co_await flag(transfer_->complete);
     fail(transfer_->error());
     entry = transfer_->entry;
+    if (held_back_) {
+      const layout::Buffer held = held_back_.view(bytes_held_back_);
+      Task<> rest = copy({held}, {buffer_}, bytes_held_back_);
+      co_await rest;
+    }
   } else if (taken_ > 0) {
     if (host_array_ && !posted_buffer_.in_place()) {
       posted_buffer_.read(pointer_to(buffer_.contiguous_start()), taken_);
@@ -211,36 +265,6 @@ Task<> Receive::complete() {
     if (buffer_.touches_gpu()) report();
   }
   fail(truncation_);
-}
-
-std::unique_ptr<Receive> start_receive(const Data& data, const Envelope& from) {
-  auto receive = std::make_unique<Receive>(data, from.comm, &from, false);
-  receive->start(from);
-  if (receive->refused()) receive->throw_if_failed();
-  if (receive->expects_ticket()) note_transfer_started(data.bytes());
-  return receive;
-}
-
-// No probe may have taken the message, or take it while the host MPI's call waits.
-int receive(const Data& data, const Envelope& from, MPI_Status* status) {
-  if (quiet() && !engine().user_threads && unexpected_queue().empty() && is_host_array(data))
-    return block_in_host_mpi(data, from, status);
-  const Lock lock;
-  Receive receive(data, from.comm, &from, true);
-  receive.start(from);
-  return receive.wait(status);
-}
-
-int ireceive(const Data& data, const Envelope& from, MPI_Request* request) {
-  const Lock lock;
-  return engine().requests.issue(from.comm, request, [&] { return start_receive(data, from); });
-}
-
-int receive_init(const Data& data, const Envelope& from, MPI_Request* request) {
-  const Lock lock;
-  check_envelope(from, true);
-  return engine().requests.issue_persistent(
-      from.comm, request, [kept = KeptData(data), from] { return start_receive(kept.get(), from); });
 }
 
 }  // namespace ferry::p2p

@@ -16,11 +16,29 @@ bool ticket_survives(const datatype::Analysis& type) {
 
 }  // namespace
 
-bool is_host_array(const Data& data) {
+bool is_host_array(const Data& data, MPI_Comm comm) {
   if (!data.valid() || (data.pointer == nullptr && data.count > 0)) return false;
   if (gpu::was_on_gpu(address_of(data.pointer))) return false;  // saves a question to the driver
   const datatype::Analysis& type = datatype::analysis_of(data.type);
-  return type.dense() && ticket_survives(type) && !data.touches_gpu();
+  return type.dense() && ticket_survives(type) && (is_host_only(comm) || !data.touches_gpu());
+}
+
+// The host MPI's writes are ordered by the ticket's checksum, and by nothing that a sanitizer can see.
+[[gnu::no_sanitize("thread")]] bool begins_with_secret(const void* bytes) {
+  std::uint64_t head = 0;
+  __builtin_memcpy(&head, bytes, sizeof head);
+  return head == engine().job.secret()[0];
+}
+
+bool tickets_may_have_come() {
+  const Job& job = engine().job;
+  return job.node().own().unclaimed_tickets.load(std::memory_order_relaxed) > 0 ||
+         (!job.on_one_node() && job.takes_tickets() && may_call_mpi());
+}
+
+void ReceiveBuffer::adopt(const HostMessage& message) {
+  first_byte_ = address_of(message.first_byte);
+  in_place_ = message.first_byte == message.start;
 }
 
 void ReceiveBuffer::target_raw_bytes(Address start) {
@@ -29,15 +47,15 @@ void ReceiveBuffer::target_raw_bytes(Address start) {
   target_ = {pointer_to(start), raw_->count(), raw_->type()};
 }
 
-void ReceiveBuffer::place(OperationContext& op, const Data& data) {
+void ReceiveBuffer::place(OperationContext& op, const Data& data, bool may_be_in_place) {
   const bool on_gpu = user_.touches_gpu();
-  if (!on_gpu && user_.bytes() >= transport::ticket_bytes) {
+  if (may_be_in_place && !on_gpu && user_.bytes() >= transport::ticket_bytes) {
     target_ = data;
     first_byte_ = user_.contiguous_on_host();
     const bool survives = ticket_survives(datatype::analysis_of(data.type));
     if (!survives && first_byte_ != 0) target_raw_bytes(first_byte_);
     in_place_ = survives || first_byte_ != 0;
-    if (in_place_) return;
+    if (in_place_) return wipe_stale_ticket();
   }
   const std::size_t bytes = op.failed() ? data.bytes() : user_.bytes();
   guarded_.emplace(std::max(bytes, small_capacity));
@@ -48,13 +66,14 @@ void ReceiveBuffer::place(OperationContext& op, const Data& data) {
   }
   first_byte_ = block_ ? block_.start() : address_of(small_.data());
   target_ = {pointer_to(first_byte_), guarded_->count(), guarded_->type()};
+  wipe_stale_ticket();
 }
 
 // The receive must be posted now, to keep its place in the order. It can go straight into the
 // user's buffer only if the default stream has finished with that.
-bool ReceiveBuffer::place_on_gpu(OperationContext& op) {
+bool ReceiveBuffer::place_on_gpu(OperationContext& op, bool may_be_in_place) {
   const auto deadline = std::chrono::steady_clock::now() + tuning::native_receive_patience;
-  Address start = compat::start_for_host_mpi(user_);
+  Address start = may_be_in_place ? compat::start_for_host_mpi(user_) : 0;
   while (start != 0 && !op.streams_passed()) {
     if (std::chrono::steady_clock::now() > deadline) start = 0;
   }
@@ -77,19 +96,23 @@ void ReceiveBuffer::write(const void* in, std::size_t bytes) {
   std::memcpy(pointer_to(first_byte_), in, bytes);
 }
 
-bool ReceiveBuffer::shows(const Secret& secret) const {
+bool ReceiveBuffer::shows_secret() const {
+  if (on_gpu_) return false;
+  if (first_byte_ != 0) return begins_with_secret(pointer_to(first_byte_));
   std::uint64_t head = 0;
-  if (!on_gpu_) read(&head, sizeof head);
-  return head == secret[0];
+  read(&head, sizeof head);
+  return begins_with_secret(&head);
 }
 
-std::optional<transport::Ticket> ReceiveBuffer::take_ticket() {
+void ReceiveBuffer::wipe_stale_ticket() {
+  if (shows_secret()) wipe_ticket();
+}
+
+std::optional<transport::Ticket> ReceiveBuffer::ticket() const {
   if (on_gpu_) return std::nullopt;
   TicketSized bytes;
   read(bytes.data(), bytes.size());
-  const auto ticket = transport::take_ticket(bytes.data());
-  if (ticket) write(bytes.data(), sizeof(Secret));
-  return ticket;
+  return transport::read_ticket(bytes.data());
 }
 
 }  // namespace ferry::p2p

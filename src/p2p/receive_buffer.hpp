@@ -7,7 +7,16 @@ namespace ferry::p2p {
 
 // Whether this is an array in host memory, in which a ticket would survive. Such receives are most of a
 // program's, and must cost next to nothing. Needs no lock.
-bool is_host_array(const Data& data);
+bool is_host_array(const Data& data, MPI_Comm comm);
+
+// These need no lock either. The host MPI may be writing meanwhile, so the first is only a hint.
+bool begins_with_secret(const void* bytes);
+// Memory that the host MPI has freed may hold a copy of an old ticket, which the helper would take for new.
+inline void wipe_stale_ticket(void* bytes) {
+  if (begins_with_secret(bytes)) explicit_bzero(bytes, transport::ticket_bytes);
+}
+// Whether a posted receive may hold a ticket that this thread can claim.
+bool tickets_may_have_come();
 
 // Where the host MPI puts a message: the user's buffer, if that is host memory in which a ticket would
 // survive, or else memory of Ferry's own. A GPU-aware host MPI can put it on the GPU.
@@ -16,9 +25,12 @@ class ReceiveBuffer : Immovable {
   explicit ReceiveBuffer(const layout::Buffer& user) : user_(user) {}
 
   // Once the user's buffer is located. If `op` has failed, the message is to be thrown away.
-  void place(OperationContext& op, const Data& data);
+  void place(OperationContext& op, const Data& data, bool may_be_in_place);
   // Instead, for the route `native`. Returns false if there is no room.
-  bool place_on_gpu(OperationContext& op);
+  bool place_on_gpu(OperationContext& op, bool may_be_in_place);
+
+  // Instead, for one that has been posted as a host message.
+  void adopt(const HostMessage& message);
 
   // What to post.
   const Data& target() const { return target_; }
@@ -26,9 +38,10 @@ class ReceiveBuffer : Immovable {
   bool on_gpu() const { return on_gpu_; }
 
   // The host MPI may be writing meanwhile, so this is only a hint.
-  bool shows(const Secret& secret) const;
-  // For a message of a ticket's length.
-  std::optional<transport::Ticket> take_ticket();
+  bool shows_secret() const;
+  // The same, but sure: the host MPI has written all of one.
+  std::optional<transport::Ticket> ticket() const;
+  void wipe_ticket() { fill({}); }
   // Puts a message that has been received already where the host MPI would have.
   void fill(const TicketSized& bytes) { write(bytes.data(), bytes.size()); }
 
@@ -40,9 +53,10 @@ class ReceiveBuffer : Immovable {
   void read(void* out, std::size_t bytes) const;
 
  private:
-  static constexpr std::size_t small_capacity = 128;
+  static constexpr std::size_t small_capacity = HostMessage::landing_bytes;
 
   void target_raw_bytes(Address start);
+  void wipe_stale_ticket();
   void write(const void* in, std::size_t bytes);
 
   const layout::Buffer& user_;

@@ -1,15 +1,20 @@
 // The calls on requests that complete nothing.
 #include "p2p/completion.hpp"
-#include "p2p/send_queue.hpp"
-#include "runtime/engine.hpp"
+#include "p2p/host_message.hpp"
 #include "runtime/errors.hpp"
 
 namespace ferry::p2p {
 
+Request* find_with_operation(MPI_Request handle) {
+  Request* const request = engine().requests.find(handle);
+  if (request != nullptr) make_operation_of(*request);
+  return request;
+}
+
 int peek(MPI_Request handle, int* flag, MPI_Status* status) {
   const Lock lock;
   advance();
-  const Request* request = engine().requests.find(handle);
+  const Request* request = find_with_operation(handle);
   if (request == nullptr || !request->operation)
     return unlocked([&] { return PMPI_Request_get_status(handle, flag, status); });
   *flag = request->operation->poll() == State::complete ? 1 : 0;
@@ -25,18 +30,18 @@ int has_completed(MPI_Request handle) {
 }
 
 int start_all(const char* call, Handles handles) {
-  const Lock lock;
+  std::optional<Lock> lock;
   for (MPI_Request& handle : handles) {
     Request* request = engine().requests.find(handle);
     if (request == nullptr) {
-      const auto& sends = host_persistent_sends();
-      if (const auto send = sends.find(handle); send != sends.end()) wait_for_queued_sends(send->second);
       pass_on(PMPI_Start(&handle));
       continue;
     }
     try {
-      if (!request->start || request->operation)
+      if (!request->start || is_host_message(*request) || request->operation)
         throw Error(Fault::request, "the request is active, or is not persistent");
+      if (request->start_on_host && request->start_on_host(*request)) continue;
+      if (!lock) lock.emplace();
       request->operation = request->start();
     } catch (...) {
       return raise(call, request->comm.handle(), std::current_exception());
@@ -47,7 +52,7 @@ int start_all(const char* call, Handles handles) {
 
 int cancel(MPI_Request* handle) {
   const Lock lock;
-  const Request* request = handle == nullptr ? nullptr : engine().requests.find(*handle);
+  const Request* request = handle == nullptr ? nullptr : find_with_operation(*handle);
   if (request == nullptr) return unlocked([&] { return PMPI_Cancel(handle); });
   if (request->operation) request->operation->cancel();
   return MPI_SUCCESS;
@@ -56,11 +61,8 @@ int cancel(MPI_Request* handle) {
 int free_request(MPI_Request* handle) {
   const Lock lock;
   Requests& requests = engine().requests;
-  Request* request = handle == nullptr ? nullptr : requests.find(*handle);
-  if (request == nullptr) {
-    if (handle != nullptr) host_persistent_sends().erase(*handle);
-    return unlocked([&] { return PMPI_Request_free(handle); });
-  }
+  Request* request = handle == nullptr ? nullptr : find_with_operation(*handle);
+  if (request == nullptr) return unlocked([&] { return PMPI_Request_free(handle); });
   *handle = MPI_REQUEST_NULL;
   if (request->operation) {
     requests.detach(*request);

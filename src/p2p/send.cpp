@@ -4,7 +4,8 @@
 
 #include "compat/gpu_aware_mpi.hpp"
 #include "compat/ucx_cache.hpp"
-#include "p2p/arguments.hpp"
+#include "p2p/completion.hpp"
+#include "p2p/host_message.hpp"
 #include "p2p/send_queue.hpp"
 #include "support/settings.hpp"
 #include "transport/selection.hpp"
@@ -21,7 +22,7 @@ bool looks_like_ticket(Mode mode, std::size_t bytes) {
 // Whether the host MPI can be given this send as it is. Needs no lock.
 bool is_host_send(Mode mode, const Data& data, const Envelope& to) {
   if (to.rank == MPI_PROC_NULL || !data.valid()) return true;
-  const gpu::Kind kind = data.kind();
+  const gpu::Kind kind = is_host_only(to.comm) ? gpu::Kind::pageable : data.kind();
   if (kind == gpu::Kind::device) return false;
   if (kind == gpu::Kind::pinned && data.bytes() >= settings().pinned_threshold) return false;
   return mode != Mode::synchronous || !looks_like_ticket(mode, data.bytes());
@@ -36,14 +37,16 @@ bool is_surely_host_send(Mode mode, const Data& data, const Envelope& to) {
 
 std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelope& to, bool blocking,
                                       bool on_host) {
-  if (!on_host) {
+  if (!on_host || is_send_queued_for(to)) {
     check_envelope(to, false);
     auto send = std::make_unique<Send>(mode, to);
-    send->prepare([&] { on_host = !send->choose_route(data, blocking); });
-    if (!on_host) send->start(data.bytes());
-    if (!on_host) return send;
+    if (!on_host) send->prepare([&] { on_host = !send->choose_route(data, blocking); });
+    if (!on_host || is_send_queued_for(to)) {
+      if (on_host) send->keep_as_it_is(data);
+      send->start(data.bytes());
+      return send;
+    }
   }
-  wait_for_queued_sends(to);
   MPI_Request request = MPI_REQUEST_NULL;
   pass_on(host_isend(mode, data, to, &request));
   return make_operation(host_request, request);
@@ -61,12 +64,13 @@ bool Send::choose_route(const Data& data, bool blocking) {
   const int peer = Communicator::of(to_.comm).job_rank(to_.rank);
   auto choice =
       transport::select_send({mode_ == Mode::buffered, looks_like_ticket(mode_, bytes)}, buffer, peer);
-  if (mode_ == Mode::ready || !choice.route) mode_ = Mode::standard;
   if (!choice.route) {
-    transfer_ = transport::offer(peer, std::move(buffer), std::exchange(dependency, {}));
+    transfer_ = transport::offer(peer, std::move(buffer), std::exchange(dependency, {}),
+                                 transport::UserSend{to_.tag, mode_ == Mode::synchronous});
     return true;
   }
   if (!on_gpu) return false;
+  if (mode_ == Mode::ready) mode_ = Mode::standard;
 
   entry = {*choice.route, bytes, 0, choice.why};
   if (entry.route == Route::native && !choice.packed) {
@@ -89,8 +93,6 @@ void Send::start(std::size_t bytes) {
   run(complete());
   queue_send(*this);
   if (transfer_) note_transfer_started(bytes);
-  // MPI_Buffer_detach must find a buffered send, and without a helper nobody would post one later.
-  if (mode_ == Mode::buffered || engine().helper == nullptr) wait_for_queued_sends(to_);
 }
 
 bool Send::start_copy() noexcept {
@@ -108,15 +110,29 @@ Data Send::error_ticket() {
   error_ticket_->secret = job.secret();
   error_ticket_->bytes = bytes_;
   error_ticket_->sender = job.rank();
+  error_ticket_->checksum = error_ticket_->digest();
   return {error_ticket_.get(), transport::ticket_bytes};
+}
+
+// A receiver on another node may be unable to answer, so there the host MPI tells of the match.
+void Send::post_ticket() {
+  const Job& job = engine().job;
+  const bool on_node = job.is_local(transfer_->peer);
+  RankState* const receiver = on_node ? &job.node().state_of(transfer_->peer) : nullptr;
+  pass_on(host_isend(on_node ? Mode::standard : Mode::synchronous,
+                     {&transfer_->ticket, transport::ticket_bytes}, to_, &request_));
+  if (!on_node) return;
+  ++receiver->unclaimed_tickets;
+  receiver->doorbell.tell(Doorbell::work);
 }
 
 bool Send::post() noexcept {
   if (!has_ended(copy_)) return false;
   catching([&] {
     const compat::ContextForHostMpi context;
-    const RawBytes raw(transfer_ ? transport::ticket_bytes : bytes_);
-    const Data data{transfer_ ? &transfer_->ticket : payload_, raw.count(), raw.type()};
+    if (transfer_ && !failed()) return post_ticket();
+    const RawBytes raw(bytes_);
+    const Data data = host_data_ ? host_data_->get() : Data{payload_, raw.count(), raw.type()};
     pass_on(host_isend(failed() ? Mode::standard : mode_, failed() ? error_ticket() : data, to_, &request_));
   });
   if (transfer_ && failed()) transport::withdraw(*transfer_);
@@ -125,6 +141,10 @@ bool Send::post() noexcept {
 
 Task<> Send::complete() {
   co_await flag(posted_);
+  if (transfer_ && !failed() && !engine().job.is_local(transfer_->peer)) {
+    co_await end_of(request_);
+    transport::mark_matched(*transfer_);
+  }
   if (transfer_) {
     co_await Until([this] { return !(waits_for_mpi = !transfer_->matched && !transfer_->complete); });
     co_await flag(transfer_->complete);
@@ -133,7 +153,7 @@ Task<> Send::complete() {
     const compat::ContextForHostMpi context;
     return has_ended(request_);
   });
-  if (error_ticket_) explicit_bzero(&error_ticket_->secret, sizeof(Secret));
+  if (error_ticket_) explicit_bzero(error_ticket_.get(), transport::ticket_bytes);
   if (!transfer_) co_return;
   explicit_bzero(&transfer_->ticket.secret, sizeof(Secret));
   fail(transfer_->error());
@@ -144,40 +164,44 @@ std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelop
   return start_send(mode, data, to, blocking, is_surely_host_send(mode, data, to));
 }
 
-std::unordered_map<MPI_Request, Envelope>& host_persistent_sends() {
-  static auto* const sends = new std::unordered_map<MPI_Request, Envelope>;
-  return *sends;
+bool goes_straight_to_host(Mode mode, const Data& data, const Envelope& to) {
+  return !any_send_queued_on(to.comm) && is_surely_host_send(mode, data, to);
 }
 
 int send(Mode mode, const Data& data, const Envelope& to) {
   const bool on_host = is_surely_host_send(mode, data, to);
-  if (on_host && quiet()) return host_send(mode, data, to);
+  if (on_host && quiet()) {
+    tell_helper(Doorbell::matching);
+    return host_send(mode, data, to);
+  }
+  if (on_host && !any_send_queued_on(to.comm)) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    pass_on(host_isend(mode, data, to, &request));
+    return complete_one("MPI_Send", &request, nullptr, MPI_STATUS_IGNORE);
+  }
   const Lock lock;
   return start_send(mode, data, to, true, on_host)->wait();
 }
 
 int isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request) {
   const bool on_host = is_surely_host_send(mode, data, to);
-  if (on_host && quiet()) return host_isend(mode, data, to, request);
+  if (on_host && !any_send_queued_on(to.comm)) return host_isend(mode, data, to, request);
   const Lock lock;
-  if (!on_host)
-    return engine().requests.issue(to.comm, request,
-                                   [&] { return start_send(mode, data, to, false, false); });
-  wait_for_queued_sends(to);
-  return host_isend(mode, data, to, request);
+  return engine().requests.issue(to.comm, request,
+                                 [&] { return start_send(mode, data, to, false, on_host); });
 }
 
+// Even one from host memory is Ferry's, since a start may have to wait for earlier sends.
 int send_init(Mode mode, const Data& data, const Envelope& to, MPI_Request* request) {
   const Lock lock;
-  if (is_host_send(mode, data, to)) {
-    pass_on(host_send_init(mode, data, to, request));
-    host_persistent_sends().insert_or_assign(*request, to);
-    return MPI_SUCCESS;
-  }
   check_envelope(to, false);
-  return engine().requests.issue_persistent(to.comm, request, [mode, kept = KeptData(data), to] {
-    return start_send(mode, kept.get(), to, false);
-  });
+  const KeptData kept(data);
+  std::function<bool(Request&)> on_host;
+  if (is_host_send(mode, data, to))
+    on_host = [mode, kept, to](Request& own) { return post_host_send(own, mode, kept.get(), to); };
+  return engine().requests.issue_persistent(
+      to.comm, request, [mode, kept, to] { return start_send(mode, kept.get(), to, false); },
+      std::move(on_host));
 }
 
 }  // namespace ferry::p2p

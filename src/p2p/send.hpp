@@ -1,5 +1,5 @@
 #pragma once
-#include "p2p/point_to_point.hpp"
+#include "p2p/arguments.hpp"
 #include "staging/staged_buffer.hpp"
 #include "transport/transfer.hpp"
 
@@ -8,15 +8,17 @@ namespace ferry::p2p {
 // The host MPI's own calls, by mode.
 int host_send(Mode mode, const Data& data, const Envelope& to);
 int host_isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request);
-int host_send_init(Mode mode, const Data& data, const Envelope& to, MPI_Request* request);
 
-// A send that Ferry carries out: the host MPI is given a copy of the data, GPU memory, or a ticket.
+// A send that Ferry carries out: the host MPI is given a copy of the data, GPU memory, or a ticket. One
+// from host memory is here only while it must wait for earlier ones.
 class Send final : public Operation {
  public:
   Send(Mode mode, const Envelope& to) : mode_(mode), to_(to) {}
 
   // Returns false if the host MPI can be given the send as it is after all.
   bool choose_route(const Data& data, bool blocking);
+  // Instead, for host memory.
+  void keep_as_it_is(const Data& data) { host_data_.emplace(data); }
   // Puts it in its queue. If it has failed, the receiver is told that this many bytes will not come.
   void start(std::size_t bytes);
 
@@ -30,11 +32,13 @@ class Send final : public Operation {
  private:
   Task<> complete();
   Data error_ticket();
+  void post_ticket();
 
   Mode mode_;
   Envelope to_;
   std::size_t bytes_ = 0;
   const void* payload_ = nullptr;
+  std::optional<KeptData> host_data_;
   staging::StagedBuffer staged_;
   gpu::Completion copy_;
   std::shared_ptr<transport::Transfer> transfer_;
@@ -46,7 +50,7 @@ class Send final : public Operation {
 // Starts any send. `blocking` says that the caller will wait for it at once.
 std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelope& to, bool blocking);
 
-// Where each of the host MPI's own persistent sends goes, so that starting one overtakes nothing.
-std::unordered_map<MPI_Request, Envelope>& host_persistent_sends();
+// Whether the host MPI can be given this send at once, as it is. It needs no lock.
+bool goes_straight_to_host(Mode mode, const Data& data, const Envelope& to);
 
 }  // namespace ferry::p2p

@@ -6,8 +6,12 @@ namespace ferry::p2p {
 namespace {
 
 struct SendQueue {
-  Envelope to{};
-  std::deque<Send*, RecyclingAllocator<Send*>> sends{};
+  SendQueue(const Envelope& peer, Communicator& on) : to(peer), communicator(&on) {}
+
+  Envelope to;
+  Communicator* communicator;
+  Obligation obligation;
+  std::deque<Send*, RecyclingAllocator<Send*>> sends;
 };
 using SendQueues = std::list<SendQueue, RecyclingAllocator<SendQueue>>;
 auto* const send_queues = new SendQueues;
@@ -19,6 +23,7 @@ SendQueues::iterator queue_for(const Envelope& to) {
 }
 
 Task<> drain(SendQueues::iterator queue) {
+  co_await mpi_thread();
   auto& sends = queue->sends;
   std::size_t copying = 0;
   co_await Until([&] {
@@ -31,6 +36,8 @@ Task<> drain(SendQueues::iterator queue) {
     }
     return sends.empty();
   });
+  --queue->communicator->send_queues;
+  --send_queue_count;
   send_queues->erase(queue);
 }
 
@@ -59,18 +66,24 @@ void queue_send(Send& send) {
   const bool lone = send_queues->empty();
   auto queue = queue_for(send.envelope());
   const bool is_new = queue == send_queues->end();
-  if (is_new) (queue = send_queues->emplace(queue))->to = send.envelope();
+  if (is_new) {
+    Communicator& communicator = Communicator::of(send.envelope().comm);
+    queue = send_queues->emplace(queue, send.envelope(), communicator);
+    ++communicator.send_queues;
+    ++send_queue_count;
+  }
   queue->sends.push_back(&send);
   if (is_new) (lone ? spawn_now : spawn)(drain(queue));
   if (lone) submit_pending();
   if (++current_burst().sends > compat::most_sends_without_progress) let_host_mpi_progress();
 }
 
-void wait_for_queued_sends(const Envelope& to) {
-  if (any_send_queued()) drive([&] { return queue_for(to) == send_queues->end(); });
-}
+bool is_send_queued_for(const Envelope& to) { return queue_for(to) != send_queues->end(); }
 
-bool any_send_queued() { return !send_queues->empty(); }
+void finish_queued_sends() {
+  const Lock lock;
+  drive([] { return !any_send_queued(); });
+}
 
 void note_transfer_started(std::size_t bytes) {
   Burst& burst = current_burst();

@@ -6,9 +6,17 @@
 namespace ferry::p2p {
 
 void queue_send(Send& send);
-// Call before giving the host MPI a send, so that it overtakes none.
-void wait_for_queued_sends(const Envelope& to);
-bool any_send_queued();
+// If so, a send must not go straight to the host MPI, or it would overtake.
+bool is_send_queued_for(const Envelope& to);
+
+// These need no lock.
+inline constinit std::atomic<int> send_queue_count{0};
+inline bool any_send_queued() { return send_queue_count.load(std::memory_order_acquire) > 0; }
+inline bool any_send_queued_on(MPI_Comm comm) {
+  return any_send_queued() && comm != MPI_COMM_NULL && Communicator::of(comm).send_queues > 0;
+}
+// For the calls that wait for buffered sends, which must find them.
+void finish_queued_sends();
 
 // For a message that may take a ticket. It lets a burst of them overlap with its own transfers.
 void note_transfer_started(std::size_t bytes);

@@ -1,74 +1,66 @@
 // The combined calls. The host MPI's own cannot serve even host buffers: it would wait for a send
 // whose peer is waiting for the answer to a ticket.
 #include "p2p/arguments.hpp"
+#include "p2p/completion.hpp"
 #include "p2p/receive.hpp"
 #include "p2p/send.hpp"
-#include "support/settings.hpp"
 
 namespace ferry::p2p {
 namespace {
 
+// With no `out`, the message waits in Ferry's memory until the buffer has been sent.
 class SendReceive final : public Operation {
  public:
   SendReceive(const std::optional<Data>& out, const Envelope& to, const Data& in, const Envelope& from,
               bool blocking)
-      : receive_(in, from.comm, &from, blocking) {
-    if (out || to.rank == MPI_PROC_NULL || from.rank == MPI_PROC_NULL) {
-      send_ = start_send(Mode::standard, out.value_or(in), to, blocking);
-    } else {
-      send_copy_of(in, to, blocking);
-    }
+      : receive_(in, from.comm, &from, blocking, out || to.rank == MPI_PROC_NULL ? nullptr : &sent_),
+        send_(start_send(Mode::standard, out.value_or(in), to, blocking)) {
     receive_.start(from);
     run(complete());
   }
 
  private:
-  // The buffer is about to be overwritten. The copy stays on the GPU if it can.
-  void send_copy_of(const Data& data, const Envelope& to, bool blocking) {
-    check_envelope(to, false);
-    prepare([&] {
-      layout::Buffer buffer = data.locate();
-      follow(buffer, true);
-      const std::size_t bytes = buffer.bytes();
-      const bool on_gpu =
-          buffer.all_on_gpu() && bytes > settings().eager_limit && bytes <= gpu::DevicePool::slab_bytes();
-      staging::Block block = staging::Block::on_device(bytes, on_gpu ? buffer.context() : nullptr);
-      copy_.pack(std::move(buffer), std::move(block));
-    });
-    drive_task(copy_.download(*this));
-    if (failed()) {
-      auto send = std::make_unique<Send>(Mode::standard, to);
-      send->fail(error());
-      send->start(data.bytes());
-      send_ = std::move(send);
-    } else {
-      raw_.emplace(data.bytes());
-      send_ = start_send(Mode::standard, {copy_.base(), raw_->count(), raw_->type()}, to, blocking);
-    }
-  }
-
   Task<> complete() {
     co_await Until([this] {
-      const State received = receive_.poll();
       const State sent = send_->poll();
+      sent_ = sent == State::complete;
+      const State received = receive_.poll();
       waits_for_mpi = received != State::with_ferry && sent != State::with_ferry;
-      return received == State::complete && sent == State::complete;
+      return received == State::complete && sent_;
     });
     status = receive_.status;
     fail(receive_.error());
     fail(send_->error());
   }
 
+  bool sent_ = false;
   Receive receive_;
-  staging::StagedBuffer copy_;
-  std::optional<RawBytes> raw_;
   std::unique_ptr<Operation> send_;
 };
+
+// A receive that the host MPI refuses must leave no send behind, so its envelope is checked first.
+int exchange_in_host_mpi(const Data& out, const Envelope& to, const Data& in, const Envelope& from,
+                         MPI_Status* status) {
+  check_envelope(from, true);
+  MPI_Request sending = MPI_REQUEST_NULL;
+  pass_on(host_isend(Mode::standard, out, to, &sending));
+  std::exception_ptr failure;
+  try {
+    block_in_host_mpi(in, from, status);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  const int code = complete_one("MPI_Sendrecv", &sending, nullptr, MPI_STATUS_IGNORE);
+  if (failure) std::rethrow_exception(failure);
+  return code;
+}
 
 }  // namespace
 
 int send_receive(std::optional<Data> out, const Envelope& to, const Data& in, const Envelope& from,
                  MPI_Status* status) {
+  if (out && can_block_in_host_mpi(in, from) && goes_straight_to_host(Mode::standard, *out, to))
+    return exchange_in_host_mpi(*out, to, in, from, status);
   const Lock lock;
   return SendReceive(out, to, in, from, true).wait(status);
 }

@@ -16,9 +16,10 @@ bool is_known(UnexpectedMessage& message) {
   int done = 0;
   pass_on(PMPI_Test(&message.request, &done, MPI_STATUS_IGNORE));
   if (done == 0) return false;
-  TicketSized copy = *message.bytes;
-  if (const auto ticket = transport::take_ticket(copy.data()))
+  if (const auto ticket = transport::read_ticket(message.bytes->data())) {
     set_received_bytes(message.status, ticket->bytes);
+    transport::tell_of_probe(*ticket, false);
+  }
   return true;
 }
 
@@ -33,7 +34,8 @@ std::list<UnexpectedMessage>::iterator UnexpectedQueue::find(const Envelope& fro
 }
 
 bool UnexpectedQueue::take_from_mpi(const Envelope& from) {
-  UnexpectedMessage message{CommunicatorRef(Communicator::of(from.comm)), empty_status()};
+  Communicator& communicator = Communicator::of(from.comm);
+  UnexpectedMessage message{CommunicatorRef(communicator), empty_status()};
   int found = 0;
   pass_on(PMPI_Improbe(from.rank, from.tag, from.comm, &found, &message.handle, &message.status));
   if (found == 0) return false;
@@ -43,7 +45,9 @@ bool UnexpectedQueue::take_from_mpi(const Envelope& from) {
                         &message.request));
   }
   queue_.push_back(std::move(message));
+  ++communicator.unexpected;
   empty_ = false;
+  is_known(queue_.back());
   return true;
 }
 
@@ -68,6 +72,7 @@ std::optional<UnexpectedMessage> UnexpectedQueue::take(const Envelope& from) {
   if (queued == queue_.end()) return std::nullopt;
   UnexpectedMessage message = std::move(*queued);
   queue_.erase(queued);
+  --Communicator::of(from.comm).unexpected;
   empty_ = queue_.empty();
   return message;
 }

@@ -6,7 +6,7 @@
 
 namespace ferry::p2p {
 
-using TicketSized = std::array<std::byte, transport::ticket_bytes>;
+using transport::TicketSized;
 
 // A message that a probe has taken out of the host MPI's queue.
 struct UnexpectedMessage {
@@ -19,13 +19,27 @@ struct UnexpectedMessage {
   MPI_Request empty_send = MPI_REQUEST_NULL;  // see `match`; it must outlive its message
 };
 
+// See Communicator::matching. Take it after the lock, if both are needed.
+class MatchingScope {
+ public:
+  explicit MatchingScope(MPI_Comm comm) {
+    if (engine().user_threads) lock_ = std::unique_lock(Communicator::of(comm).matching);
+  }
+
+ private:
+  std::unique_lock<std::mutex> lock_;
+};
+
 // A probe cannot tell a ticket from 96 bytes of data without receiving it. To keep MPI's order it
 // first takes that source's earlier messages, which wait here. Every receive looks here first.
 class UnexpectedQueue {
  public:
-  // Needs no lock.
-  bool empty() const { return empty_.load(std::memory_order_relaxed); }
+  // Needs no lock. With threads, the answer holds within a MatchingScope.
+  bool has_any_on(MPI_Comm comm) const {
+    return !empty_.load(std::memory_order_relaxed) && Communicator::of(comm).unexpected > 0;
+  }
 
+  // This and `match` need a MatchingScope.
   std::optional<MPI_Status> probe(const Envelope& from);
   // Only from the queue.
   std::optional<UnexpectedMessage> take(const Envelope& from);

@@ -35,11 +35,4 @@ MPI_Op op_with_code(std::uint32_t code) {
   return predefined_ops().at(code);
 }
 
-MPI_Datatype element_with_code(std::uint64_t code) {
-  const datatype::Data one{nullptr, 1, from_portable_handle(code)};
-  if (!one.valid() || !datatype::is_predefined(one.type) || one.bytes() == 0)
-    throw Error(Fault::peer, "a peer named an unknown datatype");
-  return one.type;
-}
-
 }  // namespace ferry::rma

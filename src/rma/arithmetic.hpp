@@ -1,4 +1,4 @@
-// The operation and the element of an accumulate, in a form that another process understands.
+// The operation of an accumulate, in a form that another process understands.
 #pragma once
 #include <cstdint>
 
@@ -10,8 +10,7 @@ namespace ferry::rma {
 void check_operation(MPI_Op op, MPI_Datatype element);
 
 std::uint32_t code_of_op(MPI_Op op);
-// Both throw for a code that `code_of_op` or `portable_handle` would not give.
+// Throws for a code that `code_of_op` would not give.
 MPI_Op op_with_code(std::uint32_t code);
-MPI_Datatype element_with_code(std::uint64_t code);
 
 }  // namespace ferry::rma

@@ -1,5 +1,6 @@
 #include "rma/creation.hpp"
 
+#include "rma/polled_windows.hpp"
 #include "rma/window_builder.hpp"
 #include "runtime/engine.hpp"
 #include "support/text.hpp"
@@ -18,7 +19,7 @@ bool well_formed(const WindowArguments& args) {
 bool can_cooperate(MPI_Comm comm) {
   Communicator& communicator = Communicator::of(comm);
   communicator.agree_on_id();
-  return communicator.id() != 0 && engine().job.agreed().all_have_helpers != 0;
+  return communicator.id() != 0 && engine().job.all_have(Threading::helper);
 }
 
 bool asks_for_gpu_memory(MPI_Info info) {
@@ -51,9 +52,8 @@ int create(void* base, const WindowArguments& args, const HostCall& host_call) {
   WindowBuilder builder(args, MPI_WIN_FLAVOR_CREATE);
   builder.use(base, on_gpu);
   if (!can_cooperate(args.comm)) return on_gpu ? builder.make_with_mirror() : host_call();
-  if (builder.survey_ranks()) return builder.make_with_service();
-  return compat::threads_can_prevent_windows && builder.any_had_level_raised() ? builder.make_with_service()
-                                                                               : host_call();
+  return builder.survey_ranks() || compat::may_refuse_host_windows ? builder.make_with_service()
+                                                                   : host_call();
 }
 
 int allocate(void* base_out, const WindowArguments& args, const HostCall& host_call) {
@@ -72,10 +72,11 @@ int create_dynamic(const WindowArguments& args, const HostCall& host_call) {
   if (!well_formed(args) || !can_cooperate(args.comm)) return host_call();
   WindowBuilder builder(args, MPI_WIN_FLAVOR_DYNAMIC);
   builder.survey_ranks();
-  return builder.make_with_service();
+  return builder.would_only_harm() ? host_call() : builder.make_with_service();
 }
 
 int free_window(MPI_Win* handle, const HostCall& host_call) {
+  if (handle != nullptr) await_origins_of_window(*handle);
   std::unique_ptr<Window> window;  // outlives the lock
   const Lock lock;
   const Window* const known = handle != nullptr ? find_window(*handle) : nullptr;
@@ -110,7 +111,7 @@ int attach(MPI_Win handle, void* base, MPI_Aint bytes, const HostCall& host_call
   if (service == nullptr) {
     throw Error(Fault::buffer,
                 "GPU memory needs a dynamic window whose ranks all have a GPU driver and the helper thread, "
-                "in one job");
+                "in one job. Across nodes, use a GPU before making it, or set FERRY_ASYNC_PROGRESS=on");
   }
   if (bytes < 0) throw Error(Fault::count, "the size is negative");
   layout::Buffer memory = memory_at(base, bytes, on_gpu);

@@ -34,6 +34,7 @@ class Epochs {
     const auto found = posts_awaited_.find(rank);
     return found != posts_awaited_.end() && found->second > 0 && started_.contains(rank);
   }
+  bool has_heard_post(int rank) const { return posts_awaited_.contains(rank) && posts_awaited_.at(rank) < 0; }
   bool lock_unconfirmed(int rank) const {
     const auto found = locks_.find(rank);
     return found != locks_.end() ? !found->second : all_locked_ && !all_confirmed_;

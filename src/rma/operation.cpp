@@ -1,6 +1,8 @@
 #include "rma/operation.hpp"
 
+#include "datatype/arithmetic.hpp"
 #include "rma/arithmetic.hpp"
+#include "runtime/blocking.hpp"
 #include "runtime/engine.hpp"
 #include "staging/chunk_pipeline.hpp"
 #include "transport/payload.hpp"
@@ -18,7 +20,7 @@ class RmaOperation final : public Operation {
         rank_(access.rank),
         peer_(service.group().job_rank(rank_)),
         has_request_(access.has_request),
-        command_{access.verb, 0, 0, target.base, 0, access.bytes()},
+        command_{access.verb, 0, false, 0, {}, target.base, 0, access.bytes()},
         target_(std::move(target)),
         origin_(access.origin.locate()),
         compare_(access.compare.locate()),
@@ -28,8 +30,11 @@ class RmaOperation final : public Operation {
     if (rank_ == service.rank()) service.regions().add_to(dependency);
     if (access.is_atomic()) {
       command_.op = code_of_op(access.op);
-      command_.element = portable_handle(element);
-      element_bytes_ = datatype::Data{nullptr, 1, element}.bytes();
+      element_type_ = element;
+      element_ = &datatype::analysis_of(element);
+      command_.extent = element_->extent;
+      command_.arithmetic = datatype::host_arithmetic_of(element, access.op);
+      command_.origin_combines = !command_.arithmetic && datatype::is_predefined_op(access.op);
     }
     serial_ = service.begin_operation(rank_);
     if (access.is_atomic()) turn_.take(service.atomics_to(rank_));
@@ -48,6 +53,7 @@ class RmaOperation final : public Operation {
   }
 
   Task<> access_target() {
+    if (!engine().job.is_local(peer_) || command_.origin_combines) co_await mpi_thread();
     co_await streams();
     co_await Until([this] { return !service_.epochs().awaits_post(rank_) && turn_.has_come(); });
     if (command_.verb >= Verb::accumulate) {
@@ -103,8 +109,8 @@ class RmaOperation final : public Operation {
 
   // The target holds two copies of a chunk, which must fit its device pool.
   Task<> update_in_chunks() {
-    const std::size_t most =
-        narrow<std::size_t>(engine().job.agreed().round_bytes) / 2 / element_bytes_ * element_bytes_;
+    const std::size_t each = element_->layout.bytes();
+    const std::size_t most = narrow<std::size_t>(engine().job.agreed().round_bytes) / 2 / each * each;
     return staging::pipeline({command_.bytes, most, 1},
                              [this](staging::Chunk& chunk) { return update_chunk(chunk); });
   }
@@ -136,17 +142,49 @@ class RmaOperation final : public Operation {
     co_await unpacking;
   }
 
+  // The target's other atomic calls wait meanwhile.
+  Task<> combine_for_target(const Command& command, const layout::Buffer& operand) {
+    Obligation obligation;
+    if (!engine().job.is_local(peer_)) obligation.meet();
+    const auto count = narrow<std::int64_t>(command.bytes / element_->layout.bytes());
+    const std::int64_t room = count * element_->extent;
+    staging::Block block;
+    layout::Buffer before;
+    layout::Buffer after;
+    attempt([&] {
+      block = staging::Block::on_host(narrow<std::size_t>(2 * room), staging::gpu_context_of(operand));
+      before = block.view(element_->times(count));
+      after = block.view(element_->times(count), room);
+    });
+    co_await transport::receive_payload(*this, peer_, command.answer_topic(), before);
+    Task<> download = copy({operand}, {after}, command.bytes);
+    co_await download;
+    attempt([&] {
+      check_mpi(PMPI_Reduce_local(pointer_to(block.start()), pointer_to(displaced(block.start(), room)),
+                                  narrow<int>(count), element_type_, op_with_code(command.op)));
+    });
+    obligation.meet();
+    co_await transport::send_payload(*this, peer_, command.topic, after);
+  }
+
   Task<> send_command(std::size_t at, std::size_t bytes, const layout::Buffer& out,
                       const layout::Buffer& in) {
     if (failed()) co_return;
-    const Command command{command_.verb, command_.op,         command_.element, command_.base, at,
-                          bytes,         service_.new_topic()};
+    Command command = command_;
+    command.at = at;
+    command.bytes = bytes;
+    command.topic = service_.new_topic();
     transport::Bytes message;
     transport::write_layout(peer_, target_.layout, message);
+    if (element_ != nullptr) transport::write_layout(peer_, element_->layout, message);
     message.insert(message.begin(), bytes_of(command).begin(), bytes_of(command).end());
     service_.send(rank_, MessageKind::command, message);
     if (at + bytes == command_.bytes) turn_.release();
-    if (command.verb != Verb::get) co_await transport::send_payload(*this, peer_, command.topic, out);
+    if (command.origin_combines) {
+      co_await combine_for_target(command, out);
+    } else if (command.verb != Verb::get) {
+      co_await transport::send_payload(*this, peer_, command.topic, out);
+    }
     co_await transport::receive_payload(*this, peer_, command.answer_topic(), in);
   }
 
@@ -157,7 +195,8 @@ class RmaOperation final : public Operation {
   Command command_;
   Target target_;
   layout::Buffer origin_, compare_, result_;
-  std::size_t element_bytes_ = 1;
+  const datatype::Analysis* element_ = nullptr;  // of an atomic call
+  MPI_Datatype element_type_ = MPI_DATATYPE_NULL;
   std::uint64_t serial_ = 0;
   Sequencer::Turn turn_;
   gpu::Imports::Handle import_;

@@ -8,9 +8,11 @@ namespace ferry::rma {
 enum class MessageKind : std::uint8_t {
   attached,      // a Region
   detached,      // its start
-  acknowledged,  // the answer to those two
-  posted,        // MPI_Win_post has exposed my memory to you
-  command,       // a Command, and the target's layout
+  acknowledged,  // the answer to those two, and to the next once the lock is granted
+  lock,          // whether it is exclusive
+  unlock,
+  posted,   // MPI_Win_post has exposed my memory to you
+  command,  // a Command, the target's layout, and for an atomic call its element's
 };
 
 // The start of every message on the window's topic.
@@ -24,7 +26,11 @@ struct MessageHeader {
 struct Command {
   Verb verb;
   std::uint32_t op;
-  std::uint64_t element;
+  // Ferry cannot compute it, and the target's helper thread may not ask the host MPI. So the target first
+  // answers with what it holds, and the payload is the result.
+  bool origin_combines;
+  std::int64_t extent;  // of an element
+  std::optional<gpu::Arithmetic> arithmetic;
   Address base;
   std::uint64_t at, bytes;  // in the layout's packed form
   Topic topic = 0;

@@ -1,6 +1,8 @@
 #include "rma/service.hpp"
 
+#include "rma/polled_windows.hpp"
 #include "rma/target.hpp"
+#include "runtime/engine.hpp"
 #include "transport/agreement.hpp"
 #include "transport/remote_buffer.hpp"
 #include "transport/selection.hpp"
@@ -23,6 +25,8 @@ gpu::Export export_for(int peer, const layout::Buffer& memory) try {
 void Service::open(MPI_Comm comm, const RankInfo& own, const layout::Buffer& memory) {
   transport::subscribe(topic_, [this](transport::ControlMessage& message) { hear(message); });
   count_watched(1);
+  polled_ = needs_polling(*group_);
+  if (polled_) add_polled(*this);
   std::vector<RankInfo> all(narrow<std::size_t>(group_->size()));
   pass_on(call_blocking(
       [&] { return PMPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, comm); }));
@@ -38,12 +42,49 @@ void Service::close() {
   drive([&] { return commands_being_served_ == 0; });
   transport::subscribe(topic_, nullptr);
   count_watched(-1);
+  if (polled_) remove_polled(*this);
   count_served_parts(-served_parts_);
 }
 
-void Service::barrier() {
+void Service::barrier(std::span<const int> some) {
   OperationContext op;
-  drive_task(transport::agree(op, *group_, subtopic(topic_, 0)));
+  drive_task(transport::agree(op, *group_, subtopic(topic_, 0), 0, some));
+}
+
+void Service::await_targets(const std::function<bool()>& done) const {
+  if (!polled_) return drive(done);
+  const auto late = std::chrono::steady_clock::now() + tuning::target_patience;
+  drive([&] { return done() || std::chrono::steady_clock::now() > late; });
+  if (!done()) {
+    say_once("target",
+             "a window's target on another node is slow to answer. Unless FERRY_ASYNC_PROGRESS is on, it "
+             "answers only inside MPI calls that Ferry polls");
+  }
+  drive(done);
+}
+
+void Service::await_answers() {
+  await_targets([&] { return answers_awaited_ == 0 || transport::channel().any_died(); });
+}
+
+void Service::lock(int target, bool exclusive) {
+  const int first = target == every_rank ? 0 : std::max(target, 0);
+  const int last = target == every_rank ? group_->size() - 1 : std::min(target, group_->size() - 1);
+  for (int other = first; other <= last; ++other) {
+    if (!locks_held_.insert(other).second) continue;
+    ++answers_awaited_;
+    send(other, MessageKind::lock, bytes_of(exclusive));
+  }
+  await_answers();
+}
+
+void Service::unlock(int target) {
+  std::erase_if(locks_held_, [&](int other) {
+    const bool goes = target == every_rank || other == target;
+    if (goes) send(other, MessageKind::unlock);
+    return goes;
+  });
+  submit_pending();
 }
 
 // A rank with served memory polls in its blocking calls, so that commands need not wait for the helper.
@@ -66,7 +107,7 @@ void Service::attach(const layout::Buffer& memory, MPI_Aint spare) {
   };
   if (!directory_.dynamic()) std::ranges::for_each(group_->local(), tell);
   for (int other = 0; directory_.dynamic() && other < group_->size(); ++other) tell(other);
-  drive([&] { return answers_awaited_ == 0; });
+  await_answers();
 }
 
 bool Service::detach(Address start) {
@@ -78,7 +119,7 @@ bool Service::detach(Address start) {
     if (other != rank()) send(other, MessageKind::detached, bytes_of(start));
   }
   answers_awaited_ += group_->size() - 1;
-  drive([&] { return answers_awaited_ == 0; });
+  await_answers();
   return true;
 }
 
@@ -97,7 +138,7 @@ void Service::end_operation(std::uint64_t serial, const std::exception_ptr& erro
 void Service::complete_operations(int target) {
   const std::uint64_t last = serials_;
   const auto concerns = [&](int rank) { return target == every_rank || rank == target; };
-  drive([&] {
+  await_targets([&] {
     return std::none_of(in_flight_.begin(), in_flight_.upper_bound(last),
                         [&](const auto& each) { return concerns(each.second); });
   });
@@ -133,6 +174,11 @@ void Service::hear(transport::ControlMessage& message) {
     case MessageKind::attached: directory_.add(from, in.get<Region>()); break;
     case MessageKind::detached: directory_.remove(from, in.get<Address>()); break;
     case MessageKind::acknowledged: --answers_awaited_; return;
+    case MessageKind::lock:
+    case MessageKind::unlock:
+      kind == MessageKind::lock ? lock_here_.ask(from, in.get<bool>()) : lock_here_.release();
+      while (const auto granted = lock_here_.grant()) send(*granted, MessageKind::acknowledged);
+      return;
     case MessageKind::posted: return epochs_.hear_post(from);
     default: ++commands_being_served_; return spawn(serve(std::move(message)));
   }

@@ -3,6 +3,7 @@
 
 #include "rma/directory.hpp"
 #include "rma/epochs.hpp"
+#include "rma/lock_queue.hpp"
 #include "rma/protocol.hpp"
 #include "runtime/group.hpp"
 #include "runtime/sequencer.hpp"
@@ -22,8 +23,17 @@ class Service {
   // Both are collective. `memory` is this rank's, in a window that is not dynamic.
   void open(MPI_Comm comm, const RankInfo& own, const layout::Buffer& memory);
   void close();
-  // It serves commands while it waits.
-  void barrier();
+  // Of all its ranks, or of some, which are sorted. It serves commands while it waits.
+  void barrier(std::span<const int> some = {});
+
+  // See polled_windows.hpp. A rank of such a window must not block in the host MPI's lock, whose holder may
+  // be waiting for it. So it first takes one of Ferry's, on a target or on `every_rank`.
+  bool is_polled() const { return polled_; }
+  void lock(int target, bool exclusive);
+  // It does nothing for one that this rank does not have.
+  void unlock(int target);
+  // Whether that rank tells its origins of MPI_Win_post.
+  bool announces_post(int rank) const { return polled_ || directory_.may_be_served(rank); }
 
   // Both return once every rank that needs to know of served memory does.
   void attach(const layout::Buffer& memory, MPI_Aint spare = 0);
@@ -54,6 +64,8 @@ class Service {
   void hear(transport::ControlMessage& message);
   Task<> serve(transport::ControlMessage message);
   void count_served_parts(int change);
+  void await_answers();
+  void await_targets(const std::function<bool()>& done) const;
 
   std::shared_ptr<Group> group_;
   Topic topic_;
@@ -66,6 +78,9 @@ class Service {
   std::map<int, std::exception_ptr> failures_;  // by target
   std::unordered_map<int, Sequencer> atomics_to_;
   Sequencer atomics_here_;
+  bool polled_ = false;
+  LockQueue lock_here_;
+  std::set<int> locks_held_;
 };
 
 }  // namespace ferry::rma

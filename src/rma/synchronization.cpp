@@ -1,6 +1,7 @@
 #include "rma/synchronization.hpp"
 
 #include "gpu/platform.hpp"
+#include "rma/polled_windows.hpp"
 #include "rma/window.hpp"
 
 namespace ferry::rma {
@@ -12,6 +13,12 @@ class Synchronization {
   Synchronization(Window& window, const HostCall& host_call) : window_(window), host_call_(host_call) {}
 
   Service* service() const { return window_.service.get(); }
+  bool is_polled() const { return service() != nullptr && service()->is_polled(); }
+  // Whether Ferry's locks do the host MPI's work, which then only keeps the epochs.
+  bool replaces_locks() const {
+    return service() != nullptr && !has_host_targets() &&
+           (is_polled() || (compat::locks_need_target && !engine().job.all_have(Threading::raised)));
+  }
   bool is_own(int rank) const {
     return rank == every_rank || service() == nullptr || rank == service()->rank();
   }
@@ -130,6 +137,7 @@ int synchronize(MPI_Win handle, const HostCall& host_call, const Steps& steps) {
 // The host MPI's fence need not be a barrier. A staged result may land in this rank's window, and
 // so needs one more.
 int fence(MPI_Win handle, int assertions, const HostCall& host_call) {
+  await_origins_of_window(handle);
   return synchronize(handle, host_call, [&](Synchronization& s) {
     s.reconcile();
     s.settle(every_rank);
@@ -145,7 +153,7 @@ int post(MPI_Win handle, MPI_Group origins, const HostCall& host_call) {
   return synchronize(handle, host_call, [&](Synchronization& s) {
     s.reconcile();
     Service* const service = s.service();
-    if (!s.call_host() || service == nullptr || !service->directory().may_be_served(service->rank())) return;
+    if (!s.call_host() || service == nullptr || !service->announces_post(service->rank())) return;
     for (const int origin : s.service()->group().members_in(origins))
       service->send(origin, MessageKind::posted);
     submit_pending();
@@ -154,9 +162,13 @@ int post(MPI_Win handle, MPI_Group origins, const HostCall& host_call) {
 
 int start(MPI_Win handle, MPI_Group targets, const HostCall& host_call) {
   return synchronize(handle, host_call, [&](Synchronization& s) {
+    if (s.is_polled() && targets != MPI_GROUP_NULL) {
+      for (const int target : s.service()->group().members_in(targets))
+        drive([&] { return s.epochs().has_heard_post(target); });
+    }
     if (!s.call_host() || s.service() == nullptr) return;
     for (const int target : s.service()->group().members_in(targets))
-      s.epochs().start(target, s.service()->directory().may_be_served(target));
+      s.epochs().start(target, s.service()->announces_post(target));
   });
 }
 
@@ -168,22 +180,40 @@ int complete(MPI_Win handle, const HostCall& host_call) {
 }
 
 int wait(MPI_Win handle, const int* flag, const HostCall& host_call) {
-  return synchronize(handle, host_call, [&](Synchronization& s) {
-    if (flag == nullptr && s.service() != nullptr) return s.wait_while_serving(handle);
-    if (s.call_host() && (flag == nullptr || *flag != 0)) s.refresh_mirror();
-  });
-}
-
-int lock(MPI_Win handle, int rank, int assertions, const HostCall& host_call) {
-  if (gpu::driver_in_use() && handle != MPI_WIN_NULL) {
+  if (any_polled_windows && handle != MPI_WIN_NULL) {
     const Lock lock;
     window_for(handle);
   }
   return synchronize(handle, host_call, [&](Synchronization& s) {
-    if (!s.call_host()) return;
-    s.refresh_mirror();
-    const bool unchecked = (assertions & MPI_MODE_NOCHECK) != 0;
+    if (flag == nullptr && (s.service() != nullptr || any_polled_windows)) {
+      s.wait_while_serving(handle);
+      return s.refresh_mirror();
+    }
+    if (s.call_host() && (flag == nullptr || *flag != 0)) s.refresh_mirror();
+  });
+}
+
+int lock(MPI_Win handle, int kind, int rank, int assertions) {
+  if (gpu::driver_in_use() && handle != MPI_WIN_NULL) {
+    const Lock lock;
+    window_for(handle);
+  }
+  const HostCall with_assertions = [&] {
+    return rank == every_rank ? PMPI_Win_lock_all(assertions, handle)
+                              : PMPI_Win_lock(kind, rank, assertions, handle);
+  };
+  return synchronize(handle, with_assertions, [&](Synchronization& s) {
     Epochs& epochs = s.epochs();
+    const bool queues = (s.is_polled() || s.replaces_locks()) && (assertions & MPI_MODE_NOCHECK) == 0 &&
+                        !(rank == every_rank ? epochs.any_but_fence() : epochs.holds_lock(rank));
+    if (s.replaces_locks()) assertions |= MPI_MODE_NOCHECK;
+    const bool unchecked = (assertions & MPI_MODE_NOCHECK) != 0;
+    if (queues) s.service()->lock(rank, kind == MPI_LOCK_EXCLUSIVE);
+    if (!s.call_host()) {
+      if (queues) s.service()->unlock(rank);
+      return;
+    }
+    s.refresh_mirror();
     rank == every_rank ? epochs.lock_all(unchecked) : epochs.lock(rank, unchecked);
   });
 }
@@ -197,6 +227,7 @@ int unlock(MPI_Win handle, int rank, const HostCall& host_call) {
     }
     s.settle(rank);
     if (!s.call_host_and_deliver(rank)) return;
+    if (s.service() != nullptr) s.service()->unlock(rank);
     rank == every_rank ? s.epochs().unlock_all() : s.epochs().unlock(rank);
   });
 }

@@ -16,7 +16,7 @@ int complete(MPI_Win handle, const HostCall& host_call);
 int wait(MPI_Win handle, const int* flag, const HostCall& host_call);
 
 // These take `every_rank` for the calls that end in _all.
-int lock(MPI_Win handle, int rank, int assertions, const HostCall& host_call);
+int lock(MPI_Win handle, int kind, int rank, int assertions);
 int unlock(MPI_Win handle, int rank, const HostCall& host_call);
 int flush(MPI_Win handle, int rank, const HostCall& host_call);
 

@@ -20,7 +20,8 @@ class WindowBuilder {
 
   // Collective. Returns whether any rank has GPU memory.
   bool survey_ranks();
-  bool any_had_level_raised() const { return survey_.level_raised != 0; }
+  // After that. Polling changes how a window's calls wait, which a program without GPUs must be spared.
+  bool would_only_harm() const;
   // Collective, after the survey.
   int make_with_service();
   // For GPU memory among ranks that may be without Ferry: this one makes the call that they do.
@@ -29,7 +30,7 @@ class WindowBuilder {
  private:
   // What the ranks have among them. Each is the largest.
   struct Survey {
-    std::int64_t on_gpu, on_host, failed, level_raised;
+    std::int64_t on_gpu, on_host, failed, uses_gpu;
   };
 
   template <class Work>

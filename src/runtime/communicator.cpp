@@ -1,9 +1,8 @@
 #include "runtime/communicator.hpp"
 
-#include <mutex>
-
 #include "compat/lazy_handle.hpp"
 #include "runtime/engine.hpp"
+#include "runtime/postponed.hpp"
 
 namespace ferry {
 namespace {
@@ -15,7 +14,16 @@ using KnownCommunicators = std::unordered_map<MPI_Comm, std::shared_ptr<Communic
 std::mutex communicators_mutex;
 auto* const communicators = new KnownCommunicators;
 constinit std::atomic<Communicator*> world_communicator{nullptr};
-auto* const postponed = new std::vector<MPI_Comm>;
+
+// What a thread has looked up, which holds until any communicator is forgotten.
+constinit std::atomic<std::uint64_t> table_version{1};
+struct RecentCommunicators {
+  std::uint64_t version = 0;
+  std::array<Communicator*, 4> known{};
+  std::array<MPI_Comm, 4> handles{};
+  unsigned next = 0;
+};
+[[gnu::tls_model("initial-exec")]] thread_local constinit RecentCommunicators recent_communicators;
 
 std::shared_ptr<Communicator> find_communicator(MPI_Comm handle) {
   const std::lock_guard lock(communicators_mutex);
@@ -30,6 +38,7 @@ void forget_communicator(std::shared_ptr<Communicator> known) {
     const std::lock_guard table_lock(communicators_mutex);
     const auto found = communicators->find(known->handle());
     if (found != communicators->end() && found->second == known) communicators->erase(found);
+    ++table_version;
   }
   known.reset();
 }
@@ -37,25 +46,45 @@ void forget_communicator(std::shared_ptr<Communicator> known) {
 }  // namespace
 
 Communicator* Communicator::if_known(MPI_Comm handle) {
-  return handle == MPI_COMM_WORLD ? world_communicator.load() : find_communicator(handle).get();
+  if (handle == MPI_COMM_WORLD) return world_communicator.load();
+  RecentCommunicators& recent = recent_communicators;
+  if (const std::uint64_t version = table_version.load(); recent.version != version) recent = {version};
+  for (std::size_t i = 0; i < recent.known.size(); ++i) {
+    if (recent.handles[i] == handle && recent.known[i] != nullptr) return recent.known[i];
+  }
+  const std::size_t slot = recent.next++ % recent.known.size();
+  recent.handles[slot] = handle;
+  return recent.known[slot] = find_communicator(handle).get();
 }
 
 // The attribute is for a communicator that is freed behind Ferry's back. MPI_Finalize deletes those of the
 // two predefined ones while requests may still use them, and a program with only sessions has neither.
-Communicator& Communicator::of(MPI_Comm handle) {
+void Communicator::introduce() {
   static constinit CommKey key([](MPI_Comm freed, int, void*, void*) -> int {
     if (auto known = find_communicator(freed); known && !known->being_freed_)
       forget_communicator(std::move(known));
     return MPI_SUCCESS;
   });
+  int inter = 0;
+  pass_on(PMPI_Comm_test_inter(handle_, &inter));
+  place_.inter = inter != 0;
+  PMPI_Comm_rank(handle_, &place_.rank);
+  PMPI_Comm_size(handle_, &place_.size);
+  place_.peers = place_.size;
+  if (place_.inter) PMPI_Comm_remote_size(handle_, &place_.peers);
+  if (handle_ != MPI_COMM_WORLD && handle_ != MPI_COMM_SELF)
+    pass_on(PMPI_Comm_set_attr(handle_, key.get(), nullptr));
+}
+
+Communicator& Communicator::of(MPI_Comm handle) {
   if (Communicator* const known = if_known(handle)) return *known;
   const Lock lock;
   if (Communicator* const known = if_known(handle)) return *known;
-  if (handle != MPI_COMM_WORLD && handle != MPI_COMM_SELF)
-    pass_on(PMPI_Comm_set_attr(handle, key.get(), nullptr));
+  const auto made = std::make_shared<Communicator>(handle);
+  made->introduce();
   const std::lock_guard table_lock(communicators_mutex);
-  Communicator* const made = ((*communicators)[handle] = std::make_shared<Communicator>(handle)).get();
-  if (handle == MPI_COMM_WORLD) world_communicator = made;
+  (*communicators)[handle] = made;
+  if (handle == MPI_COMM_WORLD) world_communicator = made.get();
   return *made;
 }
 
@@ -70,8 +99,24 @@ void Communicator::enter(MPI_Comm handle, Topic id) {
   if (auto earlier = find_communicator(handle); earlier && earlier->being_freed_)
     forget_communicator(std::move(earlier));
   Communicator& made = of(handle);
+  if (std::exchange(made.expected_, false)) made.introduce();
   made.id_ = id;
   made.may_get_id_ = id == 0;
+}
+
+void Communicator::expect(MPI_Comm handle, Topic id) {
+  if (auto earlier = find_communicator(handle)) forget_communicator(std::move(earlier));
+  const auto made = std::make_shared<Communicator>(handle);
+  made->id_ = id;
+  made->expected_ = true;
+  const std::lock_guard table_lock(communicators_mutex);
+  (*communicators)[handle] = made;
+}
+
+bool Communicator::postpone_free() {
+  int holders = holders_;
+  while (holders > 0 && !holders_.compare_exchange_weak(holders, holders + freed)) continue;
+  return holders > 0;
 }
 
 int Communicator::free(MPI_Comm handle, const std::function<int()>& native) {
@@ -88,6 +133,7 @@ void Communicator::forget_all() {
   KnownCommunicators all;
   const std::lock_guard table_lock(communicators_mutex);
   all.swap(*communicators);
+  ++table_version;
   world_communicator = nullptr;
 }
 
@@ -95,7 +141,7 @@ void Communicator::forget_groups() {
   const std::lock_guard table_lock(communicators_mutex);
   for (const auto& [handle, known] : *communicators) {
     known->group_.reset();
-    known->may_get_id_ = known->may_get_id_ && engine().job.agreed().all_have_helpers != 0;
+    known->may_get_id_ = known->may_get_id_ && engine().job.all_have(Threading::helper);
   }
 }
 
@@ -115,9 +161,7 @@ void Communicator::agree_on_id() {
   }
   static std::atomic<std::uint32_t> ids_proposed{0};
   std::int64_t id = std::int64_t{engine().job.rank()} << 32U | ++ids_proposed;
-  int inter = 0;
-  PMPI_Comm_test_inter(handle_, &inter);
-  for (int step = 0; step <= inter; ++step) {
+  for (int step = place_.inter ? 2 : 1; step > 0; --step) {
     std::int64_t theirs = 0;
     pass_on(call_blocking([&] { return PMPI_Allreduce(&id, &theirs, 1, MPI_INT64_T, MPI_MAX, handle_); }));
     id = std::max(id, theirs);
@@ -126,20 +170,11 @@ void Communicator::agree_on_id() {
 }
 
 void CommunicatorRef::Release::operator()(Communicator* held) const {
-  if (--held->holders_ > 0 || !std::exchange(held->freed_, false)) return;
-  postponed->push_back(held->handle_);
-  any_free_postponed = true;
-}
-
-void free_postponed_communicators() {
-  std::vector<MPI_Comm> handles;
-  {
-    const Lock lock;
-    handles.swap(*postponed);
-    any_free_postponed = false;
-  }
-  hand_over();
-  for (MPI_Comm handle : handles) Communicator::free(handle, [&] { return PMPI_Comm_free(&handle); });
+  if (held->handle_ == MPI_COMM_WORLD || --held->holders_ != Communicator::freed) return;
+  held->holders_ = 0;
+  postpone([handle = held->handle_]() mutable {
+    Communicator::free(handle, [&] { return PMPI_Comm_free(&handle); });
+  });
 }
 
 }  // namespace ferry

@@ -1,7 +1,9 @@
 #pragma once
+#include <array>
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 
 #include "runtime/group.hpp"
 #include "runtime/topic.hpp"
@@ -20,6 +22,8 @@ class Communicator {
   static Communicator* with_id(Topic id);
   // For one that the host MPI has just made. An `id` of 0 is left to `agree_on_id`.
   static void enter(MPI_Comm handle, Topic id);
+  // For one that the host MPI is still making, and must not be asked about. `enter` follows if that succeeds.
+  static void expect(MPI_Comm handle, Topic id);
   // Frees it in the host MPI with `native`, whose callbacks may still use it. Call it without the lock.
   static int free(MPI_Comm handle, const std::function<int()>& native);
   // When MPI_Init has replaced a solitary job. A rank that had no engine then knows none of its
@@ -29,12 +33,19 @@ class Communicator {
   static void forget_all();
 
   MPI_Comm handle() const { return handle_; }
-  // The rest of this block needs the lock.
+  struct Place {
+    bool inter = false;
+    int rank = 0, size = 1;
+    int peers = 1;  // the remote group's size, on an intercommunicator
+  };
+  const Place& place() const { return place_; }
+  // Returns true if requests still use the communicator. The last of them then frees it.
+  bool postpone_free();
+
+  // These two need the lock.
   const std::shared_ptr<Group>& group();
   // A peer's rank in the job, or MPI_UNDEFINED if it is from another.
   int job_rank(int peer) { return group()->job_rank(group()->member(peer)); }
-  // Returns true if requests still use the communicator. The last of them then frees it.
-  bool postpone_free() { return freed_ = holders_ > 0; }
 
   // The same on all its ranks, and on none that of another communicator. It is 0 unless they all run Ferry in
   // one job, and so can work together.
@@ -42,32 +53,53 @@ class Communicator {
   // For one that had no parent to derive that from. Collective, and blocking; call it without the lock.
   void agree_on_id();
   // Each collective call on it takes the next number, on every rank, and with that a topic.
-  std::uint64_t count_call() { return ++calls_; }
-  std::uint64_t calls() const { return calls_; }
+  std::uint64_t count_call() {
+    calls_.store(calls() + 1, std::memory_order_relaxed);
+    return calls();
+  }
+  std::uint64_t calls() const { return calls_.load(std::memory_order_relaxed); }
   Topic next_topic() { return id_ == 0 ? 0 : subtopic(id_, count_call()); }
 
   // What the collectives keep, once they need to. It is set under the lock.
   std::shared_ptr<void> team_owner;
   std::atomic<void*> team{nullptr};
+  // How long each kind of collective has had only host buffers. Only the thread that calls one uses it.
+  struct HostStreak {
+    std::uint32_t calls = 0, skips_left = 0;
+    bool broken = false;  // by a call on this rank, or one that it has heard of
+  };
+  std::array<HostStreak, 12> host_streaks{};
+
+  // The program has asserted that it passes no GPU buffer on it.
+  std::atomic<bool> host_only{false};
+  std::atomic<int> send_queues{0}, unexpected{0};
+  // With threads, it keeps a probe from taking messages out of the host MPI while a receive is being posted.
+  std::mutex matching;
 
  private:
   friend class CommunicatorRef;
+  static constexpr int freed = 1 << 30;  // in `holders_`
+
+  void introduce();
 
   MPI_Comm handle_;
+  Place place_;
   std::shared_ptr<Group> group_;
   std::atomic<Topic> id_{0};
   std::atomic<std::uint64_t> calls_{0};
-  bool may_get_id_ = false;
-  int holders_ = 0;
-  bool freed_ = false;
+  bool may_get_id_ = false, expected_ = false;
+  std::atomic<int> holders_{0};
   std::atomic<bool> being_freed_{false};
 };
 
-// Keeps a communicator usable after the user has freed it, as MPI does for pending requests.
+// Keeps a communicator usable after the user has freed it, as MPI does for pending requests. It needs no
+// lock.
 class CommunicatorRef {
  public:
   CommunicatorRef() = default;
-  explicit CommunicatorRef(Communicator& communicator) : held_(&communicator) { ++held_->holders_; }
+  explicit CommunicatorRef(Communicator& communicator) : held_(&communicator) {
+    if (handle() != MPI_COMM_WORLD) ++held_->holders_;
+  }
 
   MPI_Comm handle() const { return held_ != nullptr ? held_->handle() : MPI_COMM_NULL; }
 
@@ -78,9 +110,12 @@ class CommunicatorRef {
   std::unique_ptr<Communicator, Release> held_;
 };
 
-// Communicators that the user has freed, and that the last reference has left. Freeing runs the user's
-// callbacks, so it waits for the end of a call. Neither needs the lock.
-inline constinit std::atomic<bool> any_free_postponed{false};
-void free_postponed_communicators();
+// Whether the program has asserted that for any, so that there is a point in asking.
+inline constinit std::atomic<bool> any_host_only{false};
+inline bool is_host_only(MPI_Comm comm) {
+  const Communicator* const known =
+      any_host_only.load(std::memory_order_relaxed) ? Communicator::if_known(comm) : nullptr;
+  return known != nullptr && known->host_only.load(std::memory_order_relaxed);
+}
 
 }  // namespace ferry

@@ -11,11 +11,6 @@ namespace ferry {
 struct Engine {
   explicit Engine(const Job& of) : job(of) {}
 
-  // Says that there is work, which costs a system call only after a long quiet.
-  void remind_helper() const {
-    if (helper != nullptr) helper->remind();
-  }
-
   const Job& job;
   Requests requests;
   Helper* helper = nullptr;               // without it, no message takes a ticket

@@ -3,8 +3,17 @@
 #include <numeric>
 
 #include "runtime/engine.hpp"
+#include "runtime/postponed.hpp"
 
 namespace ferry {
+
+OwnedGroup::~OwnedGroup() {
+  if (may_call_mpi()) {
+    PMPI_Group_free(&group_);
+  } else {
+    postpone([group = group_]() mutable { PMPI_Group_free(&group); });
+  }
+}
 
 void OwnedGroup::prepend(const OwnedGroup& other) {
   MPI_Group before = group_;
@@ -75,8 +84,9 @@ std::vector<int> Group::members_in(MPI_Group other) const {
 }
 
 const std::vector<int>& Group::find_local() {
-  local_ =
-      translate_ranks(OwnedGroup(engine().job.control()).get(), engine().job.local_ranks(), members_.get());
+  const std::vector<int>& ranks = engine().job.node().ranks();
+  local_ = translate_ranks(OwnedGroup(engine().job.control()).get(), ranks, members_.get());
+  for (std::size_t i = 0; i < ranks.size(); ++i) known_job_ranks_[local_[i]] = ranks[i];
   std::erase(local_, MPI_UNDEFINED);
   std::ranges::sort(local_);
   return local_;

@@ -13,7 +13,11 @@ class OwnedGroup : Immovable {
   explicit OwnedGroup(MPI_Comm comm, bool remote = false) {
     pass_on(remote ? PMPI_Comm_remote_group(comm, &group_) : PMPI_Comm_group(comm, &group_));
   }
-  ~OwnedGroup() { PMPI_Group_free(&group_); }
+  // Takes what `get` makes.
+  template <class Get>
+  requires std::is_invocable_v<Get, MPI_Group*>
+  explicit OwnedGroup(const Get& get) { pass_on(get(&group_)); }
+  ~OwnedGroup();
 
   MPI_Group get() const { return group_; }
   void prepend(const OwnedGroup& other);
@@ -45,7 +49,8 @@ class Group {
   // The members that are in another group.
   std::vector<int> members_in(MPI_Group other) const;
 
-  // The rest is for a group that is in the job.
+  // The rest is for a group that is in the job. Once `local` has been called, nothing about the members on
+  // this node needs a call of the host MPI's.
   // The members on this node, sorted. A member's place among them is its local index.
   const std::vector<int>& local() { return local_.empty() ? find_local() : local_; }
   std::optional<std::size_t> local_index(int member);

@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
-#include "compat/ompio.hpp"
 #include "gpu/platform.hpp"
 #include "runtime/progress.hpp"
 #include "support/log.hpp"
@@ -13,77 +12,77 @@ namespace ferry {
 
 Helper::Helper() {
   const SignalsBlocked blocked;
-  thread_ = std::thread([this] { run(); });
+  thread_ = std::thread([this, serving = serving_.get_future()] {
+    serving.wait();
+    run();
+  });
 }
 
-void Helper::serve(Sweep sweep) {
-  sweep_ = sweep;
-  wake();
+void Helper::serve(const Duties& duties) {
+  duties_ = duties;
+  serving_.set_value();
 }
 
 void Helper::stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  wakeup_.notify_one();
-  if (thread_.joinable()) thread_.join();
+  stopping_ = true;
+  duties_.own->doorbell.ring();
+  thread_.join();
 }
 
-void Helper::wake() {
-  dormant_ = false;
-  {
-    const std::lock_guard lock(mutex_);
-    woken_ = true;
-  }
-  wakeup_.notify_one();
-}
-
-bool Helper::sleep(Duration length) {
-  std::unique_lock lock(mutex_);
-  wakeup_.wait_for(lock, length, [&] { return woken_ || stopping_; });
-  woken_ = false;
-  return !stopping_;
-}
-
-Helper::Duration Helper::look() {
+// Rounds alone do not keep it awake, since a program with only host buffers makes some too.
+Helper::Duration Helper::look(bool was_rung) {
+  const Clock::time_point now = Clock::now();
   const bool driven = std::exchange(rounds_seen_, rounds_made()) != rounds_made() || Lock::busy();
-  const bool sweep_due = Clock::now() - last_sweep_ >= tuning::sweep_period;
-  if (driven) last_work_ = Clock::now();
-  if (driven && !sweep_due) return nap_ = std::min(2 * nap_, tuning::longest_nap / 2);
+  if (std::exchange(work_seen_, work_added()) != work_added() || was_rung) last_work_ = now;
+  if (driven) last_round_ = now;
+  const bool sweep_due = now - last_sweep_ >= tuning::sweep_period;
+  if (driven && !sweep_due && now - last_work_ < tuning::quiet_before_dormant) {
+    wanted_ = 0;
+    return nap_ = std::min(2 * nap_, tuning::longest_nap / 2);
+  }
   if (!ignoring_captures_ && gpu::driver_in_use()) {
     gpu::ignore_graph_captures();
     ignoring_captures_ = true;
   }
   const Lock lock;
   if (sweep_due) {
-    last_sweep_ = Clock::now();
-    sweep_wanted_ = sweep_.load()(last_sweep_ - last_work_ >= tuning::pause_length);
+    last_sweep_ = now;
+    sweep_wanted_ = duties_.sweep(now - std::max(last_round_, last_work_) >= tuning::pause_length);
   }
   return work();
 }
 
 Helper::Duration Helper::work() {
-  const bool moved = advance(dormant_ && !has_work() && !sweep_wanted_ ? Round::patrol : Round::thorough);
+  const bool has_tickets = duties_.own->unclaimed_tickets.load(std::memory_order_relaxed) > 0;
+  const bool polls_network = duties_.has_remote_peers && may_call_mpi();
+  const bool patrols = wanted_ != 0 && !has_work() && !has_tickets && !polls_network;
+  wants_polling = false;
+  const bool moved = advance(patrols ? Round::patrol : Round::thorough);
   rounds_seen_ = rounds_made();
-  if (moved || has_work()) last_work_ = Clock::now();
-  // Set under the lock, so whoever adds work next sees it.
-  dormant_ = Clock::now() - last_work_ >= tuning::quiet_before_dormant;
-  if (!dormant_) return nap_ = moved ? tuning::shortest_nap : std::min(2 * nap_, tuning::longest_nap);
+  const Clock::time_point now = Clock::now();
+  if (moved || wants_polling || has_polled_tasks()) last_work_ = now;
+  if (now - last_work_ < tuning::quiet_before_dormant) {
+    wanted_ = 0;
+    return nap_ = moved ? tuning::shortest_nap : std::min(2 * nap_, tuning::longest_nap);
+  }
   nap_ = tuning::shortest_nap;
-  return sweep_wanted_ ? tuning::sweep_period : tuning::patrol_period;
+  const std::uint32_t wanted = Doorbell::work | (has_parked_tasks() ? Doorbell::answers : 0) |
+                               (has_tickets || polls_network ? Doorbell::matching : 0);
+  // News may have crossed the wish, so it looks once more before it sleeps for long.
+  if (std::exchange(wanted_, wanted) != wanted) return tuning::longest_nap;
+  if (polls_network && has_work()) return tuning::network_patrol_period;
+  return sweep_wanted_ ? tuning::dormant_sweep_period : tuning::patrol_period;
 }
 
 void Helper::run() {
-  compat::on_helper_thread = true;
+  on_helper_thread = true;
   pthread_setname_np(pthread_self(), "ferry-helper");
   prctl(PR_SET_TIMERSLACK, 5000UL);  // nanoseconds; the default would triple a short nap
-  while (sweep_ == nullptr) {
-    if (!sleep(std::chrono::hours(1))) return;
-  }
-  for (Duration nap = nap_ = tuning::shortest_nap; sleep(nap);) {
+  for (Duration nap = nap_ = tuning::shortest_nap;;) {
+    const bool was_rung = duties_.own->doorbell.sleep(nap, wanted_);
+    if (stopping_) return;
     try {
-      nap = look();
+      nap = look(was_rung);
     } catch (const std::exception& error) {
       say_once("helper", error.what());
       nap = tuning::longest_nap;

@@ -3,17 +3,22 @@
 #include <array>
 #include <vector>
 
-#include "compat/host_mpi.hpp"
-#include "support/mapping.hpp"
+#include "runtime/node.hpp"
 
 namespace ferry {
 
 using Secret = std::array<std::uint64_t, 2>;
 
+enum class Threading : std::uint8_t {
+  no_helper,
+  helper,    // which may not call the host MPI
+  raised,    // which may, since FERRY_ASYNC_PROGRESS has raised the thread level
+  multiple,  // the program asked for that level itself
+};
+
 // What must be the same on every rank. Each is the job's smallest.
 struct JobSettings {
-  std::int64_t all_have_helpers, none_has_driver, collective_threshold, chunk_bytes, round_bytes, nccl,
-      native;
+  std::int64_t threading, none_has_driver, collective_threshold, chunk_bytes, round_bytes, nccl, native;
   std::int64_t reports, traces;  // as rank 0 asks
 };
 
@@ -21,7 +26,7 @@ struct JobSettings {
 class Job {
  public:
   // Collective. Only a rank with a helper thread watches its receives, and so takes tickets.
-  explicit Job(bool has_helper);
+  explicit Job(Threading threading);
   // For a process that has sessions but no MPI_COMM_WORLD. It knows no peers, and so stages all its data.
   // `alone` holds this process only, and stays the caller's.
   static Job solitary_on(MPI_Comm alone);
@@ -36,22 +41,22 @@ class Job {
   const Secret& secret() const { return secret_; }
   int largest_tag() const { return largest_tag_; }
   const JobSettings& agreed() const { return agreed_; }
+  Threading threading() const { return threading_; }
+  bool all_have(Threading least) const { return agreed_.threading >= static_cast<std::int64_t>(least); }
   // Whether every rank has an engine, so that those of a communicator can work together.
   bool cooperates() const { return !solitary_ && agreed_.none_has_driver == 0; }
 
-  // The ranks of this node, this one too. Sorted. A rank without a helper thread counts as a node of its own.
-  const std::vector<int>& local_ranks() const { return local_ranks_; }
-  bool is_local(int rank) const { return std::ranges::binary_search(local_ranks_, rank); }
-  bool on_one_node() const { return std::cmp_equal(local_ranks_.size(), size_); }
+  // A rank without a helper thread counts as a node of its own.
+  const Node& node() const { return node_; }
+  bool is_local(int rank) const { return node_.index_of(rank) < node_.ranks().size(); }
+  bool on_one_node() const { return std::cmp_equal(node_.ranks().size(), size_); }
   // The same number for ranks that share a node.
   int node_of(int rank) const { return nodes_.empty() ? 0 : nodes_.at(narrow<std::size_t>(rank)); }
-  // For the node's control messages, `tuning::ring_bytes` for each pair. Empty unless all its ranks have it.
-  const Mapping& rings() const { return rings_; }
 
-  bool takes_tickets() const { return has_helper_; }
+  bool takes_tickets() const { return threading_ != Threading::no_helper; }
   // For any number. Whether this rank and that one send each other tickets in place of messages.
   bool exchanges_tickets_with(int rank) const {
-    return has_helper_ && rank >= 0 && rank < size_ && !reaches_natively(rank) && node_of(rank) >= 0;
+    return takes_tickets() && rank >= 0 && rank < size_ && !reaches_natively(rank) && node_of(rank) >= 0;
   }
   // Whether GPU memory for that rank goes to the host MPI.
   bool reaches_natively(int rank) const { return agreed_.native != 0 && rank >= 0 && !is_local(rank); }
@@ -61,15 +66,15 @@ class Job {
   void find_largest_tag(MPI_Comm comm);
   void meet_node();
 
-  bool has_helper_ = false, solitary_ = false;
+  Threading threading_ = Threading::no_helper;
+  bool solitary_ = false;
   int rank_ = 0, size_ = 1;
   int largest_tag_ = 32767;
   MPI_Comm control_ = MPI_COMM_NULL, alone_ = MPI_COMM_NULL;
   Secret secret_{};
   JobSettings agreed_{};
-  std::vector<int> local_ranks_{0};
+  Node node_;
   std::vector<int> nodes_;  // negative for a rank without a helper; empty if all share one node
-  Mapping rings_;
 };
 
 }  // namespace ferry

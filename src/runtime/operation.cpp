@@ -38,13 +38,6 @@ int Operation::wait(MPI_Status* user_status) {
   return MPI_SUCCESS;
 }
 
-void Operation::give_status(MPI_Status* user_status) const {
-  if (user_status == MPI_STATUS_IGNORE) return;
-  const int error = user_status->MPI_ERROR;
-  *user_status = status;
-  user_status->MPI_ERROR = error;
-}
-
 Task<> host_request(Operation& operation, MPI_Request request) {
   co_await Until([&] { return operation.has_ended(request, &operation.status); });
 }

@@ -28,8 +28,7 @@ class Operation : public OperationContext, public Recycled {
   }
   // Drives it to its end, and throws its error.
   int wait(MPI_Status* user_status = MPI_STATUS_IGNORE);
-  // Leaves MPI_ERROR alone, as MPI's single-request calls do.
-  void give_status(MPI_Status* user_status) const;
+  void give_status(MPI_Status* user_status) const { copy_status(status, user_status); }
 
   virtual void cancel() {}
   virtual bool is_receive() const { return false; }

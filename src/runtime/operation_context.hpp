@@ -4,7 +4,7 @@
 #include "compat/host_mpi.hpp"
 #include "gpu/batched_stream.hpp"
 #include "layout/copy.hpp"
-#include "runtime/progress.hpp"
+#include "runtime/blocking.hpp"
 #include "support/profile.hpp"
 
 namespace ferry {

@@ -3,7 +3,6 @@
 #include <list>
 
 #include "compat/gpu_aware_mpi.hpp"
-#include "runtime/engine.hpp"
 
 namespace ferry {
 
@@ -14,6 +13,7 @@ struct ProgressEntry {
   ProgressEntries* list = nullptr;
   ProgressEntries::iterator self{};
   bool woken = false;  // while it ran
+  bool calls_mpi = false;
 };
 
 namespace {
@@ -25,13 +25,13 @@ struct Service {
 };
 struct ProgressList {
   ProgressEntries ready, next_round, parked, running;
+  ProgressEntries held_back;  // from a helper that may not call MPI
   std::vector<Service> services;
 };
 auto* const progress_list = new ProgressList;
 
-constinit std::atomic<int> urgent{0};
 constinit int watched = 0;
-constinit std::atomic<std::uint64_t> rounds{0};
+constinit std::atomic<std::uint64_t> rounds{0}, additions{0};
 [[gnu::tls_model("initial-exec")]] thread_local constinit ProgressEntry* current_entry = nullptr;
 [[gnu::tls_model("initial-exec")]] thread_local constinit bool in_service = false;
 
@@ -62,7 +62,13 @@ void run(Service& service) {
   service.running = false;
 }
 
+void note_addition() {
+  additions.store(work_added() + 1, std::memory_order_relaxed);
+  tell_helper();
+}
+
 void run(ProgressEntry& entry) noexcept {
+  if (entry.calls_mpi && !may_call_mpi()) return move_to(progress_list->held_back, entry);
   move_to(progress_list->running, entry);
   ProgressEntry* const outer = std::exchange(current_entry, &entry);
   const bool outer_wants_polling = std::exchange(wants_polling, false);
@@ -71,6 +77,7 @@ void run(ProgressEntry& entry) noexcept {
   const bool polled = std::exchange(wants_polling, outer_wants_polling) || entry.woken;
   current_entry = outer;
   if (over) return retire(entry);
+  if (entry.calls_mpi && !may_call_mpi()) return move_to(progress_list->held_back, entry);
   move_to(polled ? progress_list->next_round : progress_list->parked, entry);
 }
 
@@ -80,15 +87,26 @@ void spawn(Task<> task) { add_entry(std::move(task)); }
 void spawn_now(Task<> task) { run(add_entry(std::move(task))); }
 void add_service(void (*look)()) { progress_list->services.push_back({look}); }
 
+bool keep_to_mpi_threads() {
+  if (current_entry != nullptr) current_entry->calls_mpi = true;
+  return may_call_mpi();
+}
+
+void wake_tasks_that_call_mpi() {
+  for (auto next = progress_list->parked.begin(); next != progress_list->parked.end();) {
+    if (ProgressEntry& entry = *next++; entry.calls_mpi) move_to(progress_list->ready, entry);
+  }
+}
+
 void clear_progress_list() {
   for (bool any = true; std::exchange(any, false);) {
-    for (ProgressEntries* list :
-         {&progress_list->ready, &progress_list->next_round, &progress_list->parked}) {
+    for (ProgressEntries* list : {&progress_list->ready, &progress_list->next_round, &progress_list->parked,
+                                  &progress_list->held_back}) {
       for (; !list->empty(); any = true) retire(list->front());
     }
   }
   progress_list->services.clear();
-  urgent = watched = 0;
+  urgent_count = watched = 0;
 }
 
 // A task may give up the lock, so several threads can be in a round at once.
@@ -102,6 +120,7 @@ bool advance(Round round) noexcept {
   submit_pending();
   ProgressList& all = *progress_list;
   for (Service& service : all.services) run(service);
+  while (may_call_mpi() && !all.held_back.empty()) move_to(all.next_round, all.held_back.front());
   for (std::size_t left = tuning::tasks_per_round; left > 0 && !all.next_round.empty(); --left)
     move_to(all.ready, all.next_round.front());
   for (std::size_t left = 2 * tuning::tasks_per_round; left > 0 && !all.ready.empty(); --left)
@@ -117,29 +136,25 @@ void submit_pending() noexcept {
 }
 
 void count_urgent(int change) {
-  urgent.store(urgent.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
-  if (change > 0) engine().remind_helper();
+  urgent_count.store(urgent_count.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
+  if (change > 0) note_addition();
 }
 
 void count_watched(int change) {
   watched += change;
-  if (change > 0) engine().remind_helper();
+  if (change > 0) note_addition();
 }
 
-bool has_work() { return !quiet() || watched > 0; }
-bool quiet() { return urgent.load(std::memory_order_relaxed) == 0; }
+int work_count() { return urgent_count + watched; }
+bool has_polled_tasks() { return !progress_list->ready.empty() || !progress_list->next_round.empty(); }
+bool has_parked_tasks() { return !progress_list->parked.empty(); }
+std::uint64_t work_added() { return additions.load(std::memory_order_relaxed); }
 std::uint64_t rounds_made() { return rounds.load(std::memory_order_relaxed); }
 
-void hand_over() {
-  if (quiet()) return;
-  const Lock lock;
-  // This round must not look like a thread that is driving.
+void advance_unseen() noexcept {
   const std::uint64_t before = rounds_made();
   advance();
   rounds.store(before, std::memory_order_relaxed);
-  const ProgressList& all = *progress_list;
-  const bool transfers_pending = !all.parked.empty() || !all.ready.empty() || !all.next_round.empty();
-  if (engine().helper != nullptr && transfers_pending) engine().helper->wake();
 }
 
 void WaitList::wake() {

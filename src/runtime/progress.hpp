@@ -4,6 +4,8 @@
 #pragma once
 #include <atomic>
 
+#include "compat/threads.hpp"
+#include "runtime/doorbell.hpp"
 #include "runtime/task.hpp"
 #include "support/lock.hpp"
 #include "support/log.hpp"
@@ -15,6 +17,13 @@ namespace ferry {
 void spawn(Task<> task);
 // The same, and polls it at once.
 void spawn_now(Task<> task);
+// `co_await mpi_thread()` goes on in a thread that may call the host MPI, and only those poll the task after
+// it.
+bool keep_to_mpi_threads();
+inline auto mpi_thread() {
+  return once([] { return keep_to_mpi_threads(); });
+}
+void wake_tasks_that_call_mpi();
 // For what has to be looked at in every round, for as long as the engine lasts. One thread runs it at a time.
 void add_service(void (*look)());
 // Destroys the tasks that are left, and forgets the services.
@@ -27,6 +36,8 @@ enum class Round { normal, patrol, thorough };
 
 // One round. Returns whether anything moved.
 bool advance(Round round = Round::normal) noexcept;
+// One that the helper does not take for a thread that is driving.
+void advance_unseen() noexcept;
 // Work collects, so that copies share a batch and control messages a packet, until this starts it.
 void submit_pending() noexcept;
 inline void (*flush_control_messages)() = nullptr;
@@ -62,24 +73,29 @@ T drive_task(Task<T> task) {
 
 // Counts what, beside the tasks, keeps blocking calls polled: a GPU receive, or a window's GPU memory.
 void count_urgent(int change);
-// Counts what a peer may act on at any time, so that the helper stays awake: any receive, or a window.
+// Counts what a peer may act on at any time: any receive, or a window.
 void count_watched(int change);
-bool has_work();
+// Set by the last thorough round, if it met receives that are not counted.
+inline bool watches_host_messages = false;
+// Both counts, and the tasks.
+int work_count();
+inline bool has_work() { return work_count() > 0 || watches_host_messages; }
+// Of those that the helper can run.
+bool has_polled_tasks();
+bool has_parked_tasks();
 
-// These three need no lock.
+// The rest of this block needs no lock.
 // Whether a call may block in the host MPI without delaying a GPU message.
-bool quiet();
+inline constinit std::atomic<int> urgent_count{0};
+inline bool quiet() { return urgent_count.load(std::memory_order_relaxed) == 0; }
 // Changes with each round.
 std::uint64_t rounds_made();
-// Call before blocking in the host MPI.
-void hand_over();
-
-// Makes a call of the host MPI's that may block.
-template <class Call>
-int call_blocking(const Call& call) {
-  const Unlocked unlocked;
-  hand_over();
-  return call();
+// Changes whenever either count grows.
+std::uint64_t work_added();
+// It costs a system call only after a long quiet.
+inline constinit std::atomic<Doorbell*> helper_doorbell{nullptr};
+inline void tell_helper(std::uint32_t news = Doorbell::work) {
+  if (Doorbell* const doorbell = helper_doorbell.load(std::memory_order_acquire)) doorbell->tell(news);
 }
 
 struct ProgressEntry;

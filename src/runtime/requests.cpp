@@ -1,67 +1,118 @@
 #include "runtime/requests.hpp"
 
 #include <algorithm>
+#include <mutex>
 
 #include "runtime/engine.hpp"
 #include "runtime/errors.hpp"
 
 namespace ferry {
 
-void Requests::close() {
-  for (auto& [handle, request] : by_handle_) PMPI_Request_free(&request.handle);
+namespace {
+
+std::size_t hash_of(MPI_Request handle) {
+  return std::hash<MPI_Request>()(handle) * 0x9E3779B97F4A7C15 >> 32U;
 }
 
+std::uint8_t own_shard() {
+  static constinit std::atomic<unsigned> threads{0};
+  [[gnu::tls_model("initial-exec")]] thread_local constinit unsigned number = 0;
+  if (number == 0) number = ++threads;
+  return number % tuning::request_shards;
+}
+
+}  // namespace
+
+void Requests::close() { std::ranges::for_each(all_, discard); }
+
 void Requests::outdate_handles() {
-  for (Request* request : std::exchange(spare_, {})) discard(*request);
-  for (auto& [handle, request] : by_handle_) request.outdated = true;
+  for (Request& request : all_) request.outdated = true;
+  for (Shard& shard : shards_) {
+    const std::lock_guard guard(shard.lock);
+    for (; shard.first != nullptr; shard.first = shard.first->next_spare) discard(*shard.first);
+  }
 }
 
 void Requests::free_outdated_handles() {
-  for (auto next = by_handle_.begin(); next != by_handle_.end();) {
-    const auto entry = next++;
-    if (entry->second.outdated)
-      PMPI_Request_free(&without_handle_.emplace_back(by_handle_.extract(entry)).mapped().handle);
+  for (Request& request : all_) {
+    if (request.outdated) discard(request);
   }
 }
 
 void Requests::discard(Request& request) {
-  MPI_Request handle = request.handle;
-  if (by_handle_.erase(handle) > 0) PMPI_Request_free(&handle);
+  MPI_Request handle = request.handle.exchange(MPI_REQUEST_NULL);
+  if (handle != MPI_REQUEST_NULL) PMPI_Request_free(&handle);
+}
+
+void Requests::enter(Table& table, Request& request) {
+  std::size_t place = hash_of(request.handle);
+  while (table[place % table.size()] != nullptr) ++place;
+  table[place % table.size()] = &request;
+}
+
+Request& Requests::add_request() {
+  const Lock lock;
+  MPI_Request handle = MPI_REQUEST_NULL;
+  check_mpi(PMPI_Recv_init(nullptr, 0, MPI_BYTE, engine().job.rank(), 0, engine().job.control(), &handle));
+  Request& request = all_.emplace_back();
+  request.handle = handle;
+  request.shard = own_shard();
+  if (2 * all_.size() <= tables_.back().size()) {
+    enter(tables_.back(), request);
+    return request;
+  }
+  Table& larger = tables_.emplace_back(4 * tables_.back().size());
+  for (Request& each : all_) {
+    if (each.handle != MPI_REQUEST_NULL) enter(larger, each);
+  }
+  table_ = &larger;
+  return request;
 }
 
 Request& Requests::create(MPI_Comm comm) {
   CommunicatorRef hold(Communicator::of(comm));
-  if (spare_.empty()) {
-    MPI_Request handle = MPI_REQUEST_NULL;
-    check_mpi(PMPI_Recv_init(nullptr, 0, MPI_BYTE, engine().job.rank(), 0, engine().job.control(), &handle));
-    spare_.push_back(&by_handle_[handle]);
-    spare_.back()->handle = handle;
+  Request* request = nullptr;
+  {
+    Shard& shard = shards_[own_shard()];
+    const std::lock_guard guard(shard.lock);
+    if (shard.first != nullptr) request = std::exchange(shard.first, shard.first->next_spare);
   }
-  Request& request = *spare_.back();
-  spare_.pop_back();
-  request.in_use = true;
-  request.comm = std::move(hold);
-  return request;
+  if (request == nullptr) request = &add_request();
+  request->in_use = true;
+  request->comm = std::move(hold);
+  return *request;
 }
 
-int Requests::issue_persistent(MPI_Comm comm, MPI_Request* handle, Request::Start start) {
+int Requests::issue_persistent(MPI_Comm comm, MPI_Request* handle, Request::Start start,
+                               std::function<bool(Request&)> start_on_host) {
   issue(comm, handle, [] { return nullptr; });
   find(*handle)->start = std::move(start);
+  find(*handle)->start_on_host = std::move(start_on_host);
   return MPI_SUCCESS;
 }
 
-Request* Requests::find(MPI_Request handle) {
-  const auto found = by_handle_.find(handle);
-  return found != by_handle_.end() && found->second.in_use ? &found->second : nullptr;
+Request* Requests::find(MPI_Request handle) const {
+  if (handle == MPI_REQUEST_NULL) return nullptr;
+  const Table& table = *table_.load(std::memory_order_acquire);
+  for (std::size_t place = hash_of(handle);; ++place) {
+    Request* const request = table[place & (table.size() - 1)].load(std::memory_order_acquire);
+    if (request == nullptr) return nullptr;
+    if (request->handle.load(std::memory_order_relaxed) == handle) return request->in_use ? request : nullptr;
+  }
 }
 
 void Requests::release(Request& request) {
   request.operation.reset();
-  request.start = nullptr;
+  if (request.start) {
+    request.start = nullptr;
+    request.start_on_host = nullptr;
+  }
   request.comm = CommunicatorRef();
   request.in_use = false;
-  if (request.outdated) return discard(request);
-  spare_.push_back(&request);
+  Shard& shard = shards_[request.shard];
+  const std::lock_guard guard(shard.lock);
+  if (request.outdated.load(std::memory_order_relaxed)) return discard(request);
+  request.next_spare = std::exchange(shard.first, &request);
 }
 
 void Requests::detach(Request& request) {
@@ -72,7 +123,7 @@ void Requests::detach(Request& request) {
 
 // A request stays in the queue while it is polled, since that may give up the lock.
 void Requests::poll_detached() {
-  if (engine().closing) return;
+  if (engine().closing || !may_call_mpi()) return;
   for (std::size_t left = tuning::freed_requests_per_round; left > 0 && !detached_.empty(); --left) {
     Request& request = *detached_.front();
     const bool complete = request.operation->poll() == State::complete;
@@ -96,8 +147,8 @@ bool Requests::has_detached_on(MPI_Comm comm) const {
 }
 
 void Requests::forget_communicator(MPI_Comm comm) {
-  for (auto& [handle, request] : by_handle_) {
-    if (request.comm.handle() == comm) request.comm = CommunicatorRef();
+  for (Request& request : all_) {
+    if (request.start && request.comm.handle() == comm) request.comm = CommunicatorRef();
   }
 }
 

@@ -1,22 +1,44 @@
 #pragma once
 #include <deque>
 #include <functional>
-#include <unordered_map>
 
 #include "runtime/communicator.hpp"
 #include "runtime/operation.hpp"
+#include "support/spin_lock.hpp"
 
 namespace ferry {
 
-struct Request {
+// A message of host memory, which needs no operation and no lock unless a ticket comes in its place. See
+// p2p/host_message.hpp.
+struct HostMessage {
+  // A thread takes a `watched` one by making it `held`. The others are its owner's alone.
+  enum class Stage : std::uint8_t { none, watched, held, sending, ended };
+  static constexpr std::size_t landing_bytes = 128;
+
+  std::atomic<Stage> stage{Stage::none};
+  int code = MPI_SUCCESS;
+  MPI_Request request = MPI_REQUEST_NULL;
+  void* start = nullptr;  // of a receive's array
+  std::size_t capacity = 0;
+  std::byte* first_byte = nullptr;  // where the host MPI puts it: there, or in `landing`
+  MPI_Status status{};
+  alignas(16) std::array<std::byte, landing_bytes + 2> landing;
+};
+
+struct alignas(64) Request {
   using Start = std::function<std::unique_ptr<Operation>()>;
 
-  MPI_Request handle = MPI_REQUEST_NULL;
+  std::atomic<MPI_Request> handle{MPI_REQUEST_NULL};
   bool in_use = false;
-  bool outdated = false;  // its handle is from the job before, and is not reused
+  std::atomic<bool> outdated{false};  // its handle is from the job before, and is not reused
+  std::uint8_t shard = 0;
+  Request* next_spare = nullptr;
   CommunicatorRef comm;
-  Start start;                           // set for a persistent request
-  std::unique_ptr<Operation> operation;  // null while that is inactive
+  std::unique_ptr<Operation> operation;  // null while it is inactive, or a host message
+  HostMessage message;
+  // Set for a persistent request. The second needs no lock, and returns false if the first must serve.
+  Start start;
+  std::function<bool(Request&)> start_on_host;
 };
 
 // The requests that Ferry carries out. The user holds a real handle for each: a persistent receive of the
@@ -29,7 +51,14 @@ class Requests {
   // Frees those too, so that their communicator can go. The user must have finished with them.
   void free_outdated_handles();
 
-  // Gives the user a request for the operation that `start` returns. Its errors go to `comm`'s handler.
+  // These three need no lock, but for releasing one that is persistent or has an operation.
+  // Its errors go to `comm`'s handler.
+  Request& create(MPI_Comm comm);
+  // Null for the host MPI's own requests.
+  Request* find(MPI_Request handle) const;
+  void release(Request& request);
+
+  // Gives the user a request for the operation that `start` returns.
   template <class Start>
   int issue(MPI_Comm comm, MPI_Request* handle, const Start& start) {
     if (handle == nullptr) throw Error(Fault::request, "the request is null");
@@ -40,14 +69,14 @@ class Requests {
       release(request);
       throw;
     }
-    *handle = request.handle;
+    *handle = request.handle.load(std::memory_order_relaxed);
     return MPI_SUCCESS;
   }
-  int issue_persistent(MPI_Comm comm, MPI_Request* handle, Request::Start start);
+  int issue_persistent(MPI_Comm comm, MPI_Request* handle, Request::Start start,
+                       std::function<bool(Request&)> start_on_host = nullptr);
 
-  // Null for the host MPI's own requests.
-  Request* find(MPI_Request handle);
-  void release(Request& request);
+  // Every one that there has been, whether or not it is in use.
+  std::deque<Request>& all() { return all_; }
   // For a communicator that is disconnected under inactive requests, which can then only be freed.
   void forget_communicator(MPI_Comm comm);
 
@@ -64,14 +93,22 @@ class Requests {
   bool detached_receive_moving();
 
  private:
-  using ByHandle = std::unordered_map<MPI_Request, Request>;
+  // Each thread keeps to one list of spare requests, so that threads seldom meet.
+  struct alignas(64) Shard {
+    SpinLock lock;
+    Request* first = nullptr;
+  };
+  // Open addressing, by handle. Entries are only added, and a table that is outgrown is kept for its readers.
+  using Table = std::vector<std::atomic<Request*>>;
 
-  Request& create(MPI_Comm comm);
-  void discard(Request& request);
+  Request& add_request();
+  static void enter(Table& table, Request& request);
+  static void discard(Request& request);
 
-  ByHandle by_handle_;
-  std::vector<ByHandle::node_type> without_handle_;
-  std::vector<Request*> spare_;
+  std::deque<Request> all_;
+  std::array<Shard, tuning::request_shards> shards_;
+  std::deque<Table> tables_;
+  std::atomic<const Table*> table_{&tables_.emplace_back(1)};
   std::deque<Request*> detached_;
   std::atomic<int> detached_receives_{0};
 };

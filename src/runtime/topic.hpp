@@ -21,7 +21,8 @@ namespace topics {
 // Roots of others.
 constexpr Topic world = 1, communicators = 2, transfers = 3;
 // About a pair of ranks.
-constexpr Topic freed_allocation = 4, block_table = 5, forget_block_tables = 6;
+constexpr Topic freed_allocation = 4, block_table = 5, forget_block_tables = 6, receives_on_host = 9,
+                probed_ticket = 10;
 // About a communicator.
 constexpr Topic failed_collective = 7, launch_request = 8;
 }  // namespace topics

@@ -14,7 +14,7 @@ Task<Block> Chunk::take(OperationContext& op, std::size_t bytes, gpu::Context* c
     op.attempt([&] {
       if (from == From::device) block = Block::on_device(bytes, context);
       if (!block && pooled) block = (drains ? Block::draining : Block::pinned)(bytes, context);
-      if (!block && !drains && (is_oldest() || !pooled)) block = Block::on_host(bytes, context);
+      if (!block && !drains && (is_oldest() || overflows_ || !pooled)) block = Block::on_host(bytes, context);
     });
     return block || op.failed() || (drains && place.wait());
   });
@@ -26,14 +26,19 @@ Task<> pipeline(Chunking chunking, std::function<Task<>(Chunk&)> start) {
   std::list<Chunk, RecyclingAllocator<Chunk>> chunks;
   std::size_t index = 0;
   std::size_t position = 0;
-  const auto can_start = [&] { return position < chunking.total && chunks.size() < chunking.depth; };
+  std::size_t overflow = 0;
+  const auto can_start = [&] {
+    return position < chunking.total && chunks.size() < chunking.depth + overflow;
+  };
   const auto poll = [&](auto chunk) {
     chunk->previous_ = chunk == chunks.begin() ? nullptr : &*std::prev(chunk);
+    chunk->overflows_ = overflow > 0;
     if (!chunk->task_.poll()) return std::next(chunk);
     chunk->task_.result();
     return chunks.erase(chunk);
   };
   co_await once([&] {
+    if (chunking.overflow) overflow = chunking.overflow();
     for (auto chunk = chunks.begin(); chunk != chunks.end();) chunk = poll(chunk);
     if (can_start()) {
       const std::size_t left = chunking.total - position;

@@ -12,6 +12,8 @@ struct Chunking {
   std::size_t total, chunk;
   std::size_t depth = tuning::chunks_in_flight;
   std::size_t tail = 0;  // the size of the last chunk, if that is cut off on purpose
+  // How many more chunks may be in flight just now, in pageable memory if the pool has no room.
+  std::function<std::size_t()> overflow{};
 };
 
 // Every chunk of a pipeline must await the same number of `in_order`, `admit` and `take`, or else end early.
@@ -44,6 +46,7 @@ class Chunk {
   friend Task<> pipeline(Chunking chunking, std::function<Task<>(Chunk&)> start);
 
   const Chunk* previous_ = nullptr;
+  bool overflows_ = false;
   unsigned stage_ = 0;
   Task<> task_;
 };

@@ -3,7 +3,6 @@
 #include <sched.h>
 
 #include <atomic>
-#include <mutex>
 
 #include "support/ticks.hpp"
 #include "support/tuning.hpp"
@@ -20,6 +19,10 @@ constinit std::atomic<std::uint64_t> handovers{0};     // how often a contender 
 void count_change() { lock_changes.store(Lock::changes() + 1, std::memory_order_relaxed); }
 
 }  // namespace
+
+Lock::Lock(std::try_to_lock_t) : held_(lock_depth > 0 || process_mutex.try_lock()) {
+  if (held_ && lock_depth++ == 0) count_change();
+}
 
 void Lock::acquire() {
   if (lock_depth++ > 0) return;
@@ -47,6 +50,8 @@ bool Lock::busy() {
 }
 
 std::uint64_t Lock::changes() { return lock_changes.load(std::memory_order_relaxed); }
+
+bool Lock::held() { return lock_depth > 0; }
 
 bool Lock::nested() { return lock_depth > 1; }
 

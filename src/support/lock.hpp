@@ -2,6 +2,8 @@
 // It is recursive, because the host MPI may call back into the application, which may call MPI.
 #pragma once
 #include <cstdint>
+#include <mutex>
+#include <optional>
 
 #include "support/immovable.hpp"
 
@@ -10,8 +12,15 @@ namespace ferry {
 class Lock : Immovable {
  public:
   Lock() { acquire(); }
-  ~Lock() { release(); }
+  ~Lock() {
+    if (held_) release();
+  }
 
+  // Takes it only if that needs no wait.
+  explicit Lock(std::try_to_lock_t);
+  explicit operator bool() const { return held_; }
+
+  static bool held();
   // Whether this thread has it more than once.
   static bool nested();
   // Whether another thread waits for it.
@@ -27,6 +36,19 @@ class Lock : Immovable {
   friend class Unlocked;
   static void acquire();
   static void release();
+
+  bool held_ = true;
+};
+
+// Unlike a second Lock, it leaves an `Unlocked` inside it able to give the lock up.
+class LockUnlessHeld {
+ public:
+  LockUnlessHeld() {
+    if (!Lock::held()) lock_.emplace();
+  }
+
+ private:
+  std::optional<Lock> lock_;
 };
 
 // Gives the lock up for a scope, if this thread has it. Every call that can wait for a kernel or for

@@ -177,6 +177,8 @@ std::vector<Setting> table() {
        "The most GPU memory that a rank takes in each context"},
       {"FERRY_HELPER_THREAD", on_off(&Settings::helper_thread),
        "Whether a thread moves messages on; without it all are staged"},
+      {"FERRY_ASYNC_PROGRESS", on_off(&Settings::async_progress),
+       "Whether that thread also works between nodes, which needs MPI_THREAD_MULTIPLE"},
       {"FERRY_RANKS_PER_NODE", number(&Settings::ranks_per_node, 1000000),
        "For testing: treat a machine as nodes of this many ranks"},
       {"FERRY_SIM_DEVICES", number(&Settings::sim_devices, 16), "The number of simulated GPUs"},

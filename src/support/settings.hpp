@@ -30,6 +30,7 @@ struct Settings {
   std::size_t pinned_pool = 256 * MiB;
   std::size_t device_pool = 256 * MiB;
   bool helper_thread = true;
+  bool async_progress = false;
   std::size_t ranks_per_node = 0;
   std::size_t sim_devices = 2;
   std::string sim_fail;

@@ -85,14 +85,18 @@ constexpr std::uint64_t most_steps_to_locate = 64;
 constexpr unsigned idle_rounds_before_yield = 512;
 // A round stays short however much is in flight, so that its copies start and the caller looks up.
 constexpr std::size_t tasks_per_round = 256, receives_per_round = 128, freed_requests_per_round = 16;
+// More than the threads that a program has inside MPI at once.
+constexpr unsigned request_shards = 16;
 // Calls this close together soon end in a wait. Taking the lock between them would cost each a system call.
 constexpr std::uint64_t ticks_between_calls_of_burst = 2000;
 // The helper's naps double from the one to the other while nothing moves.
 constexpr std::chrono::microseconds shortest_nap{20}, longest_nap{1000};
 // With nothing in flight for this long it only patrols, for messages that nobody expects.
 constexpr std::chrono::microseconds quiet_before_dormant{100000}, patrol_period{250000};
+// If it may call MPI, it asks the network this often whether any of those is for a receive or a window.
+constexpr std::chrono::microseconds network_patrol_period{50000};
 // How soon a peer hears that memory which it maps was freed.
-constexpr std::chrono::microseconds sweep_period{20000};
+constexpr std::chrono::microseconds sweep_period{20000}, dormant_sweep_period{125000};
 // So long without work counts as a pause in the messages.
 constexpr std::chrono::microseconds pause_length{300000};
 
@@ -110,7 +114,9 @@ constexpr std::size_t most_spare_mappings = 256;
 // For each pair of a node's ranks, in each direction: about a hundred messages' descriptions.
 constexpr std::size_t ring_bytes = 16 * KiB;
 // A poll of the host MPI takes as long as several rounds.
-constexpr unsigned rounds_per_host_poll = 16;
+constexpr unsigned rounds_per_host_poll = 16, rounds_per_idle_host_poll = 1024;
+// In ticks. Asking whether a peer has died takes a system call.
+constexpr std::uint64_t roll_call_period = 250'000'000;
 constexpr std::size_t packets_per_round = 64;
 // The ranks of a usual node agree in one step.
 constexpr std::size_t agreement_radix = 8;
@@ -122,6 +128,8 @@ constexpr std::size_t device_pool_threshold_factor = 8;
 constexpr std::size_t most_tables = 1024, most_table_entries = 2 * MiB;
 // Eight chunks overlap the two copies well; below 256 KiB a chunk's fixed cost outweighs that.
 constexpr std::size_t shared_chunks = 8, least_shared_chunk = 256 * KiB, relayed_chunks_in_flight = 6;
+// A few times what a ring holds.
+constexpr std::size_t ring_chunk_bytes = 128 * KiB;
 // Enough to keep the link busy. Queueing more would only delay announcing what is ready.
 constexpr std::size_t most_bytes_downloading = MiB;
 // Each chunk costs the host MPI a rendezvous, which over TCP takes longer than copying 1 MiB does.
@@ -132,8 +140,17 @@ constexpr std::size_t network_tail = 60 * KiB;
 // Far fewer than any MPI has tags. Those that nobody has answered hold memory for as long as that lasts.
 constexpr std::size_t most_pipelines = 1024, most_unanswered_pipelines = 8;
 
+// A sender whose chunks stall stages further ahead, about as fast as it can fill pageable memory.
+constexpr std::uint64_t stalled_ticks_per_byte = 2;
+// After so long it stops waiting for a tag, and hands the user's buffer back once all of that is staged.
+constexpr std::uint64_t ticks_of_long_stall = 6'000'000;
+// The rest of a longer gap between two polls is the sender's own absence, and no stall.
+constexpr std::uint64_t most_ticks_between_polls = 1'000'000;
+
 // p2p/
 
+// A wait for host messages looks for tickets this seldom.
+constexpr unsigned polls_per_ticket_watch = 32;
 // A burst this large is worth a round in its middle, which lets it overlap with its own transfers.
 constexpr unsigned transfers_per_burst = 16;
 constexpr std::size_t bytes_per_burst = 4 * MiB;
@@ -146,6 +163,11 @@ constexpr std::chrono::microseconds native_receive_patience{20};
 constexpr std::size_t threshold_factor_across_nodes = 4;
 // This many small blocks make a large call.
 constexpr std::size_t many_blocks = 128;
+// Once so many calls of a kind have had only host buffers, a quarter as many go without an agreement, up to
+// `calls_per_habit_check`. One of them that has a GPU buffer is staged whole, so calls known to be long
+// agree.
+constexpr unsigned host_calls_per_skipped_agreement = 4;
+constexpr std::size_t most_bytes_without_agreement = MiB;
 // Neighbourhood calls across nodes agree this often in a row, and then only once in so many.
 constexpr unsigned calls_to_form_habit = 8, calls_per_habit_check = 64;
 // One chunk for each stage between nodes; smaller ones cost more in control messages than they hide.
@@ -157,13 +179,15 @@ constexpr std::size_t largest_lone_block_for_kernel = MiB;
 // Below this, NCCL's launch and its thread cost more than it gains.
 constexpr std::size_t least_bytes_for_nccl = 4 * MiB;
 // How long Ferry waits before it goes on without what it waits for.
-constexpr std::chrono::seconds nccl_start_patience{90}, error_notice_patience{60},
+constexpr std::chrono::seconds nccl_start_patience{90}, error_notice_patience{2},
     head_start_without_helper{2};
 // Ranks are seldom further apart than this, unless one waits for the other.
 constexpr std::chrono::milliseconds launch_request_patience{20};
 
 // rma/
 
+// After so long an origin names the likely cause.
+constexpr std::chrono::seconds target_patience{10};
 // Bounds the memory of a burst, at the origin and at its targets.
 constexpr std::size_t most_rma_operations = 1024;
 // A window's staged calls may hold this share of the pinned pool before they are completed.

@@ -4,12 +4,13 @@ namespace ferry::transport {
 
 // Dissemination: each step widens by the radix the stretch of ranks that a word has reached, so the few ranks
 // of a node take one step.
-Task<std::uint64_t> agree(OperationContext& op, Group& group, Topic topic, std::uint64_t word, Scope scope) {
-  const bool on_node = scope == Scope::node;
-  const std::size_t size = on_node ? group.local().size() : narrow<std::size_t>(group.size());
-  const std::size_t me = on_node ? group.own_index() : narrow<std::size_t>(group.me());
+Task<std::uint64_t> agree(OperationContext& op, Group& group, Topic topic, std::uint64_t word,
+                          std::span<const int> some) {
+  const std::size_t size = some.empty() ? narrow<std::size_t>(group.size()) : some.size();
+  const auto me = narrow<std::size_t>(
+      some.empty() ? group.me() : std::ranges::lower_bound(some, group.me()) - some.begin());
   const auto rank_at = [&](std::size_t place) {
-    return group.job_rank(on_node ? group.local()[place % size] : narrow<int>(place % size));
+    return group.job_rank(some.empty() ? narrow<int>(place % size) : some[place % size]);
   };
   Inbox inbox(topic);
   for (std::size_t step = 1; step < size; step *= tuning::agreement_radix) {

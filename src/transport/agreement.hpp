@@ -6,11 +6,9 @@
 
 namespace ferry::transport {
 
-enum class Scope { node, group };
-
-// ORs the words of all the members in the scope. With no word, it is a barrier.
+// ORs the words of all the members, or of some, which are sorted. With no word, it is a barrier.
 Task<std::uint64_t> agree(OperationContext& op, Group& group, Topic topic, std::uint64_t word = 0,
-                          Scope scope = Scope::group);
+                          std::span<const int> some = {});
 
 // Gives each member on this node the word of the one with that local index. Only its failure is passed on.
 Task<std::uint64_t> broadcast_on_node(OperationContext& op, Group& group, Topic topic, std::size_t root,

@@ -5,13 +5,13 @@
 namespace ferry::transport {
 
 Channel::Channel(const Job& job, Listener listener) : job_(job), listener_(listener) {
-  const std::vector<int>& ranks = job.local_ranks();
-  const auto own = narrow<std::size_t>(std::ranges::lower_bound(ranks, job.rank()) - ranks.begin());
-  const auto ring = [&](std::size_t from, std::size_t to) {
-    return ShmRing(job.rings().start() + (to * ranks.size() + from) * tuning::ring_bytes);
-  };
-  for (std::size_t other = 0; job.rings().bytes() > 0 && other < ranks.size(); ++other)
-    rings_.push_back({{ranks[other], {}, {}}, ring(own, other), ring(other, own)});
+  const Node& node = job.node();
+  for (std::size_t i = 0; node.ranks().size() > 1 && i < node.ranks().size(); ++i) {
+    rings_.push_back({{node.ranks()[i], {}, {}},
+                      ShmRing(node.ring_to(i)),
+                      ShmRing(node.ring_from(i)),
+                      &node.state_at(i).doorbell});
+  }
   check_mpi(PMPI_Recv_init(inbox_.data(), sizeof inbox_, MPI_BYTE, MPI_ANY_SOURCE, channel_tag, job.control(),
                            &listening_));
   check_mpi(PMPI_Start(&listening_));
@@ -24,10 +24,8 @@ Channel::~Channel() {
 }
 
 Channel::RingLink* Channel::ring_to(int peer) {
-  const auto likely = static_cast<std::size_t>(peer - job_.local_ranks().front());
-  if (likely < rings_.size() && rings_[likely].peer == peer) return &rings_[likely];
-  const auto found = std::ranges::lower_bound(rings_, peer, {}, &Link::peer);
-  return found != rings_.end() && found->peer == peer ? &*found : nullptr;
+  const std::size_t index = job_.node().index_of(peer);
+  return index < rings_.size() ? &rings_[index] : nullptr;
 }
 
 Channel::Link& Channel::link_to(int peer) {
@@ -35,17 +33,23 @@ Channel::Link& Channel::link_to(int peer) {
   return links_.try_emplace(peer, Link{peer, {}, {}}).first->second;
 }
 
+// A peer must empty a full ring, whatever is in it.
 bool Channel::write_ring(RingLink& link) {
-  link.sent += link.to.write(std::span(link.out).subspan(link.sent));
-  if (link.sent < link.out.size()) return false;
-  link.out.clear();
-  link.sent = 0;
-  return true;
+  const std::size_t written =
+      link.dead ? link.out.size() - link.sent : link.to.write(std::span(link.out).subspan(link.sent));
+  const bool all = (link.sent += written) == link.out.size();
+  link.doorbell->tell(all ? std::exchange(link.news, 0) : Doorbell::work);
+  if (written > 0 && !all) ++steps_taken;
+  if (link.sent > link.out.size() / 2)
+    link.out.erase(link.out.begin(), link.out.begin() + narrow<std::ptrdiff_t>(std::exchange(link.sent, 0)));
+  return all;
 }
 
-void Channel::written(int peer, bool in_burst) {
-  RingLink* const ring = in_burst ? nullptr : ring_to(peer);
-  if ((ring != nullptr && write_ring(*ring)) || std::exchange(link_to(peer).listed, true)) return;
+void Channel::written(int peer, std::uint32_t news, bool in_burst) {
+  RingLink* const ring = ring_to(peer);
+  if (ring != nullptr) ring->news |= news;
+  if ((ring != nullptr && !in_burst && write_ring(*ring)) || std::exchange(link_to(peer).listed, true))
+    return;
   unsent_.push_back(peer);
   note_sending();
 }
@@ -73,13 +77,13 @@ void Channel::flush() {
   std::erase_if(unsent_, [&](int peer) {
     Link& link = link_to(peer);
     RingLink* const ring = ring_to(peer);
-    const std::size_t before = link.sent;
+    if (ring == nullptr && !may_call_mpi()) return false;
     if (ring == nullptr) send_packets(peer, std::exchange(link.out, {}), false);
     link.listed = ring != nullptr && !write_ring(*ring);
-    if (link.sent != before) ++steps_taken;
+    wants_polling = wants_polling || link.listed;
     return !link.listed;
   });
-  for (int done = 1; done != 0 && !packets_.empty();) {
+  for (int done = 1; done != 0 && !packets_.empty() && may_call_mpi();) {
     std::vector<MPI_Request>& oldest = packets_.front().requests;
     check_mpi(PMPI_Testall(narrow<int>(oldest.size()), oldest.data(), &done, MPI_STATUSES_IGNORE));
     if (done != 0) packets_.pop_front();
@@ -100,6 +104,17 @@ void Channel::read_rings() {
   for (RingLink& ring : rings_) {
     if (ring.peer != job_.rank() && ring.from.read(ring.in)) deliver(ring);
   }
+}
+
+// What a peer wrote before it died is still delivered.
+bool Channel::take_roll_call() {
+  bool found = false;
+  for (std::size_t i = 0; i < rings_.size(); ++i) {
+    if (rings_[i].dead || !job_.node().has_died(i)) continue;
+    if (rings_[i].from.read(rings_[i].in)) deliver(rings_[i]);
+    found = any_died_ = rings_[i].dead = true;
+  }
+  return found;
 }
 
 // It takes all that has come, so that the copies which follow share a batch. The inbox is cleared only after

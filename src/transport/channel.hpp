@@ -22,11 +22,14 @@ class Channel : Immovable {
 
   // Bytes are appended to this, and then `written` is called. The first eight of a message are never all 0.
   std::vector<std::byte>& outgoing(int peer) { return link_to(peer).out; }
-  void written(int peer, bool in_burst);
+  // `news` is for the doorbell of a peer on this node.
+  void written(int peer, std::uint32_t news, bool in_burst);
+  // What is for another node waits for a thread that may call MPI.
   void flush();
+  bool sending_to(int peer) { return link_to(peer).listed; }
   bool sending() const { return !unsent_.empty() || !packets_.empty(); }
 
-  // One short message, always through the host MPI, which the peer need not poll for. It has that message
+  // One short message for another node, which the peer need not poll for. It has that message
   // once `delivered` says so of the returned number.
   std::uint64_t send_synchronously(int peer, std::vector<std::byte> message);
   bool delivered(std::uint64_t number) const { return number <= packets_sent_ - packets_.size(); }
@@ -36,10 +39,11 @@ class Channel : Immovable {
   void read_packets();
   // Whether that would find a new message. It needs no lock, and makes no MPI call.
   bool packet_has_come() { return std::atomic_ref(inbox_[0]).load() != 0; }
-  // Whether some peers can only be heard that way.
-  bool needs_packets() const {
-    return !job_.on_one_node() || (rings_.empty() && job_.local_ranks().size() > 1);
-  }
+
+  // Looks for peers on this node that have died, and returns whether it found another.
+  bool take_roll_call();
+  bool has_died(int peer) { return any_died_ && ring_to(peer) != nullptr && ring_to(peer)->dead; }
+  bool any_died() const { return any_died_; }
 
  private:
   struct Link {
@@ -50,6 +54,9 @@ class Channel : Immovable {
   };
   struct RingLink : Link {
     ShmRing to, from;
+    Doorbell* doorbell;
+    std::uint32_t news = 0;  // of what is in `out`
+    bool dead = false;
   };
   struct Packets {
     std::vector<std::byte> bytes;
@@ -70,7 +77,7 @@ class Channel : Immovable {
   std::vector<int> unsent_;
   std::deque<Packets> packets_;
   std::uint64_t packets_sent_ = 0;
-  bool counted_as_urgent_ = false;
+  bool counted_as_urgent_ = false, any_died_ = false;
   std::array<std::uint64_t, 496> inbox_{};  // within every MPI's eager limit
   MPI_Request listening_ = MPI_REQUEST_NULL;
 };

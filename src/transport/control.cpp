@@ -60,6 +60,23 @@ void write_message(Bytes& to, const OperationContext* op, Topic topic, std::span
   out.put_all(body);
 }
 
+void look_for_dead_peers() {
+  static Ticks last = 0;
+  if (ticks() - last < tuning::roll_call_period) return;
+  last = ticks();
+  if (!the_channel->take_roll_call()) return;
+  for (auto& [topic, queue] : mailboxes->queues) queue.readers.wake();
+}
+
+// It reads as zeros, whatever was expected, so the reader takes its steps as after any failure.
+ControlMessage message_of_dead_peer(int peer) {
+  constexpr std::size_t longest_body = 128;
+  ControlMessage message{peer, true, RecycledVector<std::byte>(sizeof(ErrorNotice) + longest_body), nullptr};
+  const ErrorNotice notice = notice_of_death(peer);
+  std::ranges::copy(bytes_of(notice), message.bytes.begin());
+  return message;
+}
+
 }  // namespace
 
 void open_channel(const Job& job) {
@@ -81,11 +98,26 @@ Channel& channel() { return *the_channel; }
 void listen() {
   static unsigned rounds = 0;
   const bool expecting = mailboxes->listeners > 0;
+  const bool thorough = current_round == Round::thorough;
   if (the_channel == nullptr || (!expecting && current_round == Round::normal && quiet())) return;
   channel().read_rings();
-  if (current_round == Round::thorough || channel().packet_has_come() ||
-      (expecting && (channel().needs_packets() || ++rounds % tuning::rounds_per_host_poll == 0)))
+  const bool is_due = ++rounds % tuning::rounds_per_idle_host_poll == 0 || thorough;
+  if (is_due) look_for_dead_peers();
+  if (may_call_mpi() &&
+      (is_due || channel().packet_has_come() ||
+       (expecting && (!engine().job.on_one_node() || rounds % tuning::rounds_per_host_poll == 0))))
     channel().read_packets();
+}
+
+void hear_all() {
+  channel().read_rings();
+  if (channel().packet_has_come()) channel().read_packets();
+}
+
+ErrorNotice notice_of_death(int peer) {
+  ErrorNotice notice{peer};
+  std::ranges::copy(std::string_view("its process has ended"), notice.cause.begin());
+  return notice;
 }
 
 void read_packets() noexcept {
@@ -100,7 +132,7 @@ void send(const OperationContext* op, int peer, Topic topic, std::span<const std
     return;
   }
   write_message(channel().outgoing(peer), op, topic, body);
-  channel().written(peer, in_burst);
+  channel().written(peer, op == nullptr ? Doorbell::work : Doorbell::answers, in_burst);
 }
 
 std::uint64_t send_synchronously(const OperationContext& op, int peer, Topic topic,
@@ -133,13 +165,14 @@ bool Inbox::Arrival::await_ready() noexcept {
   for (index_ = 0; index_ < messages.size(); ++index_) {
     if (messages[index_].peer == peer_) return true;
   }
-  return inbox_.place_->wait();
+  return the_channel->has_died(peer_) || inbox_.place_->wait();
 }
 
 ControlMessage Inbox::Arrival::await_resume() {
   auto& messages = inbox_.queue_.messages;
-  ControlMessage message = std::move(messages[index_]);
-  messages.erase(messages.begin() + narrow<std::ptrdiff_t>(index_));
+  const bool came = index_ < messages.size();
+  ControlMessage message = came ? std::move(messages[index_]) : message_of_dead_peer(peer_);
+  if (came) messages.erase(messages.begin() + narrow<std::ptrdiff_t>(index_));
   if (message.failed) op_.fail(Reader(message.bytes).get<ErrorNotice>());
   return message;
 }

@@ -37,6 +37,11 @@ void listen();
 // Delivers what the host MPI has, which also lets that progress.
 void read_packets() noexcept;
 
+// Delivers what is known to have come, even if nothing is expected.
+void hear_all();
+// What a wait for a peer that has died on this node ends with.
+ErrorNotice notice_of_death(int peer);
+
 // It never waits. `op` is null for a message that is no part of an operation. Those of a burst leave
 // together, at the end of the round, so that the copies which they set off share a batch.
 void send(const OperationContext* op, int peer, Topic topic, std::span<const std::byte> body = {},

@@ -17,6 +17,10 @@ struct Peer {
   bool pool_unreachable = false;
   bool ipc_refused = false;
   bool mapped_before = false;
+  // Its long messages from this rank's pinned memory go to host memory, and so are best left to the host MPI.
+  bool receives_on_host = false;
+  // This rank has told it the same, and takes that back after so many of its messages have gone to a GPU.
+  unsigned gpu_receives_to_retract = 0, retractions = 0;
 
   std::set<std::uint64_t> tables_sent;
   std::size_t table_entries_sent = 0;

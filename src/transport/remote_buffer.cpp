@@ -104,14 +104,14 @@ auto* const imports = new gpu::Imports;
 
 // A blocking call can make the first mapping, and leave no other work behind for the helper to notice.
 gpu::Export export_to(int peer, const gpu::Memory& memory) try {
-  if (exports->empty()) engine().remind_helper();
+  if (exports->empty()) tell_helper();
   return exports->offer(memory, peer);
 } catch (const Error& error) {
   give_up_ipc(error, Refusal::this_time);
 }
 
 gpu::Imports::Handle import_from(int peer, const gpu::Export& remote, gpu::Context& context) try {
-  if (imports->empty()) engine().remind_helper();
+  if (imports->empty()) tell_helper();
   auto import = imports->open(peer, remote, context);
   peer_of(peer).mapped_before = true;
   return import;

@@ -8,6 +8,7 @@ namespace ferry::transport {
 struct RemoteBuffer {
   SmallList<gpu::Imports::Handle> imports;
   layout::Buffer buffer;
+  Bytes copy{};  // what `buffer` points into, where the peer has sent the bytes themselves
 };
 
 // These four throw a Refusal if the driver will not share the memory.

@@ -36,6 +36,14 @@ const char* memory_name(const End& end) {
   return end.gpu != 0 ? "pinned" : "host";
 }
 
+// Between nodes the host MPI would have the user's own memory, and so the send could not finish while its
+// receiver is blocked there.
+bool wants_pinned_tickets(int peer) {
+  hear_all();
+  return (engine().job.is_local(peer) || engine().job.all_have(Threading::raised)) &&
+         !peer_of(peer).receives_on_host;
+}
+
 const char* reason_for_no_ticket(SendKind kind, const layout::Buffer& buffer, int peer) {
   const Engine& e = engine();
   const bool takes_tickets = e.job.exchanges_tickets_with(peer) && !e.outlived_world;
@@ -45,6 +53,8 @@ const char* reason_for_no_ticket(SendKind kind, const layout::Buffer& buffer, in
   if (kind.buffered) return "a buffered send cannot wait for its receiver";
   if (e.job.solitary() || e.outlived_world) return "faster routes need MPI_Init, and last until MPI_Finalize";
   if (e.helper == nullptr) return "there is no helper thread";
+  if (takes_tickets && !buffer.touches_gpu() && !wants_pinned_tickets(peer))
+    return "the receiver gains nothing";
   if (e.job.reaches_natively(peer))
     return "the host MPI cannot be given this memory, or the device pool is full";
   return takes_tickets ? nullptr : "the receiver is in another job, or has no GPU driver or helper thread";
@@ -65,13 +75,13 @@ void select_route(Transfer& transfer, const End& target) {
   if (transfer.ticket.chunk_tag != 0 && transfer.entry.route != transfer.ticket.route) protocol_error();
   if (logs) {
     say(fmt::format("receive {} B from rank {}, tag {}, {} to {}: {} ({})", transfer.entry.bytes,
-                    transfer.peer, transfer.tag, memory_name(transfer.ticket.source), memory_name(target),
-                    name_of(transfer.entry.route), reasons));
+                    transfer.peer, transfer.ticket.tag, memory_name(transfer.ticket.source),
+                    memory_name(target), name_of(transfer.entry.route), reasons));
   }
 }
 
 bool start_unanswered(Transfer& transfer) {
-  if (engine().job.is_local(transfer.peer) || transfer.ticket.bytes == 0) return false;
+  if (engine().job.is_local(transfer.peer)) return false;
   transfer.entry.bytes = transfer.ticket.bytes;
   take_first_route(transfer, {}, nullptr);
   transfer.ticket.route = transfer.entry.route;

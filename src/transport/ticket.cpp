@@ -1,5 +1,7 @@
 #include "transport/ticket.hpp"
 
+#include <bit>
+
 #include "gpu/context.hpp"
 #include "layout/copy.hpp"
 #include "runtime/engine.hpp"
@@ -19,14 +21,21 @@ End end_of(const layout::Buffer& buffer) {
   return end;
 }
 
-std::optional<Ticket> take_ticket(void* bytes) {
+std::uint64_t Ticket::digest() const {
+  const auto words = std::bit_cast<std::array<std::uint64_t, ticket_bytes / sizeof(std::uint64_t)>>(*this);
+  std::uint64_t sum = 1;
+  for (std::size_t i = secret.size(); i + 1 < words.size(); ++i)
+    sum = std::rotl(sum ^ words[i], 29) * 0x9E3779B97F4A7C15;
+  return sum;
+}
+
+std::optional<Ticket> read_ticket(const void* bytes) {
   const Job& job = engine().job;
-  if (!job.takes_tickets() || std::memcmp(bytes, job.secret().data(), sizeof(Secret)) != 0)
-    return std::nullopt;
   Ticket ticket;
   std::memcpy(&ticket, bytes, sizeof ticket);
-  if (!job.exchanges_tickets_with(ticket.sender)) return std::nullopt;
-  explicit_bzero(bytes, sizeof(Secret));
+  if (ticket.secret != job.secret() || ticket.checksum != ticket.digest() ||
+      !job.exchanges_tickets_with(ticket.sender))
+    return std::nullopt;
   ticket.secret = {};
   return ticket;
 }

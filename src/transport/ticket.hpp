@@ -31,13 +31,22 @@ struct Ticket {
   std::int32_t sender = 0;
   std::int32_t chunk_tag = 0;  // if not 0, the sender has started on `route`, and expects no answer
   Route route{};
-  std::array<std::uint8_t, 23> unused{};
+  std::uint8_t synchronous = 0;  // the user's send mode
+  std::array<std::uint8_t, 10> unused{};
+  std::int32_t tag = 0;  // the user's, for the log
+  std::uint64_t checksum = 0;
+
+  // Of all that is between the secret and `checksum`.
+  std::uint64_t digest() const;
 };
 
 constexpr std::size_t ticket_bytes = 96;
 static_assert(sizeof(Ticket) == ticket_bytes);
 
-// The ticket in this many bytes, if they are one. It wipes their secret, lest it be taken for a later ticket.
-std::optional<Ticket> take_ticket(void* bytes);
+using TicketSized = std::array<std::byte, ticket_bytes>;
+
+// The ticket in this many bytes, if they are a whole one. Wipe them afterwards, lest they be taken for a
+// later.
+std::optional<Ticket> read_ticket(const void* bytes);
 
 }  // namespace ferry::transport

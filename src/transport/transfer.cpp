@@ -16,27 +16,21 @@ struct Acceptance {
 };
 
 int matched_transfers = 0;
+auto* const only_probed = new std::set<Topic>;
 
 Topic topic_to(bool sender, const Ticket& ticket) { return ticket.topic ^ (sender ? 0 : 1); }
 
-void mark_matched(Transfer& transfer) {
-  if (!std::exchange(transfer.matched, true)) ++matched_transfers;
-}
-
 // The sender asks its streams while the ticket is on the way.
-Task<> run_sender(Transfer& transfer) {
-  const bool started = transfer.ticket.chunk_tag != 0;
-  if (!started) transfer.dependency.look_ahead();
+Task<> send_on_node(Transfer& transfer) {
+  transfer.dependency.look_ahead();
   do {
-    if (!started) {
-      Reader answer = co_await transfer.receive();
-      const auto acceptance = answer.get<Acceptance>();
-      mark_matched(transfer);
-      if (acceptance.bytes > transfer.buffer.bytes()) protocol_error();
-      transfer.entry.route = acceptance.route;
-      transfer.entry.bytes = acceptance.bytes;
-      transfer.variant = acceptance.variant;
-    }
+    Reader answer = co_await transfer.receive();
+    const auto acceptance = answer.get<Acceptance>();
+    mark_matched(transfer);
+    if (acceptance.bytes > transfer.buffer.bytes()) protocol_error();
+    transfer.entry.route = acceptance.route;
+    transfer.entry.bytes = acceptance.bytes;
+    transfer.variant = acceptance.variant;
     transfer.refusal = Refusal::none;
     if (transfer.entry.bytes == 0) co_return;
     co_await transfer.streams();
@@ -44,24 +38,41 @@ Task<> run_sender(Transfer& transfer) {
   } while (transfer.refusal != Refusal::none && !transfer.failed());
 }
 
-// The receiver accepts only once it is ready, so that no chunk ever waits for an application's kernel.
-Task<> run_receiver(Transfer& transfer) {
-  const bool started = transfer.ticket.chunk_tag != 0;
+// It knows the route, and needs no answer but to learn that the ticket has been matched.
+Task<> send_between_nodes(Transfer& transfer) {
+  const bool is_answered = transfer.ticket.chunk_tag == 0;
+  Transfer::Answer answer = transfer.receive();
+  if (is_answered) {
+    WaitList::Place place(transfer.awaiting_match);
+    co_await once([&] {
+      if (answer.await_ready()) mark_matched(transfer);
+      return transfer.matched || Obligation::is_due() || place.wait();
+    });
+  }
+  co_await transfer.streams();
+  co_await protocol_of(transfer.entry.route).send(transfer);
+  transfer.obligation.reset();
+  if (is_answered) co_await answer;
+}
+
+// The receiver accepts only once it is ready, so that no chunk ever waits for an application's kernel. The
+// send has done its part, so it does not hear of a failure before that.
+Task<> run_receiver(Transfer& transfer, bool on_node) {
   End target;
   co_await transfer.streams();
   transfer.attempt([&] { target = end_of(transfer.buffer); });
-  if (!started && (transfer.entry.bytes == 0 || transfer.failed())) {
-    // The send has done its part, so it does not hear of a failure.
-    Bytes nothing_taken(sizeof(Refusal) + sizeof(Acceptance));
+  const bool declines = on_node && (transfer.entry.bytes == 0 || transfer.failed());
+  if (declines || (!on_node && transfer.ticket.chunk_tag == 0)) {
+    const std::array<std::byte, sizeof(Refusal) + sizeof(Acceptance)> nothing_taken{};
     send(nullptr, transfer.peer, topic_to(true, transfer.ticket), nothing_taken);
-    co_return;
   }
+  if (declines) co_return;
   do {
     if (transfer.refusal == Refusal::lasting) peer_of(transfer.peer).ipc_refused = true;
     select_route(transfer, target);
     transfer.refusal = Refusal::none;
     const Acceptance acceptance{transfer.entry.bytes, transfer.entry.route, transfer.variant};
-    if (!started) transfer.send(bytes_of(acceptance));
+    if (on_node) transfer.send(bytes_of(acceptance));
     co_await protocol_of(transfer.entry.route).receive(transfer);
   } while (transfer.refusal != Refusal::none && !transfer.failed());
 }
@@ -71,7 +82,10 @@ Task<> run_receiver(Transfer& transfer) {
 Task<> run_transfer(std::shared_ptr<Transfer> own) {
   Transfer& transfer = *own;
   transfer.inbox.emplace(topic_to(transfer.sending, transfer.ticket));
-  Task<> work = transfer.sending ? run_sender(transfer) : run_receiver(transfer);
+  const bool on_node = engine().job.is_local(transfer.peer);
+  if (!on_node) co_await mpi_thread();
+  Task<> work = transfer.sending ? (on_node ? send_on_node : send_between_nodes)(transfer)
+                                 : run_receiver(transfer, on_node);
   bool over = false;
   co_await once([&] { return (over = work.poll()) || transfer.inbox->has_empty_message(transfer); });
   try {
@@ -81,8 +95,10 @@ Task<> run_transfer(std::shared_ptr<Transfer> own) {
     send(&transfer, transfer.peer, topic_to(!transfer.sending, transfer.ticket));
   }
   work = Task<>();
+  transfer.obligation.reset();
   transfer.inbox.reset();
   transfer.mark_complete();
+  transfer.over = true;
   if (transfer.matched) --matched_transfers;
 }
 
@@ -126,7 +142,8 @@ void Transfer::mark_complete() {
     (sending ? counters.sent : counters.received)[entry.route].add();
 }
 
-std::shared_ptr<Transfer> offer(int peer, layout::Buffer buffer, gpu::StreamDependency dependency) {
+std::shared_ptr<Transfer> offer(int peer, layout::Buffer buffer, gpu::StreamDependency dependency,
+                                std::optional<UserSend> user) {
   static std::uint64_t offers = 0;
   const Job& job = engine().job;
   const End source = end_of(buffer);
@@ -134,11 +151,17 @@ std::shared_ptr<Transfer> offer(int peer, layout::Buffer buffer, gpu::StreamDepe
                       subtopic(subtopic(topics::transfers, narrow<std::uint64_t>(job.rank())), ++offers),
                       buffer.bytes(),
                       source,
-                      source.gpu != 0 ? gpu::PinnedPool::instance().key() : SharedFile::Key{},
+                      job.is_local(peer) ? gpu::PinnedPool::instance().key() : SharedFile::Key{},
                       job.rank()};
   auto transfer = make_transfer(std::move(dependency), true, peer, ticket, std::move(buffer));
+  transfer->outlasts_buffer = user && (source.on_gpu != 0 || !job.all_have(Threading::multiple));
+  if (!job.is_local(peer)) transfer->obligation.emplace();
+  transfer->ticket.tag = user ? user->tag : 0;
+  transfer->ticket.synchronous = user && user->synchronous ? 1 : 0;
   // The first download hides the ticket.
-  (start_unanswered(*transfer) ? spawn_now : spawn)(run_transfer(transfer));
+  const bool starts = start_unanswered(*transfer);
+  transfer->ticket.checksum = transfer->ticket.digest();
+  (starts ? spawn_now : spawn)(run_transfer(transfer));
   return transfer;
 }
 
@@ -149,6 +172,29 @@ std::shared_ptr<Transfer> claim(const Ticket& ticket, layout::Buffer buffer,
   mark_matched(*transfer);
   spawn(run_transfer(transfer));
   return transfer;
+}
+
+void mark_matched(Transfer& transfer) {
+  if (transfer.over || std::exchange(transfer.matched, true)) return;
+  ++matched_transfers;
+  transfer.awaiting_match.wake();
+}
+
+void tell_of_probe(const Ticket& ticket, bool received) {
+  if (ticket.synchronous == 0 || engine().job.is_local(ticket.sender)) return;
+  const std::array<Topic, 2> news{ticket.topic, received ? 1U : 0U};
+  send(nullptr, ticket.sender, topics::probed_ticket, bytes_of(news));
+  submit_pending();
+}
+
+bool is_only_probed(const Transfer& transfer) { return only_probed->contains(transfer.ticket.topic); }
+
+void listen_for_probes() {
+  subscribe(topics::probed_ticket, [](ControlMessage& message) {
+    const auto [topic, received] = message.body().get<std::array<Topic, 2>>();
+    only_probed->insert(topic);
+    if (received != 0) only_probed->erase(topic);
+  });
 }
 
 void withdraw(Transfer& transfer) { send(nullptr, engine().job.rank(), topic_to(true, transfer.ticket)); }

@@ -41,13 +41,17 @@ struct Transfer : OperationContext {
   const int peer;
   Ticket ticket;
   layout::Buffer buffer;
-  int tag = 0;           // for the log
   bool reported = true;  // it is logged and counted
 
   // The receiver settles these, and `entry`'s route and size.
   std::uint8_t variant = 0;  // the route's own
   Refusal refusal = Refusal::none;
-  bool matched = false, complete = false;
+  bool matched = false, complete = false, over = false;
+
+  // These three are for a sender whose peer is on another node.
+  std::optional<Obligation> obligation;  // until the host MPI has every chunk
+  WaitList awaiting_match;
+  bool outlasts_buffer = false;  // it may have to be complete while its receiver is blocked in the host MPI
 
   std::optional<Inbox> inbox;  // while it runs
 
@@ -55,11 +59,26 @@ struct Transfer : OperationContext {
   ControlMessage last_heard_;
 };
 
+struct UserSend {
+  int tag;
+  bool synchronous;
+};
+
 // The caller sends the transfer's ticket, or else withdraws it.
-std::shared_ptr<Transfer> offer(int peer, layout::Buffer buffer, gpu::StreamDependency dependency = {});
+std::shared_ptr<Transfer> offer(int peer, layout::Buffer buffer, gpu::StreamDependency dependency = {},
+                                std::optional<UserSend> user = {});
 // Takes as much of the ticket's payload as the buffer holds. The sender always gets an answer.
 std::shared_ptr<Transfer> claim(const Ticket& ticket, layout::Buffer buffer,
                                 gpu::StreamDependency dependency = {});
+// For a sender that learns it from the host MPI.
+void mark_matched(Transfer& transfer);
+// A probe makes the host MPI report a match that is none. So a synchronous sender on another node is told
+// when a probe has taken its ticket, and again when a receive has.
+void tell_of_probe(const Ticket& ticket, bool received);
+bool is_only_probed(const Transfer& transfer);
+// With the channel.
+void listen_for_probes();
+
 void withdraw(Transfer& transfer);
 
 // Whether anything is under way but sends that no receive has matched.

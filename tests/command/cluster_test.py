@@ -61,6 +61,14 @@ class Cluster(Case):
         self.assertEqual(done.stdout.count("600 /memfd:ferry-pool (deleted)"), 2, done.stdout)
         self.assertEqual([name for name in os.listdir("/dev/shm") if "ferry" in name], [])
 
+    def test_a_rank_that_dies_leaves_no_peer_waiting(self):
+        """The shell outlives the killed rank, so that the launcher does not end the job for it."""
+        shell = ["sh", "-c", '"$@" || [ $? = 1 ] || sleep 20; exit 1', "sh"]
+        keep_going = ["-disable-auto-cleanup"] if ABI == "mpich" else []
+        done = run(*TWO_RANKS, *keep_going, *shell, *SIMULATE, MIXED, "outlive")
+        self.assertEqual(len(re.findall("^failed", done.stdout, re.MULTILINE)), 3, done.stdout + done.stderr)
+        self.assertIn("rank 1: its process has ended", done.stderr)
+
     def test_each_fallback_gives_its_cause_and_remedy_once(self):
         remedies = {
             "cuIpcOpenMemHandle": "Let every rank of a node see all of its GPUs",

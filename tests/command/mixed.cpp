@@ -2,11 +2,14 @@
 //   mixed                    a ring and a sum
 //   mixed spawn COMMAND...   the same, with one more process that it spawns
 //   mixed die                then lists Ferry's shared memory, and is killed
+//   mixed outlive            then rank 1 is killed, and rank 0 prints how its further calls end
 #include <cuda_runtime_api.h>
 #include <mpi.h>
 
+#include <array>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <string_view>
 #include <vector>
@@ -55,6 +58,28 @@ void list_shared_memory() {
   std::fflush(stdout);
 }
 
+void print_outcome(int code) {
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(code, text.data(), &length);
+  std::printf("%s: %s\n", code == MPI_SUCCESS ? "succeeded" : "failed", text.data());
+  std::fflush(stdout);
+}
+
+[[noreturn]] void outlive_rank_1(MPI_Comm comm) {
+  constexpr int count = 1 << 20;
+  int rank = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  Ints data(count, 1);
+  MPI_Barrier(comm);
+  if (rank == 1) std::raise(SIGKILL);
+  print_outcome(MPI_Send(data.data(), count, MPI_INT, 1, 0, comm));
+  print_outcome(MPI_Recv(data.data(), count, MPI_INT, 1, 0, comm, MPI_STATUS_IGNORE));
+  print_outcome(MPI_Allreduce(MPI_IN_PLACE, data.data(), count, MPI_INT, MPI_SUM, comm));
+  std::_Exit(1);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -69,6 +94,7 @@ int main(int argc, char** argv) {
   for (const int count : {6, 24, 1 << 20}) {
     if (!ring_and_sum_are_right(comm, count)) MPI_Abort(comm, 1);
   }
+  if (mode == "outlive") outlive_rank_1(comm);
   if (mode == "die") {
     list_shared_memory();
     MPI_Barrier(comm);

@@ -51,6 +51,11 @@ int PMPI_Init_thread(int* count, char*** words, int wanted, int* given) {
   return result;
 }
 
+int PMPI_Init(int* count, char*** words) {
+  int given = 0;
+  return PMPI_Init_thread(count, words, MPI_THREAD_SINGLE, &given);
+}
+
 int PMPI_Isend(const void* buffer, int count, MPI_Datatype type, int rank, int tag, MPI_Comm comm,
                MPI_Request* request) {
   if (!under_ferry()) misbehave("PRETEND_SEND");

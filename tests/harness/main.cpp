@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "harness/simulator.hpp"
+#include "harness/thread_check.hpp"
 #include "harness/world.hpp"
 #include "support/text.hpp"
 
@@ -59,7 +60,10 @@ int main(int argc, char** argv) {
   exact_sizes = has_flag("--exact-sizes");
   const std::string failures = ferry::settings().sim_fail;
   int provided = 0;
-  MPI_Init_thread(&argc, &argv, has_flag("--threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+  MPI_Init_thread(&argc, &argv, has_flag("--threads") ? MPI_THREAD_MULTIPLE : thread_level_asked(),
+                  &provided);
+  helper_calls_mpi = provided == MPI_THREAD_MULTIPLE || ferry::settings().async_progress;
+  if (!helper_calls_mpi) forbid_mpi_calls_in_other_threads();
   MPI_Comm_rank(world, &rank);
   MPI_Comm_size(world, &ranks);
   next = (rank + 1) % ranks;

@@ -34,6 +34,9 @@ inline std::size_t as_size(int number) { return static_cast<std::size_t>(number)
 // With --aware-mpi, the host MPI takes GPU memory, or on the simulator seems to.
 inline bool over_aware_mpi = false;
 
+// The program or FERRY_ASYNC_PROGRESS has asked for MPI_THREAD_MULTIPLE.
+inline bool helper_calls_mpi = false;
+
 inline std::set<std::string> flags;
 inline bool has_flag(const std::string& flag) { return flags.contains(flag); }
 
@@ -45,6 +48,8 @@ bool same_node(int a, int b);
 inline bool uses_tickets(int a, int b) {
   return (same_node(a, b) || !over_aware_mpi) && ferry::settings().helper_thread;
 }
+
+inline bool has_teams_for_nonblocking_calls() { return same_node(0, ranks - 1) || helper_calls_mpi; }
 
 // An eager size, one for `shared` on any topology, and one for `ipc`, in bytes.
 std::array<std::size_t, 3> one_size_per_route();

@@ -97,6 +97,25 @@ TEST_F(Atomics, EveryWayOfAccumulatingAgreesWithTheHostMpi) {
   }
 }
 
+// Ferry knows no arithmetic for MPI_CHAR, which both MPIs take for a number.
+TEST_F(Atomics, OneThatOnlyTheHostMpiComputesEndsWhileItsTargetIsInABarrier) {
+  for (const int count : {3, 600000}) {
+    const Window window(Memory::device, Bytes(as_size(count), 5));
+    const Array addend(Memory::device, Bytes(as_size(count), 2));
+    const Array before(Memory::device, Bytes(as_size(count)));
+    if (rank == ranks - 1) {
+      MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, window);
+      EXPECT_EQ(MPI_Get_accumulate(addend.data(), count, MPI_CHAR, before.data(), count, MPI_CHAR, 0, 0,
+                                   count, MPI_CHAR, MPI_SUM, window),
+                MPI_SUCCESS);
+      MPI_Win_unlock(0, window);
+      EXPECT_TRUE(same(before.read(), Bytes(as_size(count), 5)));
+    }
+    MPI_Barrier(world);
+    EXPECT_TRUE(same(window.read(), Bytes(as_size(count), rank == 0 ? 7 : 5)));
+  }
+}
+
 TEST_F(Atomics, AStridedOriginIsAccumulatedInPieces) {
   constexpr int count = 50000;
   const Window window(Memory::device, bytes_of(std::vector(count, 5)));

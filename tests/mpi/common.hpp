@@ -86,14 +86,19 @@ inline MPI_File open_scratch(MPI_Comm comm, const std::string& path) {
   return file;
 }
 
-// A size from /proc/self/status, such as "RssAnon:".
-inline std::size_t process_status_bytes(const std::string& field) {
-  std::ifstream status("/proc/self/status");
+// A figure from a file such as /proc/self/status.
+inline std::size_t status_number(const std::string& path, const std::string& field) {
+  std::ifstream status(path);
   std::string word;
   while (status >> word && word != field) continue;
-  std::size_t kib = 0;
-  EXPECT_TRUE(status >> kib) << field;
-  return kib * KiB;
+  std::size_t number = 0;
+  EXPECT_TRUE(status >> number) << field;
+  return number;
+}
+
+// A size such as "RssAnon:".
+inline std::size_t process_status_bytes(const std::string& field) {
+  return status_number("/proc/self/status", field) * KiB;
 }
 
 }  // namespace test

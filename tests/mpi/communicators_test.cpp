@@ -80,6 +80,11 @@ class Communicators : public testing::Test {
   void SetUp() override {
     if (ranks == 1) GTEST_SKIP() << "needs two ranks";
     usual_route = route_of_sum(world, Start::blocking);
+    nonblocking_route = has_teams_for_nonblocking_calls() ? usual_route : "staged";
+  }
+
+  std::string route_for(Start start) const {
+    return start == Start::blocking ? usual_route : nonblocking_route;
   }
 
   // Starts a different sum on each, in opposite orders on even and odd ranks.
@@ -97,7 +102,7 @@ class Communicators : public testing::Test {
   }
 
   const Deadline guard = watchdog();
-  std::string usual_route;
+  std::string usual_route, nonblocking_route;
 };
 
 TEST_F(Communicators, TheFirstCollectiveTakesTheUsualRoute) {
@@ -105,7 +110,7 @@ TEST_F(Communicators, TheFirstCollectiveTakesTheUsualRoute) {
     for (const Start start : all_starts) {
       MPI_Comm comm = MPI_COMM_NULL;
       construct(&comm);
-      EXPECT_EQ(route_of_sum(comm, start), usual_route) << name << ", form " << static_cast<int>(start);
+      EXPECT_EQ(route_of_sum(comm, start), route_for(start)) << name << ", form " << static_cast<int>(start);
       MPI_Comm_free(&comm);
     }
   }
@@ -117,7 +122,7 @@ TEST_F(Communicators, SeveralWithOneGroupAreInUseAtOnce) {
     for (const auto& [name, construct] : comm_constructors) construct(&comms.emplace_back());
   const RoutesTaken routes("collectives");
   for (int round = 0; round < 2; ++round) sum_on_all_at_once(comms);
-  EXPECT_EQ(routes.names(), usual_route);
+  EXPECT_EQ(routes.names(), nonblocking_route);
   for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
 }
 
@@ -131,7 +136,7 @@ TEST_F(Communicators, RanksThatHaveMadeDifferentNumbersOfThemStillAgree) {
   std::vector comms{idup_of(world), split_world(0, rank)};
   const RoutesTaken routes("collectives");
   sum_on_all_at_once(comms);
-  EXPECT_EQ(routes.names(), usual_route);
+  EXPECT_EQ(routes.names(), nonblocking_route);
   for (auto* list : {&comms, &extra})
     for (MPI_Comm& comm : *list) MPI_Comm_free(&comm);
   MPI_Comm_free(&part);
@@ -164,7 +169,8 @@ TEST_F(Communicators, ThereIsNoLimitToThoseInUse) {
   if (ranks > 2) GTEST_SKIP() << "slow on few cores";
   std::deque<Lenient> many;
   for (std::size_t i = 0; i < 135; ++i)
-    EXPECT_EQ(route_of_sum(many.emplace_back().comm, all_starts.at(i % 3)), usual_route) << i;
+    EXPECT_EQ(route_of_sum(many.emplace_back().comm, all_starts.at(i % 3)), route_for(all_starts.at(i % 3)))
+        << i;
   EXPECT_EQ(route_of_sum(many.front().comm, Start::blocking), usual_route);
 }
 
@@ -180,7 +186,7 @@ TEST_F(Communicators, ThereIsNoLimitToPersistentCollectives) {
   MPI_Start(&requests.back());
   MPI_Wait(&requests.back(), MPI_STATUS_IGNORE);
   EXPECT_TRUE(same(array.read(), repeated(ranks)));
-  EXPECT_EQ(routes.names(), usual_route);
+  EXPECT_EQ(routes.names(), nonblocking_route);
   for (MPI_Request& request : requests) MPI_Request_free(&request);
 }
 

@@ -244,6 +244,9 @@ TEST_F(Ordering, AcrossFileOpen) {
 }
 
 TEST_F(Ordering, AcrossCommFree) {
+#ifdef OPEN_MPI
+  GTEST_SKIP() << "Open MPI crashes if a communicator is freed under a collective on host memory";
+#endif
   for (unsigned seed = 700; seed < 706; ++seed) {
     MPI_Comm comm = new_ring();
     if (seed % 2 == 0) run_sequence(comm, seed + 50);

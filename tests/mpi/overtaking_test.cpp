@@ -20,6 +20,7 @@ class Overtaking : public testing::Test {
     if (ranks == 1) GTEST_SKIP() << "needs two ranks";
     if (!ferry::settings().helper_thread)
       GTEST_SKIP() << "without a helper, the call itself waits for its stream";
+    if (!has_teams_for_nonblocking_calls()) GTEST_SKIP() << "needs FERRY_ASYNC_PROGRESS between nodes";
   }
 
   // Runs `later` while a sum on `comm` waits for a stream. Returns whether it got through on all ranks.

@@ -27,21 +27,31 @@ bool ipc_serves(Memory from, Memory to, std::size_t bytes, bool one_gpu, bool ta
   return bytes >= (taking_turns ? s.ipc_threshold_same_gpu : s.ipc_threshold);
 }
 
+std::string route_without_ticket(Memory to, std::size_t bytes) {
+  if (bytes == 0 || !on_gpu(to)) return "";
+  return bytes <= ferry::settings().eager_limit ? "eager" : "staged";
+}
+
 // What docs/routes.md promises, as the receiver counts it.
 std::string expected_route(Memory from, Memory to, std::size_t bytes, bool taking_turns) {
   const ferry::Settings& s = ferry::settings();
   if (over_aware_mpi && !same_node(previous, rank) && on_gpu(to) && bytes + spare_room > s.eager_limit)
     return "native";
-  const bool large =
-      on_gpu(from) ? bytes > s.eager_limit : from == Memory::pinned && bytes >= s.pinned_threshold;
-  if (!large || !uses_tickets(previous, rank)) {
-    if (bytes == 0 || !on_gpu(to)) return "";
-    return bytes <= s.eager_limit ? "eager" : "staged";
-  }
+  const bool large = on_gpu(from) ? bytes > s.eager_limit
+                                  : from == Memory::pinned && bytes >= s.pinned_threshold &&
+                                        (same_node(previous, rank) || helper_calls_mpi);
+  if (!large || !uses_tickets(previous, rank)) return route_without_ticket(to, bytes);
   if (!same_node(previous, rank)) return "pipeline";
   if (previous == rank) return s.allow_self ? "self" : "staged";
   if (ipc_serves(from, to, bytes, gpu_of(previous) == gpu_of(rank), taking_turns)) return "ipc";
-  return s.allow_shared && (on_gpu(from) || on_gpu(to)) ? "shared" : "staged";
+  return s.allow_shared ? "shared" : "staged";
+}
+
+// Pinned memory takes no ticket if earlier messages went to the host.
+std::set<std::string> possible_routes(Memory from, Memory to, std::size_t bytes) {
+  std::set routes{expected_route(from, to, bytes, true), expected_route(from, to, bytes, false)};
+  if (from == Memory::pinned) routes.insert(route_without_ticket(to, bytes));
+  return routes;
 }
 
 // Every rank sends to the next, from and to odd offsets, into a buffer with room to spare.
@@ -64,9 +74,7 @@ void check_ring(Memory from, Memory to, const std::set<std::size_t>& sizes) {
     EXPECT_EQ(count_of(status), count);
     EXPECT_EQ(status.MPI_SOURCE, previous);
     EXPECT_EQ(status.MPI_TAG, 7);
-    if (routes.names() != expected_route(from, to, bytes, true)) {
-      EXPECT_EQ(routes.names(), expected_route(from, to, bytes, false));
-    }
+    EXPECT_TRUE(possible_routes(from, to, bytes).contains(routes.names())) << routes.names();
     in.write(blank);
   }
 }
@@ -86,6 +94,25 @@ TEST(Routes, MessagesOfManyChunks) {
   check_ring(Memory::device, Memory::host, sizes);
   check_ring(Memory::host, Memory::device, sizes);
   check_ring(Memory::pool, Memory::vmm, sizes);
+}
+
+TEST(Routes, PinnedMemoryTakesTicketsOnlyWhileItsMessagesGoToAGpu) {
+  const std::size_t bytes = ferry::settings().pinned_threshold;
+  const Array out(Memory::pinned, pattern(bytes, seed_of(rank)));
+  const auto settled_route = [&](Memory to) {
+    const Array in(to, Bytes(bytes));
+    for (int round = 0; round < 20; ++round) ring(out, in);
+    MPI_Barrier(world);
+    const RoutesTaken routes("received");
+    ring(out, in);
+    EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(previous))));
+    return routes.names();
+  };
+  EXPECT_EQ(settled_route(Memory::pinned), "");
+  const std::string to_gpu = settled_route(Memory::device);
+  EXPECT_TRUE(to_gpu == expected_route(Memory::pinned, Memory::device, bytes, true) ||
+              to_gpu == expected_route(Memory::pinned, Memory::device, bytes, false))
+      << to_gpu;
 }
 
 TEST(Routes, PartlyPinnedHostMemory) {

@@ -74,6 +74,7 @@ TEST_F(Teamwork, BroadcastsGoByLevels) {
 }
 
 TEST_F(Teamwork, NonblockingOnesAdvanceWhileTheProgramComputes) {
+  if (!has_teams_for_nonblocking_calls()) GTEST_SKIP() << "needs FERRY_ASYNC_PROGRESS between nodes";
   const Lenient copy;
   const Array array(Memory::device, ints(1));
   const RoutesTaken routes("collectives");
@@ -87,6 +88,7 @@ TEST_F(Teamwork, NonblockingOnesAdvanceWhileTheProgramComputes) {
 }
 
 TEST_F(Teamwork, ANonblockingOneFollowsTheDefaultStreamWithoutWaitingForIt) {
+  if (!has_teams_for_nonblocking_calls()) GTEST_SKIP() << "needs FERRY_ASYNC_PROGRESS between nodes";
   const Array array(Memory::device, ints(0));
   const Array ones(Memory::pinned, ints(1));
   sum_in_place(array, world);
@@ -141,7 +143,8 @@ TEST_F(Teamwork, PersistentOnesStartInAnyOrderAndReadTheirBufferEachTime) {
     EXPECT_TRUE(same(summed.read(), ints(round * ranks)));
     EXPECT_TRUE(same(spread.read(), ints(round)));
   }
-  EXPECT_TRUE(routes.names().ends_with(by_levels)) << routes.names();
+  EXPECT_TRUE(routes.names().ends_with(has_teams_for_nonblocking_calls() ? by_levels : "staged"))
+      << routes.names();
   for (MPI_Request& request : requests) MPI_Request_free(&request);
 }
 

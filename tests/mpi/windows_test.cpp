@@ -205,6 +205,7 @@ TEST_F(Windows, AnEmptyDatatypeMovesNothingOnADynamicWindow) {
 // The target waits for the data without a call, so only its helper can have served the origin.
 TEST_F(Windows, APassiveTargetMakesNoCall) {
   if (ranks == 1 || !cooperating()) GTEST_SKIP() << "needs a second rank with a helper";
+  if (!same_node(0, 1) && !helper_calls_mpi) GTEST_SKIP() << "needs FERRY_ASYNC_PROGRESS between nodes";
   for (const Memory memory : {Memory::device, Memory::pool}) {
     const Window window(memory, Bytes(100000));
     const Array out(Memory::device, Bytes(100000, 3));

@@ -24,7 +24,11 @@ enum class Number : std::uint8_t {
   double_int,
   float_float,
   double_double,
+  long_double,
+  long_complex,
+  long_double_int,
 };
+constexpr Number last_with_kernel = Number::double_double;
 // Up to here a thread holds so many elements that they get a kernel, and registers, of their own.
 constexpr Number last_narrow = Number::bfloat16;
 // Up to here several elements fill `pack_bytes`, with no padding, and are loaded together.

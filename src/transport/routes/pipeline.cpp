@@ -1,9 +1,12 @@
 // The routes on which the host MPI carries the payload, chunk by chunk, so that packing, download, transfer,
-// upload and unpacking overlap: `pipeline` between nodes, `native` from and to GPU memory, and `staged`.
+// upload and unpacking overlap: `pipeline` from and to host memory, and `native` from and to GPU memory.
 //
 // Both ends work the chunks out from the ticket, and each transfer has a tag of its own, so chunks need no
 // control messages and never mix. The whole payload travels, even if the receiver takes less. In place of
 // an error notice, a sender that has failed sends empty chunks.
+//
+// Either rank may block in the host MPI, which then moves only the chunks that it has been given. So a sender
+// that is about to block gives it all of them, and one whose receiver has blocked stages all of them.
 #include <set>
 
 #include "compat/gpu_aware_mpi.hpp"
@@ -45,6 +48,26 @@ struct TagInUse : Immovable {
   }
 };
 
+// How long this rank has polled since the host MPI last finished with a chunk of its own.
+class Stall {
+ public:
+  Ticks look() {
+    const Ticks before = std::exchange(last_look_, ticks());
+    return length_ += std::min(last_look_ - before, tuning::most_ticks_between_polls);
+  }
+  bool is_long() const { return length_ >= tuning::ticks_of_long_stall; }
+  void end() { length_ = 0; }
+
+ private:
+  Ticks last_look_ = 0, length_ = 0;
+};
+constinit Stall stall;
+
+// A sender that has not been matched can wait for its receiver, as long as it polls.
+bool must_get_on(const Transfer& transfer) {
+  return (transfer.matched && transfer.outlasts_buffer) || Obligation::is_due();
+}
+
 auto* const abandoned = new std::deque<staging::Block>;
 
 // What the host MPI is given for one chunk.
@@ -69,18 +92,20 @@ struct Carried : Immovable {
   MPI_Status status{};
 };
 
-// Chunks of a sender that has been answered always drain. Others must not fill the pool that those wait for.
+// Chunks of a sender that has been matched always drain, if every helper calls MPI. Others must not fill the
+// pool that those wait for.
 Task<> find_memory(Transfer& transfer, Chunk& chunk, Carried& carried) {
   const layout::Buffer& user = transfer.buffer;
   gpu::Context* context = nullptr;
-  auto from = transfer.sending && transfer.matched ? Chunk::From::draining : Chunk::From::host;
+  const bool drains = transfer.sending && transfer.matched && engine().job.all_have(Threading::multiple);
+  auto from = drains ? Chunk::From::draining : Chunk::From::host;
   transfer.attempt([&] {
     context = staging::gpu_context_of(user);
     if (transfer.entry.route == Route::native && user.all_on_gpu() && compat::host_mpi_may_use(context))
       from = Chunk::From::device;
     const Address direct =
         from == Chunk::From::device ? compat::start_for_host_mpi(user) : user.contiguous_on_host();
-    if (direct != 0 && chunk.position + chunk.size <= transfer.entry.bytes)
+    if (direct != 0 && !transfer.outlasts_buffer && chunk.position + chunk.size <= transfer.entry.bytes)
       carried.start = direct + chunk.position;
   });
   carried.block = co_await chunk.take(transfer, carried.start == 0 ? chunk.size : 0, context, from);
@@ -109,7 +134,10 @@ Task<> send_chunk(Transfer& transfer, Chunk& chunk, int tag) {
                   ? PMPI_Issend(start, bytes, MPI_BYTE, transfer.peer, tag, comm, &carried.request)
                   : PMPI_Isend(start, bytes, MPI_BYTE, transfer.peer, tag, comm, &carried.request));
   }
+  if (chunk.position + chunk.size == transfer.ticket.bytes) transfer.obligation.reset();
+  co_await once([&] { return chunk.is_oldest(); });
   co_await carried.arrival();
+  stall.end();
 }
 
 Task<> receive_chunk(Transfer& transfer, Chunk& chunk, int tag) {
@@ -139,6 +167,17 @@ Task<> carry(Transfer& transfer, int tag) {
                  narrow<std::size_t>(agreed.chunk_bytes) / 64 * 64);
   if (transfer.entry.route == Route::pipeline && std::min(total, chunking.chunk) > 4 * tuning::network_tail)
     chunking.tail = tuning::network_tail;
+  if (transfer.sending) {
+    chunking.overflow = [&transfer, chunk = chunking.chunk]() -> std::size_t {
+      if (!must_get_on(transfer)) return 0;
+      const Ticks length = stall.look();
+      if (stall.is_long()) chunk_tags->waiting.wake();
+      if (stall.is_long() && transfer.matched && transfer.outlasts_buffer && !transfer.obligation &&
+          !is_only_probed(transfer))
+        transfer.mark_complete();
+      return length / tuning::stalled_ticks_per_byte / chunk;
+    };
+  }
   return staging::pipeline(chunking, [&transfer, tag](Chunk& chunk) {
     return (transfer.sending ? send_chunk : receive_chunk)(transfer, chunk, tag);
   });
@@ -148,9 +187,14 @@ Task<> send_through_mpi(Transfer& transfer) {
   const bool started = transfer.ticket.chunk_tag != 0;
   if (!started) {
     WaitList::Place place(chunk_tags->waiting);
-    co_await once([&] { return chunk_tags->in_use.size() < tuning::most_pipelines || place.wait(); });
+    co_await once([&] {
+      const std::size_t most =
+          stall.is_long() ? narrow<std::size_t>(engine().job.largest_tag() / 2) : tuning::most_pipelines;
+      return chunk_tags->in_use.size() < most || place.wait();
+    });
   }
   const TagInUse held(started ? transfer.ticket.chunk_tag : chunk_tags->take(), started);
+  if (chunk_tags->in_use.size() == 1) stall.end();
   if (!started) transfer.send(bytes_of(held.tag));
   co_await carry(transfer, held.tag);
 }
@@ -181,9 +225,5 @@ const Protocol native_route{
     send_through_mpi, receive_through_mpi, start_before_answer};
 const Protocol pipeline_route{[](const Situation& s) { return if_remote(!s.on_node); }, send_through_mpi,
                               receive_through_mpi, start_before_answer};
-const Protocol staged_route{[](const Situation&) {
-                              return Selection{true, "through the host MPI"};
-                            },
-                            send_through_mpi, receive_through_mpi};
 
 }  // namespace ferry::transport

@@ -10,7 +10,6 @@ namespace {
 
 Selection select_shared(const Situation& s) {
   if (!s.on_node) return {};
-  if (s.ticket.source.on_gpu == 0 && s.target.on_gpu == 0) return {false, "neither end is on a GPU"};
   if (!settings().allow_shared) return {false, "FERRY_ROUTES leaves it out"};
   if (s.ticket.sender == engine().job.rank()) return {};
   if (peer_of(s.ticket.sender).reach_pool(s.ticket.pool) == nullptr)

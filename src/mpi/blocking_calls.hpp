@@ -1,0 +1,42 @@
+// Calls that move no buffer of Ferry's, but in which the host MPI may wait for other ranks.
+#pragma once
+#include "coll/team.hpp"
+#include "io/files.hpp"
+#include "p2p/send_queue.hpp"
+#include "rma/polled_windows.hpp"
+
+namespace ferry::mpi {
+
+// A collective one on `comm` comes after those that Ferry has yet to launch there.
+int in_order(MPI_Comm comm, const auto& call) {
+  rma::await_origins(comm);
+  coll::await_launches(comm);
+  return call_blocking(call);
+}
+
+int on_all_of_group(MPI_Group group, const auto& call) {
+  rma::await_origins_of_group(group);
+  return call_blocking(call);
+}
+
+int on_all_of_window(MPI_Win window, const auto& call) {
+  rma::await_origins_of_window(window);
+  return call_blocking(call);
+}
+
+int on_all_of_file(MPI_File file, const auto& call) {
+  rma::await_origins_of_file(file);
+  return call_blocking(call);
+}
+
+inline int close_file(MPI_File* file) {
+  if (file != nullptr) rma::await_origins_of_file(*file);
+  return io::close(file);
+}
+
+int after_queued_sends(const auto& call) {
+  p2p::finish_queued_sends();
+  return call_blocking(call);
+}
+
+}  // namespace ferry::mpi

@@ -1,0 +1,58 @@
+// While the program sits in a blocking call of the host MPI's, only the helper thread polls the progress
+// list, and that usually may not call MPI. So first the program's thread does what a peer may need of it.
+#pragma once
+#include "runtime/progress.hpp"
+
+namespace ferry {
+
+// Stands for calls of the host MPI's that a task has yet to make, and that a peer may be waiting for. Once it
+// `is_due`, the task must get to them without waiting for any other rank's program. It needs the lock.
+class Obligation : Immovable {
+ public:
+  Obligation();
+  ~Obligation() { meet(); }
+
+  void meet();
+  static bool is_due();
+
+ private:
+  bool met_ = false;
+};
+
+// While one lasts, the host MPI may run an operation of the user's in any thread that polls it. Unless the
+// program asked for threads, the helper then calls MPI only while the program is blocked there with GPU data
+// in flight, which might otherwise never arrive. It needs the lock.
+class UserCodePending : Immovable {
+ public:
+  UserCodePending();
+  ~UserCodePending();
+  // Whether there is any need for one.
+  static bool matters();
+};
+
+// Spans a blocking call of the host MPI's. Make it without the lock.
+class Blocking : Immovable {
+ public:
+  Blocking() {
+    if (!quiet()) hand_over();
+    tell_helper(Doorbell::matching);
+  }
+  ~Blocking() {
+    if (lent_) take_back();
+  }
+
+ private:
+  void hand_over();
+  static void take_back();
+
+  bool lent_ = false;  // see UserCodePending
+};
+
+template <class Call>
+int call_blocking(const Call& call) {
+  const Unlocked unlocked;
+  const Blocking blocking;
+  return call();
+}
+
+}  // namespace ferry
