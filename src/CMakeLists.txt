@@ -8,7 +8,7 @@ function(ferry_precompile target)
   endif()
 endfunction()
 
-# Each folder is a layer, and links only the one below it.
+# A folder that is the same for every MPI.
 function(ferry_layer target folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   add_library(${target} STATIC ${sources})
@@ -45,20 +45,13 @@ ferry_layer(ferry_layout layout ferry_gpu)
 ferry_layer(ferry_report report ferry_support)
 
 # The layers above name MPI's types, and so are built once for each ABI.
+file(GLOB_RECURSE by_hand CONFIGURE_DEPENDS compat/*.cpp datatype/*.cpp runtime/*.cpp staging/*.cpp transport/*.cpp
+  p2p/*.cpp coll/*.cpp rma/*.cpp io/*.cpp mpi/*.cpp)
 list(GET FERRY_LIBRARY_ABIS 0 first_abi)
 foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
   if(FERRY_OPTIMIZE_FIRST_ABI_ONLY AND NOT abi STREQUAL first_abi)
     add_compile_options(-O0)
   endif()
-  ferry_layer(ferry_compat_${abi} compat ferry_layout ferry_mpi_headers_${abi})
-  ferry_layer(ferry_datatype_${abi} datatype ferry_compat_${abi})
-  ferry_layer(ferry_runtime_${abi} runtime ferry_datatype_${abi} Threads::Threads)
-  ferry_layer(ferry_staging_${abi} staging ferry_runtime_${abi})
-  ferry_layer(ferry_transport_${abi} transport ferry_staging_${abi})
-  foreach(chapter p2p coll rma io)
-    ferry_layer(ferry_${chapter}_${abi} ${chapter} ferry_transport_${abi})
-  endforeach()
-
   set(here "${CMAKE_CURRENT_SOURCE_DIR}/mpi")
   set(generated "${CMAKE_CURRENT_BINARY_DIR}/entry_points_${abi}")
   add_custom_command(OUTPUT "${generated}.cpp"
@@ -67,11 +60,10 @@ foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
     COMMAND Python3::Interpreter "${here}/generate.py" "${here}/calls.txt" "${generated}.ii" "${generated}.cpp"
     DEPENDS mpi/generate.py mpi/calls.txt mpi/declarations.hpp VERBATIM)
 
-  file(GLOB by_hand CONFIGURE_DEPENDS mpi/*.cpp)
-  add_library(ferry-${abi} SHARED "${generated}.cpp" ${by_hand})
+  add_library(ferry-${abi} SHARED ${by_hand} "${generated}.cpp")
   ferry_precompile(ferry-${abi})
   target_include_directories(ferry-${abi} PUBLIC "${PROJECT_SOURCE_DIR}/include")
-  target_link_libraries(ferry-${abi} PRIVATE ferry_p2p_${abi} ferry_coll_${abi} ferry_io_${abi} ferry_rma_${abi} ferry_report)
+  target_link_libraries(ferry-${abi} PRIVATE ferry_layout ferry_report ferry_mpi_headers_${abi} Threads::Threads)
   target_link_options(ferry-${abi} PRIVATE "LINKER:--version-script=${here}/exports.map" "LINKER:-z,lazy")
   set_target_properties(ferry-${abi} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 endforeach()
