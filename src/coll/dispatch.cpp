@@ -9,6 +9,7 @@
 #include "coll/selection.hpp"
 #include "coll/staged_call.hpp"
 #include "compat/quirks.hpp"
+#include "datatype/recent_host_array.hpp"
 
 namespace ferry::coll {
 namespace {
@@ -64,6 +65,29 @@ void start_in_background(Collective& op, Task<> task) {
   drive([&] { return !op.is_in_background() || std::chrono::steady_clock::now() > deadline; });
 }
 
+[[gnu::tls_model("initial-exec")]] thread_local constinit std::array<datatype::RecentHostArray, 2>
+    recent_sides;
+
+bool has_one_block(const Call& call) {
+  return call.timing == Timing::blocking &&
+         (call.kind == Kind::allreduce || call.kind == Kind::bcast || call.kind == Kind::reduce);
+}
+
+datatype::Data block_of(const Side& side) { return {side.pointer, side.counts.as<MPI_Count>(), side.type}; }
+
+// A loop's small sums and broadcasts on host arrays, for which Dispatch would find that it has nothing to do.
+bool is_like_last_small_call(const Call& call, const Communicator& communicator) {
+  if (!has_one_block(call) || communicator.place().inter || launches_pending(communicator)) return false;
+  const auto is_small = [](datatype::RecentHostArray& recent, const Side& side) {
+    const auto bytes = recent.bytes_of(block_of(side));
+    return bytes && std::cmp_less(*bytes, engine().job.agreed().collective_threshold);
+  };
+  const bool sends = call.kind != Kind::bcast && !call.send.in_place();
+  const bool receives = !sends || call.kind != Kind::reduce || call.root == communicator.place().rank;
+  return (!sends || is_small(recent_sides[0], call.send)) &&
+         (!receives || is_small(recent_sides[1], call.receive));
+}
+
 // One call, from its arguments to its way.
 class Dispatch {
  public:
@@ -79,6 +103,10 @@ class Dispatch {
       return in_steps(copy_alone);
     communicator_ = &Communicator::of(call_.comm);
     if (usage_) host_streak(*communicator_, call_).broken = true;
+    if (!usage_ && has_one_block(call_)) {
+      recent_sides[0].note(block_of(call_.send));
+      recent_sides[1].note(block_of(call_.receive));
+    }
     const char* const why_staged = reason_to_stage();
     if (communicator_->id() != 0) id_ = {communicator_->id(), communicator_->count_call()};
     return perform(why_staged);
@@ -239,6 +267,10 @@ class Dispatch {
   std::shared_ptr<Team> team_;  // null unless the call takes a turn
 };
 
+[[gnu::noinline]] int dispatch(const Call& call, MPI_Request* request) {
+  return Dispatch(call, request).run();
+}
+
 Task<> launch_barrier(std::shared_ptr<Team> team, MPI_Comm comm, std::shared_ptr<MPI_Request> request) {
   Sequencer::Turn turn;
   turn.take(team->launches);
@@ -253,7 +285,17 @@ Task<> end_barrier(Operation& op, std::shared_ptr<MPI_Request> request) { co_awa
 }  // namespace
 
 int perform(const Call& call, MPI_Request* request) {
-  return call.comm == MPI_COMM_NULL ? call.pass_to_host(request) : Dispatch(call, request).run();
+  if (call.comm == MPI_COMM_NULL) return call.pass_to_host(request);
+  Communicator* const communicator = Communicator::if_known(call.comm);
+  if (communicator == nullptr || !is_like_last_small_call(call, *communicator))
+    return dispatch(call, request);
+  const Blocking blocking;
+  const int code = call.pass_to_host();
+  const bool counts = communicator->id() != 0 && (code == MPI_SUCCESS || well_formed(call, Shape(call)));
+  const CallId id = counts ? CallId{communicator->id(), communicator->count_call()} : CallId{};
+  pass_on(code);
+  check_error_notices(id);
+  return MPI_SUCCESS;
 }
 
 int ibarrier(MPI_Comm comm, MPI_Request* request) {

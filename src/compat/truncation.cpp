@@ -26,8 +26,18 @@ MPI_Datatype type_with_guard(std::size_t capacity) {
 }  // namespace
 
 GuardedBytes::GuardedBytes(std::size_t least_bytes)
-    : capacity_(FERRY_MAY_BE_OPEN_MPI ? std::bit_ceil(least_bytes) : least_bytes),
-      type_(FERRY_MAY_BE_OPEN_MPI ? type_with_guard(capacity_) : raw_.emplace(capacity_).type()) {}
+    : capacity_(overruns_receives ? std::bit_ceil(least_bytes) : least_bytes),
+      type_(overruns_receives ? type_with_guard(capacity_) : raw_.emplace(capacity_).type()) {}
+
+MPI_Datatype short_element() {
+  static constinit LazyHandle<MPI_Datatype> type;
+  const auto make = [](MPI_Datatype* made) {
+    const OwnedType element = type_of_bytes(short_element_bytes);
+    check_mpi(PMPI_Type_create_resized(element.get(), 0, short_element_bytes + 1, made));
+    return PMPI_Type_commit(made);
+  };
+  return type.get(make, [](MPI_Datatype* made) { return PMPI_Type_free(made); });
+}
 
 void* overrun_area() {
   static const auto* const room = new Mapping(64 * MiB);

@@ -6,8 +6,11 @@
 
 namespace ferry::compat {
 
-// Open MPI 4 writes the whole of such a message past the end of a contiguous receive. So a receive into
-// Ferry's own memory ends in a gap and one more byte, and has a power of two, so that a few types serve all.
+// Open MPI 4 writes the whole of such a message past the end of a contiguous receive.
+constexpr bool overruns_receives = FERRY_MAY_BE_OPEN_MPI;
+
+// So a receive into Ferry's own memory ends in a gap and one more byte, and has a power of two, so that a few
+// types serve all.
 class GuardedBytes {
  public:
   static constexpr std::size_t guard_bytes = 2;
@@ -23,6 +26,11 @@ class GuardedBytes {
   std::optional<RawBytes> raw_;
   MPI_Datatype type_;
 };
+
+// The same for a short non-blocking receive, which takes two elements of this type, with a gap between them.
+// Open MPI unpacks that sooner.
+constexpr std::size_t short_element_bytes = 96, short_room = 2 * short_element_bytes + 1;
+MPI_Datatype short_element();
 
 // The same for a short blocking receive, one thread at a time: an overrun falls on pages that are otherwise
 // never touched, which is quicker than a type with a gap.

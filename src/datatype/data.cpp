@@ -94,9 +94,17 @@ bool plainly_pageable(const Data& data) {
          gpu::kind_of(displaced(first, span - 1)) == gpu::Kind::pageable;
 }
 
-}  // namespace
+[[gnu::noinline]] gpu::Kind kind_by_layout(const Data& data) try {
+  if (!is_predefined(data.type) && plainly_pageable(data)) return gpu::Kind::pageable;
+  const layout::Buffer buffer = data.locate();
+  if (buffer.touches_gpu()) return gpu::Kind::device;
+  return buffer.pinned() ? gpu::Kind::pinned : gpu::Kind::pageable;
+} catch (const Error& error) {
+  if (!error.is_local_failure()) throw;
+  return gpu::Kind::device;
+}
 
-const Analysis& analysis_of(MPI_Datatype type) {
+[[gnu::noinline]] const Analysis& find_or_analyse(MPI_Datatype type) {
   if (const Analysis* known = known_analysis(type)) return *known;
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
@@ -109,6 +117,13 @@ const Analysis& analysis_of(MPI_Datatype type) {
     (*attached_analyses)[type] = analysis.get();
   }
   return *analysis.release();
+}
+
+}  // namespace
+
+const Analysis& analysis_of(MPI_Datatype type) {
+  const Analysis* const known = predefined_types.find(type);
+  return known != nullptr ? *known : find_or_analyse(type);
 }
 
 const Analysis* if_known_predefined(MPI_Datatype type) { return predefined_types.find(type); }
@@ -143,16 +158,9 @@ layout::Buffer Data::locate(std::span<const gpu::Memory> known) const {
   return layout::Buffer::locate(base, std::move(layout));
 }
 
-gpu::Kind Data::kind() const try {
+gpu::Kind Data::kind() const {
   if (count == 0 || !valid() || !gpu::driver_in_use()) return gpu::Kind::pageable;
-  if (is_known_predefined(type)) return gpu::kind_of_buffer(address_of(pointer));
-  if (!is_predefined(type) && plainly_pageable(*this)) return gpu::Kind::pageable;
-  const layout::Buffer buffer = locate();
-  if (buffer.touches_gpu()) return gpu::Kind::device;
-  return buffer.pinned() ? gpu::Kind::pinned : gpu::Kind::pageable;
-} catch (const Error& error) {
-  if (!error.is_local_failure()) throw;
-  return gpu::Kind::device;
+  return is_known_predefined(type) ? gpu::kind_of_buffer(address_of(pointer)) : kind_by_layout(*this);
 }
 
 }  // namespace ferry::datatype

@@ -1,4 +1,5 @@
 #include "gpu/memory.hpp"
+#include "gpu/platform.hpp"
 
 #include <algorithm>
 #include <array>
@@ -10,14 +11,7 @@
 namespace ferry::gpu {
 namespace {
 
-// A page that held a host buffer a moment ago. To become GPU memory it would have to be unmapped,
-// and then mapped by the driver, which takes many times the lifetime of this record.
-struct RecentPage {
-  Address page = 0;
-  std::uint64_t asked = 0;
-  Kind kind = Kind::pageable;
-};
-[[gnu::tls_model("initial-exec")]] thread_local constinit std::array<RecentPage, 4> recent_pages{};
+[[gnu::tls_model("initial-exec")]] thread_local constinit std::array<HostPage, 4> recent_pages{};
 
 struct RecentAllocation {
   Address start = 0;
@@ -39,18 +33,34 @@ void remember(Address address, const Memory& memory) {
   }
 }
 
+[[gnu::noinline]] Kind ask_about_page(Address address) try {
+  const Ticks asked = ticks();
+  const Kind kind = kind_of(address);
+  if (kind != Kind::device)
+    *std::ranges::min_element(recent_pages, {}, &HostPage::last_use) = {address / HostPage::bytes, asked,
+                                                                        kind};
+  return kind;
+} catch (const Error& error) {
+  if (!error.is_local_failure()) throw;
+  return Kind::device;
+}
+
 }  // namespace
 
 Kind kind_of_buffer(Address address) {
-  const Address page = address / (4 * KiB);
-  const std::uint64_t now = ticks();
-  for (const RecentPage& recent : recent_pages) {
-    if (recent.page == page && now - recent.asked < tuning::host_page_lifetime) return recent.kind;
+  for (HostPage& recent : recent_pages) {
+    if (recent.still_holds(address)) return recent.kind;
   }
-  const Kind kind = kind_of(address);
-  if (kind != Kind::device)
-    *std::ranges::min_element(recent_pages, {}, &RecentPage::asked) = {page, now, kind};
-  return kind;
+  return ask_about_page(address);
+}
+
+HostPage recent_page(Address address) {
+  if (!driver_in_use()) return {address / HostPage::bytes, ticks()};
+  HostPage newest;
+  for (const HostPage& recent : recent_pages) {
+    if (recent.number == address / HostPage::bytes && recent.last_use > newest.last_use) newest = recent;
+  }
+  return newest;
 }
 
 Kind kind_of(Address address) { return device().kind_of(address); }

@@ -1,5 +1,7 @@
 #pragma once
 #include "support/numbers.hpp"
+#include "support/ticks.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::gpu {
 
@@ -28,10 +30,31 @@ struct Memory {
   bool covers(Address from, Address to) const { return from >= start && from <= to && to <= start + bytes; }
 };
 
+// A page that held a host buffer a moment ago. To become GPU memory it would have to be unmapped,
+// and then mapped by the driver, which takes many times the lifetime of this record.
+struct HostPage {
+  static constexpr std::size_t bytes = 4 * KiB;
+  Address number = 0;
+  Ticks last_use = 0;
+  Kind kind = Kind::pageable;
+
+  // For an address that is known to be in use now, which renews the record.
+  bool still_holds(Address address) {
+    if (address / bytes != number) return false;
+    const Ticks now = ticks();
+    if (now - last_use >= tuning::host_page_lifetime) return false;
+    last_use = now;
+    return true;
+  }
+};
+
 // These are safe in any thread, and create nothing.
 Kind kind_of(Address address);
-// For an address that is known to be in use. A burst of calls on one host page asks the driver once.
+// For an address that is known to be in use. A burst of calls on one host page asks the driver once. After a
+// local failure it says `device`, so that the caller meets that failure again where it can handle it.
 Kind kind_of_buffer(Address address);
+// What that has last found in this thread. It may be stale, and is if there is none.
+HostPage recent_page(Address address);
 Memory locate(Address address);
 // Whether it lies in one of the two GPU allocations that this thread located last. It asks nobody, and
 // may be out of date.

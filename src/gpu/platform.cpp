@@ -34,11 +34,9 @@ Device& device() {
   return chosen;
 }
 
-bool driver_in_use() {
-  static std::atomic<bool> seen{false};
-  if (seen.load(std::memory_order_relaxed)) return true;
+bool ask_if_driver_in_use() {
   const Device::State state = driver_installed() ? device().state() : Device::State::unused;
-  if (state == Device::State::ready) seen = true;
+  if (state == Device::State::ready) driver_seen_ready = true;
   // After a failure there may be GPU memory about, so addresses must be looked at.
   return state != Device::State::unused;
 }

@@ -59,23 +59,49 @@ bool may_block_in_host_mpi() {
   return quiet();
 }
 
+inline void recycle(Request& request, MPI_Request& handle) {
+  if (request.start) return;
+  handle = MPI_REQUEST_NULL;
+  engine().requests.release(request);
+}
+
+inline int take_result(HostMessage& message, MPI_Status* status) {
+  copy_status(message.status, status);
+  message.stage.store(HostMessage::Stage::none, std::memory_order_relaxed);
+  return message.code;
+}
+
 // Hands a completed request's result to the user, and returns its error code.
 int retire(const char* call, Request& request, MPI_Request& handle, MPI_Status* status) {
   int code = MPI_SUCCESS;
   if (is_host_message(request)) {
-    copy_status(request.message.status, status);
-    code = request.message.code;
-    request.message.stage.store(HostMessage::Stage::none, std::memory_order_relaxed);
+    code = take_result(request.message, status);
   } else {
     request.operation->give_status(status);
     const std::exception_ptr failure = request.operation->error();
     request.operation.reset();
     if (failure) code = raise(call, request.comm.handle(), failure);
   }
-  if (request.start) return code;
-  handle = MPI_REQUEST_NULL;
-  engine().requests.release(request);
+  recycle(request, handle);
   return code;
+}
+
+// For MPI_Waitall: one pass over the host messages that the array begins with, as long as each soon ends
+// well. Returns how many that was.
+std::size_t retire_host_messages(Handles handles, MPI_Status* statuses) {
+  unsigned polls_left = tuning::polls_in_first_pass;
+  for (std::size_t i = 0; i < handles.size(); ++i) {
+    Request* const request = engine().requests.find(handles[i]);
+    if (request == nullptr || !is_host_message(*request)) return i;
+    HostProgress progress = HostProgress::pending;
+    while ((progress = test_host_message(*request)) == HostProgress::pending && --polls_left > 0) continue;
+    if (progress != HostProgress::ended || request->message.code != MPI_SUCCESS) return i;
+    MPI_Status* const status = statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : &statuses[i];
+    take_result(request->message, status);
+    if (status != MPI_STATUS_IGNORE) status->MPI_ERROR = MPI_SUCCESS;
+    recycle(*request, handles[i]);
+  }
+  return handles.size();
 }
 
 // Ferry's active requests in a user's array. The host MPI can be given the whole array, since to it
@@ -191,6 +217,12 @@ int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* s
 }
 
 int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statuses) {
+  if (flag == nullptr && quiet()) {
+    const std::size_t retired = retire_host_messages(handles, statuses);
+    if (retired == handles.size()) return MPI_SUCCESS;
+    handles = handles.subspan(retired);
+    if (statuses != MPI_STATUSES_IGNORE) statuses += retired;
+  }
   OwnRequests own(handles);
   int code = MPI_SUCCESS;
   int done = 0;

@@ -28,7 +28,7 @@ Task<> ended_with(Operation& op, MPI_Status status) {
 }
 
 // This thread holds it, and the lock.
-void hand_to_receive(Request& request) {
+[[gnu::noinline]] void hand_to_receive(Request& request) {
   try {
     request.operation = std::make_unique<Receive>(request.message, request.comm.handle());
   } catch (...) {
@@ -40,17 +40,18 @@ void hand_to_receive(Request& request) {
 
 }  // namespace
 
-bool post_host_receive(Request& request, const Data& data, const Envelope& from) {
+bool post_host_receive(Request& request, const Data& data, std::size_t bytes, const Envelope& from) {
   HostMessage& message = request.message;
   message.start = data.writable();
-  message.capacity = data.bytes();
+  message.capacity = bytes;
   message.code = MPI_SUCCESS;
   message.first_byte = static_cast<std::byte*>(message.start);
   Data target = data;
   if (message.capacity < transport::ticket_bytes) {
-    const compat::GuardedBytes guarded(HostMessage::landing_bytes);
+    static_assert(compat::short_element_bytes == transport::ticket_bytes);
     message.first_byte = message.landing.data();
-    target = {message.first_byte, guarded.count(), guarded.type()};
+    target = compat::overruns_receives ? Data{message.first_byte, 2, compat::short_element()}
+                                       : Data{message.first_byte, compat::short_room};
   }
   wipe_stale_ticket(message.first_byte);
   {

@@ -6,8 +6,9 @@
 
 namespace ferry::p2p {
 
-// For an `is_host_array`. Returns false, having done nothing, if a probe may have taken the message.
-bool post_host_receive(Request& request, const Data& data, const Envelope& from);
+// For an array that has `host_array_bytes`. Returns false, having done nothing, if a probe may have taken the
+// message.
+bool post_host_receive(Request& request, const Data& data, std::size_t bytes, const Envelope& from);
 // Returns false, having done nothing, if it would overtake a queued send.
 bool post_host_send(Request& request, Mode mode, const Data& data, const Envelope& to);
 

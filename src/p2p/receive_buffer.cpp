@@ -16,11 +16,14 @@ bool ticket_survives(const datatype::Analysis& type) {
 
 }  // namespace
 
-bool is_host_array(const Data& data, MPI_Comm comm) {
-  if (!data.valid() || (data.pointer == nullptr && data.count > 0)) return false;
-  if (gpu::was_on_gpu(address_of(data.pointer))) return false;  // saves a question to the driver
+[[gnu::noinline]] std::optional<std::size_t> new_host_array_bytes(const Data& data, MPI_Comm comm) {
+  if (!data.valid() || (data.pointer == nullptr && data.count > 0)) return std::nullopt;
+  if (gpu::was_on_gpu(address_of(data.pointer))) return std::nullopt;  // saves a question to the driver
   const datatype::Analysis& type = datatype::analysis_of(data.type);
-  return type.dense() && ticket_survives(type) && (is_host_only(comm) || !data.touches_gpu());
+  if (!type.dense() || !ticket_survives(type) || (!is_host_only(comm) && data.touches_gpu()))
+    return std::nullopt;
+  recently_received.note(data);
+  return data.bytes();
 }
 
 // The host MPI's writes are ordered by the ticket's checksum, and by nothing that a sanitizer can see.

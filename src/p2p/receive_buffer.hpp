@@ -1,13 +1,21 @@
 #pragma once
 #include "compat/truncation.hpp"
+#include "datatype/recent_host_array.hpp"
 #include "p2p/unexpected_queue.hpp"
 #include "staging/pool.hpp"
 
 namespace ferry::p2p {
 
-// Whether this is an array in host memory, in which a ticket would survive. Such receives are most of a
-// program's, and must cost next to nothing. Needs no lock.
-bool is_host_array(const Data& data, MPI_Comm comm);
+[[gnu::tls_model("initial-exec")]] inline thread_local constinit datatype::RecentHostArray recently_received;
+std::optional<std::size_t> new_host_array_bytes(const Data& data, MPI_Comm comm);
+
+// The size of an array in host memory in which a ticket would survive, and nothing for any other buffer. Such
+// receives are most of a program's, and must cost next to nothing. Needs no lock.
+inline std::optional<std::size_t> host_array_bytes(const Data& data, MPI_Comm comm) {
+  static_assert(transport::ticket_bytes % 32 == 0);
+  const auto bytes = recently_received.bytes_of(data);
+  return bytes ? bytes : new_host_array_bytes(data, comm);
+}
 
 // These need no lock either. The host MPI may be writing meanwhile, so the first is only a hint.
 bool begins_with_secret(const void* bytes);
@@ -53,7 +61,7 @@ class ReceiveBuffer : Immovable {
   void read(void* out, std::size_t bytes) const;
 
  private:
-  static constexpr std::size_t small_capacity = HostMessage::landing_bytes;
+  static constexpr std::size_t small_capacity = 128;
 
   void target_raw_bytes(Address start);
   void wipe_stale_ticket();

@@ -8,17 +8,19 @@
 namespace ferry::p2p {
 namespace {
 
-bool suits_host_message(const Data& data, const Envelope& from) {
-  return from.rank != MPI_PROC_NULL && from.comm != MPI_COMM_NULL && is_host_array(data, from.comm);
+inline std::optional<std::size_t> host_message_bytes(const Data& data, const Envelope& from) {
+  if (from.rank == MPI_PROC_NULL || from.comm == MPI_COMM_NULL) return std::nullopt;
+  return host_array_bytes(data, from.comm);
 }
 
 // Returns false, having done nothing, if it needs an operation.
-bool issue_host_receive(const Data& data, const Envelope& from, MPI_Request* handle) {
-  if (handle == nullptr || !suits_host_message(data, from)) return false;
+inline bool issue_host_receive(const Data& data, const Envelope& from, MPI_Request* handle) {
+  const auto bytes = host_message_bytes(data, from);
+  if (handle == nullptr || !bytes) return false;
   Request& request = engine().requests.create(from.comm);
   bool posted = false;
   try {
-    posted = post_host_receive(request, data, from);
+    posted = post_host_receive(request, data, *bytes, from);
   } catch (...) {
     engine().requests.release(request);
     throw;
@@ -33,7 +35,7 @@ bool issue_host_receive(const Data& data, const Envelope& from, MPI_Request* han
 // No probe may have taken the message, or take it while the host MPI's call waits.
 bool can_block_in_host_mpi(const Data& data, const Envelope& from) {
   return quiet() && !engine().user_threads && !unexpected_queue().has_any_on(from.comm) &&
-         is_host_array(data, from.comm);
+         (from.rank == MPI_PROC_NULL ? data.valid() : host_array_bytes(data, from.comm).has_value());
 }
 
 int block_in_host_mpi(const Data& data, const Envelope& from, MPI_Status* user_status) {
@@ -91,8 +93,8 @@ int receive_init(const Data& data, const Envelope& from, MPI_Request* request) {
   check_envelope(from, true);
   const KeptData kept(data);
   std::function<bool(Request&)> on_host;
-  if (suits_host_message(data, from))
-    on_host = [kept, from](Request& own) { return post_host_receive(own, kept.get(), from); };
+  if (const auto bytes = host_message_bytes(data, from))
+    on_host = [kept, bytes, from](Request& own) { return post_host_receive(own, kept.get(), *bytes, from); };
   return engine().requests.issue_persistent(
       from.comm, request, [kept, from] { return start_receive(kept.get(), from); }, std::move(on_host));
 }

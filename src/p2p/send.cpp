@@ -1,6 +1,7 @@
 #include "p2p/send.hpp"
 
 #include <fmt/format.h>
+#include "datatype/recent_host_array.hpp"
 
 #include "compat/gpu_aware_mpi.hpp"
 #include "compat/ucx_cache.hpp"
@@ -28,11 +29,23 @@ bool is_host_send(Mode mode, const Data& data, const Envelope& to) {
   return mode != Mode::synchronous || !looks_like_ticket(mode, data.bytes());
 }
 
-// The same, but to save a question to the driver it may wrongly say no.
-bool is_surely_host_send(Mode mode, const Data& data, const Envelope& to) {
-  if (gpu::was_on_gpu(address_of(data.pointer)) && to.rank != MPI_PROC_NULL && data.valid() && data.count > 0)
+[[gnu::tls_model("initial-exec")]] thread_local constinit datatype::RecentHostArray recently_sent;
+
+[[gnu::noinline]] bool is_new_host_send(Mode mode, const Data& data, const Envelope& to) {
+  if (!data.valid()) return true;
+  if ((gpu::was_on_gpu(address_of(data.pointer)) && data.count > 0) || !is_host_send(mode, data, to))
     return false;
-  return is_host_send(mode, data, to);
+  recently_sent.note(data);
+  return true;
+}
+
+// The same as `is_host_send`, but to save a question to the driver it may wrongly say no.
+inline bool is_surely_host_send(Mode mode, const Data& data, const Envelope& to) {
+  if (to.rank == MPI_PROC_NULL) return true;
+  const auto bytes = recently_sent.bytes_of(data);
+  if (!bytes) return is_new_host_send(mode, data, to);
+  return !looks_like_ticket(mode, *bytes) &&
+         (!recently_sent.pinned() || *bytes < settings().pinned_threshold);
 }
 
 std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelope& to, bool blocking,

@@ -27,6 +27,7 @@ class Send final : public Operation {
   bool start_copy() noexcept;
   // Hands the send to the host MPI. False if the copy has not finished.
   bool post() noexcept;
+  bool has_ticket() const { return transfer_ != nullptr; }
   const Envelope& envelope() const { return to_; }
 
  private:

@@ -66,14 +66,18 @@ void queue_send(Send& send) {
   const bool lone = send_queues->empty();
   auto queue = queue_for(send.envelope());
   const bool is_new = queue == send_queues->end();
-  if (is_new) {
+  if (is_new && send.has_ticket()) {
+    send.post();
+  } else if (is_new) {
     Communicator& communicator = Communicator::of(send.envelope().comm);
     queue = send_queues->emplace(queue, send.envelope(), communicator);
     ++communicator.send_queues;
     ++send_queue_count;
+    queue->sends.push_back(&send);
+    (lone ? spawn_now : spawn)(drain(queue));
+  } else {
+    queue->sends.push_back(&send);
   }
-  queue->sends.push_back(&send);
-  if (is_new) (lone ? spawn_now : spawn)(drain(queue));
   if (lone) submit_pending();
   if (++current_burst().sends > compat::most_sends_without_progress) let_host_mpi_progress();
 }

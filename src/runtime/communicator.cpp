@@ -46,7 +46,10 @@ void forget_communicator(std::shared_ptr<Communicator> known) {
 }  // namespace
 
 Communicator* Communicator::if_known(MPI_Comm handle) {
-  if (handle == MPI_COMM_WORLD) return world_communicator.load();
+  return handle == MPI_COMM_WORLD ? world_communicator.load() : look_up(handle);
+}
+
+[[gnu::noinline]] Communicator* Communicator::look_up(MPI_Comm handle) {
   RecentCommunicators& recent = recent_communicators;
   if (const std::uint64_t version = table_version.load(); recent.version != version) recent = {version};
   for (std::size_t i = 0; i < recent.known.size(); ++i) {
@@ -77,7 +80,11 @@ void Communicator::introduce() {
 }
 
 Communicator& Communicator::of(MPI_Comm handle) {
-  if (Communicator* const known = if_known(handle)) return *known;
+  Communicator* const known = if_known(handle);
+  return known != nullptr ? *known : meet(handle);
+}
+
+[[gnu::noinline]] Communicator& Communicator::meet(MPI_Comm handle) {
   const Lock lock;
   if (Communicator* const known = if_known(handle)) return *known;
   const auto made = std::make_shared<Communicator>(handle);
@@ -169,8 +176,8 @@ void Communicator::agree_on_id() {
   id_ = subtopic(topics::communicators, narrow<std::uint64_t>(id));
 }
 
-void CommunicatorRef::Release::operator()(Communicator* held) const {
-  if (held->handle_ == MPI_COMM_WORLD || --held->holders_ != Communicator::freed) return;
+[[gnu::noinline]] void CommunicatorRef::release(Communicator* held) {
+  if (--held->holders_ != Communicator::freed) return;
   held->holders_ = 0;
   postpone([handle = held->handle_]() mutable {
     Communicator::free(handle, [&] { return PMPI_Comm_free(&handle); });

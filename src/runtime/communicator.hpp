@@ -80,6 +80,8 @@ class Communicator {
   friend class CommunicatorRef;
   static constexpr int freed = 1 << 30;  // in `holders_`
 
+  static Communicator* look_up(MPI_Comm handle);
+  static Communicator& meet(MPI_Comm handle);
   void introduce();
 
   MPI_Comm handle_;
@@ -105,8 +107,11 @@ class CommunicatorRef {
 
  private:
   struct Release {
-    void operator()(Communicator* held) const;
+    void operator()(Communicator* held) const {
+      if (held->handle() != MPI_COMM_WORLD) release(held);
+    }
   };
+  static void release(Communicator* held);
   std::unique_ptr<Communicator, Release> held_;
 };
 

@@ -14,6 +14,18 @@ std::size_t hash_of(MPI_Request handle) {
   return std::hash<MPI_Request>()(handle) * 0x9E3779B97F4A7C15 >> 32U;
 }
 
+// Only a thread that may call MPI makes or releases a request.
+std::unique_lock<SpinLock> lock_if_shared(SpinLock& lock) {
+  const bool shared = engine().user_threads || engine().job.threading() >= Threading::raised;
+  return shared ? std::unique_lock(lock) : std::unique_lock<SpinLock>();
+}
+
+[[gnu::noinline]] void drop_work(Request& request) {
+  request.operation.reset();
+  request.start = nullptr;
+  request.start_on_host = nullptr;
+}
+
 std::uint8_t own_shard() {
   static constinit std::atomic<unsigned> threads{0};
   [[gnu::tls_model("initial-exec")]] thread_local constinit unsigned number = 0;
@@ -39,7 +51,7 @@ void Requests::free_outdated_handles() {
   }
 }
 
-void Requests::discard(Request& request) {
+[[gnu::noinline]] void Requests::discard(Request& request) {
   MPI_Request handle = request.handle.exchange(MPI_REQUEST_NULL);
   if (handle != MPI_REQUEST_NULL) PMPI_Request_free(&handle);
 }
@@ -50,7 +62,7 @@ void Requests::enter(Table& table, Request& request) {
   table[place % table.size()] = &request;
 }
 
-Request& Requests::add_request() {
+[[gnu::noinline]] Request& Requests::add_request() {
   const Lock lock;
   MPI_Request handle = MPI_REQUEST_NULL;
   check_mpi(PMPI_Recv_init(nullptr, 0, MPI_BYTE, engine().job.rank(), 0, engine().job.control(), &handle));
@@ -74,7 +86,7 @@ Request& Requests::create(MPI_Comm comm) {
   Request* request = nullptr;
   {
     Shard& shard = shards_[own_shard()];
-    const std::lock_guard guard(shard.lock);
+    const auto guard = lock_if_shared(shard.lock);
     if (shard.first != nullptr) request = std::exchange(shard.first, shard.first->next_spare);
   }
   if (request == nullptr) request = &add_request();
@@ -102,15 +114,11 @@ Request* Requests::find(MPI_Request handle) const {
 }
 
 void Requests::release(Request& request) {
-  request.operation.reset();
-  if (request.start) {
-    request.start = nullptr;
-    request.start_on_host = nullptr;
-  }
+  if (request.operation || request.start) drop_work(request);
   request.comm = CommunicatorRef();
   request.in_use = false;
   Shard& shard = shards_[request.shard];
-  const std::lock_guard guard(shard.lock);
+  const auto guard = lock_if_shared(shard.lock);
   if (request.outdated.load(std::memory_order_relaxed)) return discard(request);
   request.next_spare = std::exchange(shard.first, &request);
 }

@@ -2,6 +2,7 @@
 #include <deque>
 #include <functional>
 
+#include "compat/truncation.hpp"
 #include "runtime/communicator.hpp"
 #include "runtime/operation.hpp"
 #include "support/spin_lock.hpp"
@@ -13,7 +14,6 @@ namespace ferry {
 struct HostMessage {
   // A thread takes a `watched` one by making it `held`. The others are its owner's alone.
   enum class Stage : std::uint8_t { none, watched, held, sending, ended };
-  static constexpr std::size_t landing_bytes = 128;
 
   std::atomic<Stage> stage{Stage::none};
   int code = MPI_SUCCESS;
@@ -22,7 +22,7 @@ struct HostMessage {
   std::size_t capacity = 0;
   std::byte* first_byte = nullptr;  // where the host MPI puts it: there, or in `landing`
   MPI_Status status{};
-  alignas(16) std::array<std::byte, landing_bytes + 2> landing;
+  alignas(16) std::array<std::byte, compat::short_room> landing;
 };
 
 struct alignas(64) Request {

@@ -23,9 +23,13 @@ constexpr std::size_t GiB = KiB * MiB;
 constexpr std::size_t divide_up(std::size_t value, std::size_t by) { return (value + by - 1) / by; }
 constexpr std::size_t round_up(std::size_t value, std::size_t to) { return divide_up(value, to) * to; }
 
+[[noreturn, gnu::noinline]] void reject_out_of_range(auto value) {
+  throw Error(Fault::count, std::to_string(value) + " is out of range");
+}
+
 template <class To, class From>
 To narrow(From value) {
-  if (!std::in_range<To>(value)) throw Error(Fault::count, std::to_string(value) + " is out of range");
+  if (!std::in_range<To>(value)) reject_out_of_range(value);
   return static_cast<To>(value);
 }
 

@@ -151,6 +151,8 @@ constexpr std::uint64_t most_ticks_between_polls = 1'000'000;
 
 // A wait for host messages looks for tickets this seldom.
 constexpr unsigned polls_per_ticket_watch = 32;
+// Enough for a burst that is on its way. A longer wait must look at the other requests too.
+constexpr unsigned polls_in_first_pass = 256;
 // A burst this large is worth a round in its middle, which lets it overlap with its own transfers.
 constexpr unsigned transfers_per_burst = 16;
 constexpr std::size_t bytes_per_burst = 4 * MiB;

@@ -28,8 +28,10 @@ auto* const mailboxes = new Mailboxes;
 Channel* the_channel = nullptr;
 
 void deliver(int peer, const Header& header, std::span<const std::byte> bytes) {
-  ControlMessage message{
-      peer, header.failed != 0, {bytes.begin(), bytes.end()}, peer_of(peer).tables_received};
+  // GCC 12 copies byte by byte in this vector's constructor, and in ranges::copy.
+  ControlMessage message{peer, header.failed != 0, RecycledVector<std::byte>(bytes.size()),
+                         peer_of(peer).tables_received};
+  std::copy(bytes.begin(), bytes.end(), message.bytes.data());
   if (const auto handler = mailboxes->handlers.find(header.topic); handler != mailboxes->handlers.end()) {
     try {
       return handler->second(message);

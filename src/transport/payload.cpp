@@ -54,7 +54,7 @@ Task<> receive_payload(OperationContext& op, int peer, Topic topic, const layout
     op.attempt([&] {
       block = staging::Block::on_host(bytes, staging::gpu_context_of(buffer));
       staged = block.view(bytes);
-      std::ranges::copy(in.get_bytes(bytes), pointer_to(block.start()));
+      std::memcpy(pointer_to(block.start()), in.get_bytes(bytes).data(), bytes);
     });
     Task<> upload = op.copy({staged}, {buffer}, bytes);
     co_await upload;

@@ -8,7 +8,9 @@
 #include <functional>
 #include <future>
 #include <iostream>
+#include <thread>
 
+#include "harness/simulator.hpp"
 #include "harness/world.hpp"
 
 namespace test {
@@ -41,6 +43,14 @@ inline Deadline watchdog() {
                       << testing::UnitTest::GetInstance()->current_test_info()->name() << '\n';
             std::_Exit(1);
           }};
+}
+
+// Collective. On a GPU, closing a mapping of freed memory waits for every stream, and until then the buffer
+// in its place may be refused. The helpers close them all in a pause of this length.
+inline void let_mappings_close() {
+  MPI_Barrier(world);
+  if (!on_simulator()) std::this_thread::sleep_for(std::chrono::milliseconds(700));
+  MPI_Barrier(world);
 }
 
 // So many ints make a collective large, on one node and across several.

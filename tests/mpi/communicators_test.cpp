@@ -106,6 +106,7 @@ class Communicators : public testing::Test {
 };
 
 TEST_F(Communicators, TheFirstCollectiveTakesTheUsualRoute) {
+  let_mappings_close();
   for (const auto& [name, construct] : comm_constructors) {
     for (const Start start : all_starts) {
       MPI_Comm comm = MPI_COMM_NULL;

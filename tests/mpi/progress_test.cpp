@@ -146,6 +146,7 @@ class BusyStream : public testing::Test {
  protected:
   void SetUp() override {
     if (!ferry::settings().helper_thread) GTEST_SKIP() << "needs a helper";
+    let_mappings_close();
     ring(out, in);
   }
 

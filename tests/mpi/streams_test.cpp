@@ -1,7 +1,8 @@
 // The stream that a thread's calls follow.
+#include <deque>
 #include <thread>
 
-#include "harness/world.hpp"
+#include "mpi/common.hpp"
 
 namespace test {
 namespace {
@@ -37,10 +38,12 @@ class Streams : public testing::Test {
 
   // It would hang otherwise. The first round loads Ferry's kernels.
   static void expect_calls_to_pass(cudaStream_t stream) {
+    let_mappings_close();
+    std::deque<Array> kept;
     for (const std::size_t bytes : one_size_per_route()) {
-      const Array out(Memory::device, Bytes(bytes, 7));
+      const Array& out = kept.emplace_back(Memory::device, Bytes(bytes, 7));
       for (int form = 0; form < 2; ++form) {
-        const Array in(Memory::device, Bytes(bytes));
+        const Array& in = kept.emplace_back(Memory::device, Bytes(bytes));
         move(form, out, in);
         in.write(Bytes(bytes));
         {
@@ -77,6 +80,7 @@ TEST_F(Streams, WithNoneACallWaitsForNothing) {
 
 TEST_F(Streams, ASendThatWaitsForOneHoldsUpNoOtherCommunicator) {
   if (!ferry::settings().helper_thread) GTEST_SKIP() << "without a helper, MPI_Isend itself waits";
+  let_mappings_close();
   const Lenient other;
   const Array out(Memory::device, Bytes(64, 7));
   const Array in(Memory::device, Bytes(64));
