@@ -34,8 +34,9 @@ double seconds_in_flight(int messages, std::size_t bytes) {
 TEST(Flood, TimeGrowsLinearlyWithTheMessagesInFlight) {
   for (const std::size_t bytes : {ferry::settings().eager_limit, ferry::settings().eager_limit + 8,
                                   ferry::settings().ipc_threshold + 8}) {
+    seconds_in_flight(1000, bytes);  // grows the pools
     std::array<double, 2> least{1e9, 1e9};
-    for (int tries = 0; tries < 5; ++tries)
+    for (int tries = 0; tries < 5 && (tries == 0 || on_any_rank(least[1] >= 50 * least[0])); ++tries)
       least = {std::min(least[0], seconds_in_flight(1000, bytes)),
                std::min(least[1], seconds_in_flight(10000, bytes))};
     const double growth = least[1] / least[0];
