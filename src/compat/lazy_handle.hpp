@@ -20,7 +20,12 @@ class LazyHandle {
   // Both take a pointer to the handle, and return an MPI error code.
   template <class Make, class Free>
   Handle get(const Make& make, const Free& free) {
-    if (made_.load(std::memory_order_acquire)) return handle_;
+    return made_.load(std::memory_order_acquire) ? handle_ : make_once(make, free);
+  }
+
+ private:
+  template <class Make, class Free>
+  [[gnu::noinline]] Handle make_once(const Make& make, const Free& free) {
     const std::lock_guard lock(mutex_);
     if (made_) return handle_;
     check_mpi(make(&handle_));
@@ -32,7 +37,6 @@ class LazyHandle {
     return handle_;
   }
 
- private:
   std::mutex mutex_;
   std::atomic<bool> made_{false};
   Handle handle_{};

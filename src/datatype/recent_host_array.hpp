@@ -12,7 +12,7 @@ class RecentHostArray {
  public:
   // Nothing if it is not sure. The type is predefined and dense, keeps any bits, and divides 32 bytes.
   // The buffer must be one that its call uses.
-  std::optional<std::size_t> bytes_of(const Data& data) {
+  [[gnu::always_inline]] std::optional<std::size_t> bytes_of(const Data& data) {
     if (data.type != type_ || data.count <= 0 || data.count > INT32_MAX ||
         !page_.still_holds(address_of(data.pointer)))
       return std::nullopt;

@@ -174,6 +174,7 @@ bool start_engine() {
   if (process.job == nullptr) return false;
   if (running_engine == nullptr) open_engine(*process.job);
   if (process.user_level == MPI_THREAD_MULTIPLE || process.sessions > 0) engine().user_threads = true;
+  if (engine().user_threads || process.job->threading() >= Threading::raised) engine().requests.share();
   return true;
 }
 

@@ -59,7 +59,7 @@ bool may_block_in_host_mpi() {
   return quiet();
 }
 
-inline void recycle(Request& request, MPI_Request& handle) {
+[[gnu::always_inline]] inline void recycle(Request& request, MPI_Request& handle) {
   if (request.start) return;
   handle = MPI_REQUEST_NULL;
   engine().requests.release(request);

@@ -10,18 +10,6 @@ using Stage = HostMessage::Stage;
 
 bool shows_secret(const HostMessage& message) { return begins_with_secret(message.first_byte); }
 
-// Returns the stage that it had, which is `watched` if this thread now holds it. Others hold one only for a
-// moment.
-Stage hold(HostMessage& message) {
-  Stage stage = message.stage.load(std::memory_order_acquire);
-  while (stage == Stage::held ||
-         (stage == Stage::watched && !message.stage.compare_exchange_weak(stage, Stage::held))) {
-    sched_yield();
-    stage = message.stage.load(std::memory_order_acquire);
-  }
-  return stage;
-}
-
 Task<> ended_with(Operation& op, MPI_Status status) {
   op.status = status;
   co_return;
@@ -40,28 +28,21 @@ Task<> ended_with(Operation& op, MPI_Status status) {
 
 }  // namespace
 
-bool post_host_receive(Request& request, const Data& data, std::size_t bytes, const Envelope& from) {
-  HostMessage& message = request.message;
-  message.start = data.writable();
-  message.capacity = bytes;
-  message.code = MPI_SUCCESS;
-  message.first_byte = static_cast<std::byte*>(message.start);
-  Data target = data;
-  if (message.capacity < transport::ticket_bytes) {
-    static_assert(compat::short_element_bytes == transport::ticket_bytes);
-    message.first_byte = message.landing.data();
-    target = compat::overruns_receives ? Data{message.first_byte, 2, compat::short_element()}
-                                       : Data{message.first_byte, compat::short_room};
+// Others hold one only for a moment.
+[[gnu::noinline]] Stage hold(HostMessage& message) {
+  Stage stage = message.stage.load(std::memory_order_acquire);
+  while (stage == Stage::held ||
+         (stage == Stage::watched && !message.stage.compare_exchange_weak(stage, Stage::held))) {
+    sched_yield();
+    stage = message.stage.load(std::memory_order_acquire);
   }
-  wipe_stale_ticket(message.first_byte);
-  {
-    const MatchingScope matching(from.comm);
-    if (unexpected_queue().has_any_on(from.comm)) return false;
-    pass_on(FERRY_LARGE(PMPI_Irecv)(target.writable(), host_count(target.count), target.type, from.rank,
-                                    from.tag, from.comm, &message.request));
-  }
-  message.stage.store(Stage::watched, std::memory_order_release);
-  tell_helper(Doorbell::matching);
+  return stage;
+}
+
+[[gnu::noinline]] bool post_unless_probed(HostMessage& message, const Data& target, const Envelope& from) {
+  const MatchingScope matching(from.comm);
+  if (unexpected_queue().has_any_on(from.comm)) return false;
+  post_in_host_mpi(message, target, from);
   return true;
 }
 
@@ -73,31 +54,10 @@ bool post_host_send(Request& request, Mode mode, const Data& data, const Envelop
   return true;
 }
 
-// A Receive takes over from wherever this has got to.
-HostProgress test_host_message(Request& request) {
-  HostMessage& message = request.message;
-  const Stage stage = hold(message);
-  if (stage == Stage::none) return HostProgress::has_operation;
-  if (stage == Stage::ended) return HostProgress::ended;
-  int done = 0;
-  message.code = PMPI_Test(&message.request, &done, &message.status);
-  if (done == 0 && message.code == MPI_SUCCESS) {
-    message.stage.store(stage, std::memory_order_release);
-    return HostProgress::pending;
-  }
-  if (stage == Stage::watched) {
-    const std::size_t sent = received_bytes(message.status);
-    if (message.code != MPI_SUCCESS || sent > message.capacity ||
-        (sent == transport::ticket_bytes && shows_secret(message))) {
-      message.request = MPI_REQUEST_NULL;
-      const LockUnlessHeld lock;
-      hand_to_receive(request);
-      return HostProgress::has_operation;
-    }
-    if (message.first_byte != message.start && sent > 0) std::memcpy(message.start, message.first_byte, sent);
-  }
-  message.stage.store(Stage::ended, std::memory_order_relaxed);
-  return HostProgress::ended;
+[[gnu::noinline]] void hand_over_ended(Request& request) {
+  request.message.request = MPI_REQUEST_NULL;
+  const LockUnlessHeld lock;
+  hand_to_receive(request);
 }
 
 void make_operation_of(Request& request) {

@@ -11,7 +11,7 @@ std::optional<std::size_t> new_host_array_bytes(const Data& data, MPI_Comm comm)
 
 // The size of an array in host memory in which a ticket would survive, and nothing for any other buffer. Such
 // receives are most of a program's, and must cost next to nothing. Needs no lock.
-inline std::optional<std::size_t> host_array_bytes(const Data& data, MPI_Comm comm) {
+[[gnu::always_inline]] inline std::optional<std::size_t> host_array_bytes(const Data& data, MPI_Comm comm) {
   static_assert(transport::ticket_bytes % 32 == 0);
   const auto bytes = recently_received.bytes_of(data);
   return bytes ? bytes : new_host_array_bytes(data, comm);

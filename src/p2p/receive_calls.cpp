@@ -8,13 +8,15 @@
 namespace ferry::p2p {
 namespace {
 
-inline std::optional<std::size_t> host_message_bytes(const Data& data, const Envelope& from) {
+[[gnu::always_inline]] inline std::optional<std::size_t> host_message_bytes(const Data& data,
+                                                                            const Envelope& from) {
   if (from.rank == MPI_PROC_NULL || from.comm == MPI_COMM_NULL) return std::nullopt;
   return host_array_bytes(data, from.comm);
 }
 
 // Returns false, having done nothing, if it needs an operation.
-inline bool issue_host_receive(const Data& data, const Envelope& from, MPI_Request* handle) {
+[[gnu::always_inline]] inline bool issue_host_receive(const Data& data, const Envelope& from,
+                                                      MPI_Request* handle) {
   const auto bytes = host_message_bytes(data, from);
   if (handle == nullptr || !bytes) return false;
   Request& request = engine().requests.create(from.comm);
@@ -28,6 +30,11 @@ inline bool issue_host_receive(const Data& data, const Envelope& from, MPI_Reque
   if (posted) *handle = request.handle.load(std::memory_order_relaxed);
   if (!posted) engine().requests.release(request);
   return posted;
+}
+
+[[gnu::noinline]] int issue_receive(const Data& data, const Envelope& from, MPI_Request* request) {
+  const Lock lock;
+  return engine().requests.issue(from.comm, request, [&] { return start_receive(data, from); });
 }
 
 }  // namespace
@@ -83,9 +90,7 @@ int receive(const Data& data, const Envelope& from, MPI_Status* status) {
 }
 
 int ireceive(const Data& data, const Envelope& from, MPI_Request* request) {
-  if (issue_host_receive(data, from, request)) return MPI_SUCCESS;
-  const Lock lock;
-  return engine().requests.issue(from.comm, request, [&] { return start_receive(data, from); });
+  return issue_host_receive(data, from, request) ? MPI_SUCCESS : issue_receive(data, from, request);
 }
 
 int receive_init(const Data& data, const Envelope& from, MPI_Request* request) {

@@ -40,7 +40,7 @@ bool is_host_send(Mode mode, const Data& data, const Envelope& to) {
 }
 
 // The same as `is_host_send`, but to save a question to the driver it may wrongly say no.
-inline bool is_surely_host_send(Mode mode, const Data& data, const Envelope& to) {
+[[gnu::always_inline]] inline bool is_surely_host_send(Mode mode, const Data& data, const Envelope& to) {
   if (to.rank == MPI_PROC_NULL) return true;
   const auto bytes = recently_sent.bytes_of(data);
   if (!bytes) return is_new_host_send(mode, data, to);
@@ -63,6 +63,13 @@ std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelop
   MPI_Request request = MPI_REQUEST_NULL;
   pass_on(host_isend(mode, data, to, &request));
   return make_operation(host_request, request);
+}
+
+[[gnu::noinline]] int issue_send(Mode mode, const Data& data, const Envelope& to, bool on_host,
+                                 MPI_Request* request) {
+  const Lock lock;
+  return engine().requests.issue(to.comm, request,
+                                 [&] { return start_send(mode, data, to, false, on_host); });
 }
 
 }  // namespace
@@ -199,9 +206,7 @@ int send(Mode mode, const Data& data, const Envelope& to) {
 int isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request) {
   const bool on_host = is_surely_host_send(mode, data, to);
   if (on_host && !any_send_queued_on(to.comm)) return host_isend(mode, data, to, request);
-  const Lock lock;
-  return engine().requests.issue(to.comm, request,
-                                 [&] { return start_send(mode, data, to, false, on_host); });
+  return issue_send(mode, data, to, on_host, request);
 }
 
 // Even one from host memory is Ferry's, since a start may have to wait for earlier sends.

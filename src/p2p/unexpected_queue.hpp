@@ -35,9 +35,8 @@ class MatchingScope {
 class UnexpectedQueue {
  public:
   // Needs no lock. With threads, the answer holds within a MatchingScope.
-  bool has_any_on(MPI_Comm comm) const {
-    return !empty_.load(std::memory_order_relaxed) && Communicator::of(comm).unexpected > 0;
-  }
+  bool empty() const { return empty_.load(std::memory_order_relaxed); }
+  bool has_any_on(MPI_Comm comm) const { return !empty() && Communicator::of(comm).unexpected > 0; }
 
   // This and `match` need a MatchingScope.
   std::optional<MPI_Status> probe(const Envelope& from);

@@ -10,22 +10,6 @@ namespace ferry {
 
 namespace {
 
-std::size_t hash_of(MPI_Request handle) {
-  return std::hash<MPI_Request>()(handle) * 0x9E3779B97F4A7C15 >> 32U;
-}
-
-// Only a thread that may call MPI makes or releases a request.
-std::unique_lock<SpinLock> lock_if_shared(SpinLock& lock) {
-  const bool shared = engine().user_threads || engine().job.threading() >= Threading::raised;
-  return shared ? std::unique_lock(lock) : std::unique_lock<SpinLock>();
-}
-
-[[gnu::noinline]] void drop_work(Request& request) {
-  request.operation.reset();
-  request.start = nullptr;
-  request.start_on_host = nullptr;
-}
-
 std::uint8_t own_shard() {
   static constinit std::atomic<unsigned> threads{0};
   [[gnu::tls_model("initial-exec")]] thread_local constinit unsigned number = 0;
@@ -68,7 +52,7 @@ void Requests::enter(Table& table, Request& request) {
   check_mpi(PMPI_Recv_init(nullptr, 0, MPI_BYTE, engine().job.rank(), 0, engine().job.control(), &handle));
   Request& request = all_.emplace_back();
   request.handle = handle;
-  request.shard = own_shard();
+  request.shard = shared_ ? own_shard() : 0;
   if (2 * all_.size() <= tables_.back().size()) {
     enter(tables_.back(), request);
     return request;
@@ -81,12 +65,12 @@ void Requests::enter(Table& table, Request& request) {
   return request;
 }
 
-Request& Requests::create(MPI_Comm comm) {
+[[gnu::noinline]] Request& Requests::create_in_shard(MPI_Comm comm) {
   CommunicatorRef hold(Communicator::of(comm));
   Request* request = nullptr;
   {
-    Shard& shard = shards_[own_shard()];
-    const auto guard = lock_if_shared(shard.lock);
+    Shard& shard = shards_[shared_ ? own_shard() : 0];
+    const std::lock_guard guard(shard.lock);
     if (shard.first != nullptr) request = std::exchange(shard.first, shard.first->next_spare);
   }
   if (request == nullptr) request = &add_request();
@@ -103,22 +87,14 @@ int Requests::issue_persistent(MPI_Comm comm, MPI_Request* handle, Request::Star
   return MPI_SUCCESS;
 }
 
-Request* Requests::find(MPI_Request handle) const {
-  if (handle == MPI_REQUEST_NULL) return nullptr;
-  const Table& table = *table_.load(std::memory_order_acquire);
-  for (std::size_t place = hash_of(handle);; ++place) {
-    Request* const request = table[place & (table.size() - 1)].load(std::memory_order_acquire);
-    if (request == nullptr) return nullptr;
-    if (request->handle.load(std::memory_order_relaxed) == handle) return request->in_use ? request : nullptr;
-  }
-}
-
-void Requests::release(Request& request) {
-  if (request.operation || request.start) drop_work(request);
+[[gnu::noinline]] void Requests::release_to_shard(Request& request) {
+  request.operation.reset();
+  request.start = nullptr;
+  request.start_on_host = nullptr;
   request.comm = CommunicatorRef();
   request.in_use = false;
   Shard& shard = shards_[request.shard];
-  const auto guard = lock_if_shared(shard.lock);
+  const std::lock_guard guard(shard.lock);
   if (request.outdated.load(std::memory_order_relaxed)) return discard(request);
   request.next_spare = std::exchange(shard.first, &request);
 }

@@ -53,10 +53,36 @@ class Requests {
 
   // These three need no lock, but for releasing one that is persistent or has an operation.
   // Its errors go to `comm`'s handler.
-  Request& create(MPI_Comm comm);
+  [[gnu::always_inline]] Request& create(MPI_Comm comm) {
+    Request* const request = shared_ ? nullptr : shards_[0].first;
+    if (request == nullptr) return create_in_shard(comm);
+    request->comm = CommunicatorRef(Communicator::of(comm));
+    shards_[0].first = request->next_spare;
+    request->in_use = true;
+    return *request;
+  }
+
   // Null for the host MPI's own requests.
-  Request* find(MPI_Request handle) const;
-  void release(Request& request);
+  [[gnu::always_inline]] Request* find(MPI_Request handle) const {
+    const Table& table = *table_.load(std::memory_order_acquire);
+    for (std::size_t place = hash_of(handle);; ++place) {
+      Request* const request = table[place & (table.size() - 1)].load(std::memory_order_acquire);
+      if (request == nullptr || handle == MPI_REQUEST_NULL) return nullptr;
+      if (request->handle.load(std::memory_order_relaxed) == handle)
+        return request->in_use ? request : nullptr;
+    }
+  }
+
+  [[gnu::always_inline]] void release(Request& request) {
+    if (shared_ || request.operation || request.start || request.outdated.load(std::memory_order_relaxed))
+      return release_to_shard(request);
+    request.comm = CommunicatorRef();
+    request.in_use = false;
+    request.next_spare = std::exchange(shards_[0].first, &request);
+  }
+
+  // Before several threads may make and release requests at once.
+  void share() { shared_ = true; }
 
   // Gives the user a request for the operation that `start` returns.
   template <class Start>
@@ -101,10 +127,16 @@ class Requests {
   // Open addressing, by handle. Entries are only added, and a table that is outgrown is kept for its readers.
   using Table = std::vector<std::atomic<Request*>>;
 
+  static std::size_t hash_of(MPI_Request handle) {
+    return std::hash<MPI_Request>()(handle) * 0x9E3779B97F4A7C15 >> 32U;
+  }
+  Request& create_in_shard(MPI_Comm comm);
+  void release_to_shard(Request& request);
   Request& add_request();
   static void enter(Table& table, Request& request);
   static void discard(Request& request);
 
+  std::atomic<bool> shared_{false};
   std::deque<Request> all_;
   std::array<Shard, tuning::request_shards> shards_;
   std::deque<Table> tables_;

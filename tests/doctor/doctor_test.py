@@ -231,7 +231,7 @@ class Binding(DoctorCase):
             done
             rank=0
             for cpu in $CPUS; do
-              MPI_LOCALNRANKS=4 MPI_LOCALRANKID=$rank taskset -c $cpu "$@" &
+              taskset -c $cpu env MPI_LOCALNRANKS=4 MPI_LOCALRANKID=$rank "$@" &
               rank=$((rank + 1))
             done
             wait"""
