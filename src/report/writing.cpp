@@ -82,6 +82,7 @@ std::string as_json(const Summary& summary) {
   std::vector<std::string> calls;
   for (const auto& [key, row] : summary.rows) {
     std::vector<std::string> fallbacks;
+    fallbacks.reserve(row.fallbacks.size());
     for (const auto& [reason, figures] : row.fallbacks)
       fallbacks.push_back(
           fmt::format(R"({{"reason": {}, "messages": {}}})", json_text(reason), figures.count));

@@ -1,6 +1,5 @@
 // A collective does not wait for an earlier non-blocking one on its communicator.
 #include <optional>
-#include <thread>
 
 #include "mpi/common.hpp"
 
@@ -55,8 +54,7 @@ class Overtaking : public testing::Test {
     // Loading kernels waits for every stream.
     allreduce_sum(Array(Memory::device, repeated(0)), world);
     later(world);
-    // So does closing a mapping of freed memory, which the helper does within this time or in a pause.
-    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    let_mappings_close();
     for (const bool blocked_here : {true, rank == ranks - 1}) {
       const Lenient copy;
       for (const char* age : {"new", "used"}) {

@@ -22,7 +22,7 @@ std::optional<std::filesystem::path> find_program(const std::string& name) {
   // Launchers also look in the working directory, last.
   std::istringstream folders(environment_variable("PATH") + ":.");
   for (std::string folder; std::getline(folders, folder, ':');) {
-    const auto path = std::filesystem::path(folder.empty() ? "." : folder) / name;
+    auto path = std::filesystem::path(folder.empty() ? "." : folder) / name;
     if (is_program(path)) return path;
   }
   return std::nullopt;
