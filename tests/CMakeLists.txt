@@ -1,5 +1,7 @@
 find_package(GTest 1.12 REQUIRED)
-add_compile_options($<IF:$<BOOL:${FERRY_SANITIZE}>,-O0,-Og>)
+if(NOT FERRY_SANITIZE)
+  add_compile_options(-Og)
+endif()
 
 if(NOT FERRY_SANITIZE STREQUAL thread)
   add_executable(unit_tests unit/layout_test.cpp unit/report_test.cpp unit/settings_test.cpp unit/support_test.cpp)
