@@ -54,6 +54,9 @@ foreach(abi IN LISTS FERRY_ABIS)
   # The simulator lends the linker the driver's soname and symbols. It is not on the run-time path.
   add_executable(mpi_tests-${abi} ${mpi_test_sources})
   target_include_directories(mpi_tests-${abi} PRIVATE .)
+  if(FERRY_SANITIZE MATCHES undefined) # it is the library that is under test, and this builds sooner
+    target_compile_options(mpi_tests-${abi} PRIVATE -fno-sanitize=undefined)
+  endif()
   target_link_libraries(mpi_tests-${abi} PRIVATE
     ferry-${abi} ferry_support ferry_mpi_${abi} ferry_cudart GTest::gtest
     "-L$<TARGET_FILE_DIR:ferry_simulator>" -l:libcuda.so.1)
