@@ -72,7 +72,7 @@ int create_dynamic(const WindowArguments& args, const HostCall& host_call) {
   if (!well_formed(args) || !can_cooperate(args.comm)) return host_call();
   WindowBuilder builder(args, MPI_WIN_FLAVOR_DYNAMIC);
   builder.survey_ranks();
-  return builder.would_only_harm() ? host_call() : builder.make_with_service();
+  return builder.make_with_service();
 }
 
 int free_window(MPI_Win* handle, const HostCall& host_call) {
@@ -111,7 +111,7 @@ int attach(MPI_Win handle, void* base, MPI_Aint bytes, const HostCall& host_call
   if (service == nullptr) {
     throw Error(Fault::buffer,
                 "GPU memory needs a dynamic window whose ranks all have a GPU driver and the helper thread, "
-                "in one job. Across nodes, use a GPU before making it, or set FERRY_ASYNC_PROGRESS=on");
+                "in one job");
   }
   if (bytes < 0) throw Error(Fault::count, "the size is negative");
   layout::Buffer memory = memory_at(base, bytes, on_gpu);

@@ -12,13 +12,14 @@ auto* const polled_services = new std::vector<Service*>;
 
 // Its blocking point-to-point calls are polled too.
 void add_polled(Service& service) {
+  if (PollingFromHostMpi::is_possible()) return;
   polled_services->push_back(&service);
   any_polled_windows = true;
   count_urgent(1);
 }
 
 void remove_polled(Service& service) {
-  std::erase(*polled_services, &service);
+  if (std::erase(*polled_services, &service) == 0) return;
   any_polled_windows = !polled_services->empty();
   count_urgent(-1);
 }

@@ -1,6 +1,6 @@
-// A rank serves its window to another node only while it polls, unless its helper may call MPI. So while it
-// has such a window, it enters a collective call of the host MPI's only once the window's other ranks in that
-// call have come to it too. None of them can then be waiting for it.
+// A rank serves its window to another node only while it polls, unless its helper may call MPI. Some host
+// MPIs poll for it. On the others, while it has such a window, it enters a collective call only once the
+// window's other ranks in that call have come to it too. None of them can then be waiting for it.
 #pragma once
 #include "rma/service.hpp"
 

@@ -25,8 +25,11 @@ gpu::Export export_for(int peer, const layout::Buffer& memory) try {
 void Service::open(MPI_Comm comm, const RankInfo& own, const layout::Buffer& memory) {
   transport::subscribe(topic_, [this](transport::ControlMessage& message) { hear(message); });
   count_watched(1);
-  polled_ = needs_polling(*group_);
-  if (polled_) add_polled(*this);
+  if (needs_polling(*group_)) {
+    polling_.emplace();
+    add_polled(*this);
+  }
+  asks_for_locks_ = !directory_.dynamic() || directory_.serves_host_memory();
   std::vector<RankInfo> all(narrow<std::size_t>(group_->size()));
   pass_on(call_blocking(
       [&] { return PMPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, comm); }));
@@ -42,7 +45,8 @@ void Service::close() {
   drive([&] { return commands_being_served_ == 0; });
   transport::subscribe(topic_, nullptr);
   count_watched(-1);
-  if (polled_) remove_polled(*this);
+  remove_polled(*this);
+  polling_.reset();
   count_served_parts(-served_parts_);
 }
 
@@ -52,13 +56,13 @@ void Service::barrier(std::span<const int> some) {
 }
 
 void Service::await_targets(const std::function<bool()>& done) const {
-  if (!polled_) return drive(done);
+  if (!is_polled()) return drive(done);
   const auto late = std::chrono::steady_clock::now() + tuning::target_patience;
   drive([&] { return done() || std::chrono::steady_clock::now() > late; });
   if (!done()) {
     say_once("target",
              "a window's target on another node is slow to answer. Unless FERRY_ASYNC_PROGRESS is on, it "
-             "answers only inside MPI calls that Ferry polls");
+             "answers only inside MPI calls, and with MPICH not inside all");
   }
   drive(done);
 }
@@ -67,21 +71,31 @@ void Service::await_answers() {
   await_targets([&] { return answers_awaited_ == 0 || transport::channel().any_died(); });
 }
 
+void Service::ask_for_lock(int target) {
+  ++answers_awaited_;
+  send(target, MessageKind::lock, bytes_of(locks_held_.at(target)));
+}
+
+void Service::begin_asking_for_locks() {
+  if (std::exchange(asks_for_locks_, true)) return;
+  for (const auto& [target, exclusive] : locks_held_) ask_for_lock(target);
+}
+
 void Service::lock(int target, bool exclusive) {
   const int first = target == every_rank ? 0 : std::max(target, 0);
   const int last = target == every_rank ? group_->size() - 1 : std::min(target, group_->size() - 1);
   for (int other = first; other <= last; ++other) {
-    if (!locks_held_.insert(other).second) continue;
-    ++answers_awaited_;
-    send(other, MessageKind::lock, bytes_of(exclusive));
+    if (locks_held_.emplace(other, exclusive).second && asks_for_locks_) ask_for_lock(other);
   }
   await_answers();
 }
 
+// A lock that was asked for late may not have been granted yet.
 void Service::unlock(int target) {
-  std::erase_if(locks_held_, [&](int other) {
-    const bool goes = target == every_rank || other == target;
-    if (goes) send(other, MessageKind::unlock);
+  if (!locks_held_.empty()) await_answers();
+  std::erase_if(locks_held_, [&](const auto& held) {
+    const bool goes = target == every_rank || held.first == target;
+    if (goes && asks_for_locks_) send(held.first, MessageKind::unlock);
     return goes;
   });
   submit_pending();
@@ -97,6 +111,7 @@ void Service::attach(const layout::Buffer& memory, MPI_Aint spare) {
   regions_.add(memory);
   if (!directory_.serves(memory)) return;
   count_served_parts(1);
+  begin_asking_for_locks();
   Region region{memory.runs().front().base, memory.bytes(), {}, spare};
   directory_.add(rank(), region);
   const auto tell = [&](int other) {
@@ -171,7 +186,10 @@ void Service::hear(transport::ControlMessage& message) {
   if (from < 0 || from >= group_->size() || group_->job_rank(from) != message.peer)
     transport::protocol_error();
   switch (kind) {
-    case MessageKind::attached: directory_.add(from, in.get<Region>()); break;
+    case MessageKind::attached:
+      directory_.add(from, in.get<Region>());
+      begin_asking_for_locks();
+      break;
     case MessageKind::detached: directory_.remove(from, in.get<Address>()); break;
     case MessageKind::acknowledged: --answers_awaited_; return;
     case MessageKind::lock:

@@ -27,13 +27,14 @@ class Service {
   void barrier(std::span<const int> some = {});
 
   // See polled_windows.hpp. A rank of such a window must not block in the host MPI's lock, whose holder may
-  // be waiting for it. So it first takes one of Ferry's, on a target or on `every_rank`.
-  bool is_polled() const { return polled_; }
+  // be waiting for it. So it first takes one of Ferry's, on a target or on `every_rank`. Until a window has
+  // served memory, those are only noted, so that no target has to answer.
+  bool is_polled() const { return polling_.has_value(); }
   void lock(int target, bool exclusive);
   // It does nothing for one that this rank does not have.
   void unlock(int target);
   // Whether that rank tells its origins of MPI_Win_post.
-  bool announces_post(int rank) const { return polled_ || directory_.may_be_served(rank); }
+  bool announces_post(int rank) const { return is_polled() || directory_.may_be_served(rank); }
 
   // Both return once every rank that needs to know of served memory does.
   void attach(const layout::Buffer& memory, MPI_Aint spare = 0);
@@ -63,6 +64,8 @@ class Service {
  private:
   void hear(transport::ControlMessage& message);
   Task<> serve(transport::ControlMessage message);
+  void ask_for_lock(int target);
+  void begin_asking_for_locks();
   void count_served_parts(int change);
   void await_answers();
   void await_targets(const std::function<bool()>& done) const;
@@ -78,9 +81,10 @@ class Service {
   std::map<int, std::exception_ptr> failures_;  // by target
   std::unordered_map<int, Sequencer> atomics_to_;
   Sequencer atomics_here_;
-  bool polled_ = false;
+  std::optional<PollingFromHostMpi> polling_;
   LockQueue lock_here_;
-  std::set<int> locks_held_;
+  std::map<int, bool> locks_held_;  // by target, whether it is exclusive
+  bool asks_for_locks_ = false;
 };
 
 }  // namespace ferry::rma

@@ -1,6 +1,5 @@
 #include "rma/window_builder.hpp"
 
-#include "rma/polled_windows.hpp"
 #include "runtime/engine.hpp"
 
 namespace ferry::rma {
@@ -42,16 +41,10 @@ void WindowBuilder::allocate_on_host() {
 }
 
 bool WindowBuilder::survey_ranks() {
-  survey_ = {on_gpu_ ? 1 : 0, dynamic() || (!on_gpu_ && args_.bytes > 0) ? 1 : 0, op_.failed() ? 1 : 0,
-             gpu::driver_in_use() ? 1 : 0};
+  survey_ = {on_gpu_ ? 1 : 0, dynamic() || (!on_gpu_ && args_.bytes > 0) ? 1 : 0, op_.failed() ? 1 : 0};
   pass_on(PMPI_Allreduce(MPI_IN_PLACE, &survey_, sizeof survey_ / sizeof(std::int64_t), MPI_INT64_T, MPI_MAX,
                          args_.comm));
   return survey_.on_gpu != 0;
-}
-
-bool WindowBuilder::would_only_harm() const {
-  const Lock lock;
-  return survey_.uses_gpu == 0 && needs_polling(*Communicator::of(args_.comm).group());
 }
 
 // It may refuse, so it is asked on a copy of the communicator that returns errors.

@@ -20,8 +20,6 @@ class WindowBuilder {
 
   // Collective. Returns whether any rank has GPU memory.
   bool survey_ranks();
-  // After that. Polling changes how a window's calls wait, which a program without GPUs must be spared.
-  bool would_only_harm() const;
   // Collective, after the survey.
   int make_with_service();
   // For GPU memory among ranks that may be without Ferry: this one makes the call that they do.
@@ -30,7 +28,7 @@ class WindowBuilder {
  private:
   // What the ranks have among them. Each is the largest.
   struct Survey {
-    std::int64_t on_gpu, on_host, failed, uses_gpu;
+    std::int64_t on_gpu, on_host, failed;
   };
 
   template <class Work>

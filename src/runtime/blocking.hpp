@@ -19,15 +19,27 @@ class Obligation : Immovable {
   bool met_ = false;
 };
 
-// While one lasts, the host MPI may run an operation of the user's in any thread that polls it. Unless the
-// program asked for threads, the helper then calls MPI only while the program is blocked there with GPU data
-// in flight, which might otherwise never arrive. It needs the lock.
+// While one lasts, a host MPI that can makes rounds of the progress list whenever it waits in one of the
+// program's threads. It needs the lock.
+class PollingFromHostMpi : Immovable {
+ public:
+  PollingFromHostMpi();
+  ~PollingFromHostMpi();
+  static bool is_possible();
+};
+
+// While one lasts, the host MPI may run an operation of the user's in any thread that polls it. So unless the
+// program asked for threads, the helper does not call MPI. It must, though, while the program is blocked with
+// GPU data in flight in a host MPI that cannot poll for that. It needs the lock.
 class UserCodePending : Immovable {
  public:
   UserCodePending();
   ~UserCodePending();
   // Whether there is any need for one.
   static bool matters();
+
+ private:
+  PollingFromHostMpi polling_;
 };
 
 // Spans a blocking call of the host MPI's. Make it without the lock.

@@ -109,10 +109,11 @@ void clear_progress_list() {
   urgent_count = watched = 0;
 }
 
+bool in_round() { return current_entry != nullptr || in_service; }
+
 // A task may give up the lock, so several threads can be in a round at once.
 bool advance(Round round) noexcept {
-  if ((current_entry != nullptr || in_service) && Lock::nested())
-    return false;  // in a callback of the host MPI's
+  if (in_round() && Lock::nested()) return false;  // in a callback of the host MPI's
   rounds.store(rounds_made() + 1, std::memory_order_relaxed);
   const std::uint64_t before = steps_taken;
   const Round outer = std::exchange(current_round, round);

@@ -38,6 +38,8 @@ enum class Round { normal, patrol, thorough };
 bool advance(Round round = Round::normal) noexcept;
 // One that the helper does not take for a thread that is driving.
 void advance_unseen() noexcept;
+// Whether this thread is in the middle of one. Needs no lock.
+bool in_round();
 // Work collects, so that copies share a batch and control messages a packet, until this starts it.
 void submit_pending() noexcept;
 inline void (*flush_control_messages)() = nullptr;

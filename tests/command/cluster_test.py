@@ -55,6 +55,11 @@ class Cluster(Case):
             done = self.succeeds(*TWO_RANKS, *SIMULATE, MIXED, "spawn", *child, MIXED, FERRY_LOG="routes")
             self.assertRegex(done.stderr, r"to rank 2, .*: staged \(the receiver is in another job")
 
+    def test_a_dynamic_window_across_nodes_may_be_made_before_any_gpu_is_used(self):
+        command = [*TWO_RANKS, *SIMULATE, MIXED, "window"]
+        done = self.succeeds(*command, FERRY_LOG="routes", FERRY_RANKS_PER_NODE="1")
+        self.assertEqual(len(re.findall("MPI_Put of 4000 B at rank .: served", done.stderr)), 2, done.stderr)
+
     def test_shared_memory_is_private_and_goes_with_a_killed_job(self):
         done = run(*TWO_RANKS, *SIMULATE, MIXED, "die")
         self.assertNotEqual(done.returncode, 0)

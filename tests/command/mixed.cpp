@@ -1,6 +1,7 @@
 // A plain MPI program in which each rank uses a GPU if it has one. It exits with 0 if all data is right.
 //   mixed                    a ring and a sum
 //   mixed spawn COMMAND...   the same, with one more process that it spawns
+//   mixed window             first makes a dynamic window, and then attaches GPU memory to it
 //   mixed die                then lists Ferry's shared memory, and is killed
 //   mixed outlive            then rank 1 is killed, and rank 0 prints how its further calls end
 #include <cuda_runtime_api.h>
@@ -49,6 +50,28 @@ bool ring_and_sum_are_right(MPI_Comm comm, int count) {
   return in.all_are(ranks * (ranks + 1) / 2) && passed;
 }
 
+// For two ranks.
+bool early_window_takes_gpu_memory(MPI_Comm comm) {
+  constexpr int count = 1000;
+  int rank = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Win window = MPI_WIN_NULL;
+  MPI_Win_create_dynamic(MPI_INFO_NULL, comm, &window);
+  Ints out(count, rank + 1);
+  Ints in(count, 0);
+  MPI_Win_attach(window, in.data(), count * sizeof(int));
+  MPI_Aint address = 0;
+  MPI_Get_address(in.data(), &address);
+  MPI_Sendrecv_replace(&address, 1, MPI_AINT, 1 - rank, 0, 1 - rank, 0, comm, MPI_STATUS_IGNORE);
+  MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1 - rank, 0, window);
+  MPI_Put(out.data(), count, MPI_INT, 1 - rank, address, count, MPI_INT, window);
+  MPI_Win_unlock(1 - rank, window);
+  MPI_Barrier(comm);
+  MPI_Win_detach(window, in.data());
+  MPI_Win_free(&window);
+  return in.all_are(2 - rank);
+}
+
 void list_shared_memory() {
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
     const std::string target = std::filesystem::read_symlink(entry);
@@ -91,6 +114,7 @@ int main(int argc, char** argv) {
   if (mode == "spawn")
     MPI_Comm_spawn(argv[2], argv + 3, 1, MPI_INFO_NULL, 0, comm, &other_job, MPI_ERRCODES_IGNORE);
   if (other_job != MPI_COMM_NULL) MPI_Intercomm_merge(other_job, mode == "spawn" ? 0 : 1, &comm);
+  if (mode == "window" && !early_window_takes_gpu_memory(comm)) MPI_Abort(comm, 1);
   for (const int count : {6, 24, 1 << 20}) {
     if (!ring_and_sum_are_right(comm, count)) MPI_Abort(comm, 1);
   }

@@ -59,13 +59,18 @@ class UserCode : public testing::Test {
   }
 };
 
-TEST_F(UserCode, AnOperationRunsOnTheProgramsThread) {
+MPI_Op sum_that_notes_its_thread() {
   const auto add = [](void* in, void* in_out, int* count, MPI_Datatype*) {
     note_thread();
     for (int i = 0; i < *count; ++i) static_cast<int*>(in_out)[i] += static_cast<int*>(in)[i];
   };
   MPI_Op op = MPI_OP_NULL;
   MPI_Op_create(add, 1, &op);
+  return op;
+}
+
+TEST_F(UserCode, AnOperationRunsOnTheProgramsThread) {
+  MPI_Op op = sum_that_notes_its_thread();
   for (const Memory memory : {Memory::device, Memory::host}) {
     for (const int count : {2, 5 * large_int_count()}) {
       const Array array(memory, repeated(1, count));
@@ -79,6 +84,33 @@ TEST_F(UserCode, AnOperationRunsOnTheProgramsThread) {
   }
   MPI_Op_free(&op);
   EXPECT_TRUE(on_any_rank(calls_on_own_thread > 0));
+  EXPECT_EQ(calls_elsewhere, 0);
+}
+
+// Rank 1 comes to the barrier only once rank 0, which is blocked in it, has taken its GPU message.
+TEST_F(UserCode, AnOperationStaysOnTheProgramsThreadWhileThatIsBlocked) {
+#ifndef OPEN_MPI
+  if (helper_calls_mpi) GTEST_SKIP() << "only Open MPI polls for a program that is blocked";
+#endif
+  const Deadline guard = watchdog();
+  MPI_Op op = sum_that_notes_its_thread();
+  const Array data(Memory::device, Bytes(3 * MiB, rank == 1 ? 1 : 0));
+  constexpr int rounds = 20;
+  std::array<MPI_Request, rounds + 1> requests{};
+  std::array<int, rounds> sums{};
+  sums.fill(1);
+  requests.back() = MPI_REQUEST_NULL;
+  if (rank == 0) MPI_Irecv(data.data(), data.size(), MPI_BYTE, 1, 0, world, &requests.back());
+  for (std::size_t i = 0; i < rounds; ++i) {
+    if (rank == 1) std::this_thread::sleep_for(2ms);
+    MPI_Iallreduce(MPI_IN_PLACE, &sums[i], 1, MPI_INT, op, world, &requests[i]);
+  }
+  if (rank == 1) MPI_Send(data.data(), data.size(), MPI_BYTE, 0, 0, world);
+  MPI_Barrier(world);
+  MPI_Waitall(rounds + 1, requests.data(), MPI_STATUSES_IGNORE);
+  MPI_Op_free(&op);
+  EXPECT_EQ(std::ranges::count(sums, ranks), rounds);
+  EXPECT_TRUE(rank > 1 || same(data.read(), Bytes(3 * MiB, 1)));
   EXPECT_EQ(calls_elsewhere, 0);
 }
 
