@@ -22,7 +22,7 @@ struct UnderWay {
 };
 
 // How a buffer is cut: at whole elementary types of the file's view, and, if the file has another
-// representation, at whole elements that the host MPI can convert.
+// representation, at whole elements that the host MPI can convert. In atomic mode it is one chunk.
 struct Cut {
   explicit Cut(const Access& access) {
     MPI_Offset displacement = 0;
@@ -41,12 +41,15 @@ struct Cut {
     }
     unit_bytes = Data{nullptr, 1, unit}.bytes();
     const std::size_t grain = std::lcm(etype_bytes, unit_bytes);
-    chunk_bytes = std::max(grain, staging::slab_bytes() / grain * grain);
+    pass_on(PMPI_File_get_atomicity(access.file, &atomic));
+    const std::size_t most = atomic != 0 && access.data.valid() ? access.data.bytes() : staging::slab_bytes();
+    chunk_bytes = std::max(grain, most / grain * grain);
   }
 
   MPI_Datatype unit = MPI_BYTE;
   OwnedType packed;
   std::size_t etype_bytes, unit_bytes, chunk_bytes;
+  int atomic = 0;
 };
 
 #define FERRY_FILE_CALL(suffix, ...)                                                      \
@@ -165,17 +168,16 @@ void begin_report(Operation& op, std::size_t bytes) {
     say("file access of " + std::to_string(bytes) + " B: staged (" + op.entry.why + ")");
 }
 
-std::size_t chunks_needed(const Access& access, bool even_if_short) {
+std::size_t chunks_needed(const Access& access, bool deferred) {
   const std::size_t bytes = access.data.bytes();
-  if ((bytes <= staging::slab_bytes() && !even_if_short) || access.position == Position::shared ||
+  if ((bytes <= staging::slab_bytes() && !deferred) || access.position == Position::shared ||
       access.offset < 0)
     return 0;
-  int atomic = 0;
   int mode = 0;
-  pass_on(PMPI_File_get_atomicity(access.file, &atomic));
   pass_on(PMPI_File_get_amode(access.file, &mode));
-  if (atomic != 0 || (mode & MPI_MODE_SEQUENTIAL) != 0) return 0;
+  if ((mode & MPI_MODE_SEQUENTIAL) != 0) return 0;
   const Cut cut(access);
+  if (cut.atomic != 0 && !deferred) return 0;
   return bytes % cut.etype_bytes == 0 ? divide_up(bytes, cut.chunk_bytes) : 0;
 }
 

@@ -15,8 +15,9 @@ struct FileGroup {
 };
 
 // For a GPU buffer. 0 if it fits one, or if MPI's rules forbid cutting the access: it must be atomic, or the
-// shared file pointer decides where it goes.
-std::size_t chunks_needed(const Access& access, bool even_if_short = false);
+// shared file pointer decides where it goes. One that is `deferred` beyond its call needs at least one,
+// except in the last case.
+std::size_t chunks_needed(const Access& access, bool deferred = false);
 
 // With any memory, in that many calls. Those that this rank does not need are empty.
 int access_in_chunks(const Access& access, const FileGroup& ranks, std::size_t rounds, MPI_Status* status);

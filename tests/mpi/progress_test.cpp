@@ -207,12 +207,24 @@ TEST_F(BusyStream, SmallCollectivesReturnAndKeepTheirOrder) {
 
 TEST_F(BusyStream, AFileWriteReturns) {
   MPI_File file = open_scratch(world, scratch_path(world));
-  MPI_Request request = MPI_REQUEST_NULL;
-  start_behind_stream([&] { MPI_File_iwrite_at(file, 64L * rank, out.data(), 64, MPI_BYTE, &request); });
-  wait_on(request);
-  Bytes written(64);
-  MPI_File_read_at(file, 64L * rank, written.data(), 64, MPI_BYTE, MPI_STATUS_IGNORE);
-  EXPECT_TRUE(same(written, Bytes(64, 1)));
+  for (const int atomic : {0, 1}) {
+    MPI_File_set_atomicity(file, atomic);
+    for (const std::size_t bytes : {std::size_t{64}, MiB}) {
+      const Array array(Memory::device, Bytes(bytes));
+      const auto value = static_cast<std::uint8_t>(atomic + 1);
+      const MPI_Offset offset = MPI_Offset{array.size()} * rank;
+      MPI_Request request = MPI_REQUEST_NULL;
+      start_behind_stream([&] {
+        must(cudaMemsetAsync(array.data(), value, bytes));
+        MPI_File_iwrite_at(file, offset, array.data(), array.size(), MPI_BYTE, &request);
+      });
+      wait_on(request);
+      Bytes written(bytes);
+      MPI_File_read_at(file, offset, written.data(), array.size(), MPI_BYTE, MPI_STATUS_IGNORE);
+      EXPECT_TRUE(same(written, Bytes(bytes, value))) << atomic;
+      MPI_Barrier(world);
+    }
+  }
   MPI_File_close(&file);
 }
 
