@@ -48,7 +48,7 @@ set(harmless "Progress.*:HostTraffic.*:UserCode.*")
 set(types "Datatypes.*:RandomTypes.*:Tiles.*")
 set(collectives "Collectives.*:Arithmetic.*:Teamwork.*")
 set(order "Communicators.*:Overtaking.*:HostCollectives.*:Ordering.*")
-set(windows "Windows.*:Atomics.*")
+set(windows "Windows.*:WindowProgress.*:Atomics.*")
 
 foreach(abi IN LISTS FERRY_ABIS)
   # The simulator lends the linker the driver's soname and symbols. It is not on the run-time path.
@@ -79,6 +79,8 @@ foreach(abi IN LISTS FERRY_ABIS)
   ferry_mpi_test(${abi} windows FILTER ${windows} RANKS 1)
   ferry_mpi_test(${abi} windows FILTER ${windows} RANKS 2 SETTINGS ${small} SANITIZE)
   ferry_mpi_test(${abi} windows FILTER ${windows} RANKS 3 SETTINGS ${small} FERRY_RANKS_PER_NODE=2 FLAGS --spread)
+  ferry_mpi_test(${abi} windows-polled FILTER WindowProgress.*:Windows.EveryKind*:Windows.AnExclusive* RANKS 2
+    SETTINGS ${small} FERRY_RANKS_PER_NODE=1)
   ferry_mpi_test(${abi} windows-no-helper FILTER ${windows} RANKS 2 SETTINGS FERRY_HELPER_THREAD=off)
   ferry_mpi_test(${abi} threads FILTER Threads.*:Matching.* RANKS 2 SETTINGS ${small} FLAGS --threads --exact-sizes SANITIZE)
   ferry_mpi_test(${abi} files FILTER Files.* RANKS 1 SANITIZE)

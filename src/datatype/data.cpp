@@ -163,4 +163,10 @@ gpu::Kind Data::kind() const {
   return is_known_predefined(type) ? gpu::kind_of_buffer(address_of(pointer)) : kind_by_layout(*this);
 }
 
+KeptData::KeptData(const Data& data) : data_(data) {
+  if (is_predefined(data.type)) return;
+  pass_on(PMPI_Type_dup(data.type, &data_.type));
+  type_ = std::make_shared<OwnedType>(data_.type);
+}
+
 }  // namespace ferry::datatype

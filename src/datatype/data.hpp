@@ -31,4 +31,15 @@ struct Data {
   bool touches_gpu() const { return kind() == gpu::Kind::device; }
 };
 
+// For use after the user's call, when the user may have freed the datatype.
+class KeptData {
+ public:
+  explicit KeptData(const Data& data);
+  const Data& get() const { return data_; }
+
+ private:
+  Data data_;
+  std::shared_ptr<OwnedType> type_;
+};
+
 }  // namespace ferry::datatype

@@ -23,11 +23,9 @@ void check_data(const Data& data) {
     throw Error(Fault::buffer, "the buffer is null");
 }
 
-KeptData::KeptData(const Data& data) : data_(data) {
+datatype::KeptData check_and_keep(const Data& data) {
   check_data(data);
-  if (datatype::is_predefined(data.type)) return;
-  pass_on(PMPI_Type_dup(data.type, &data_.type));
-  type_ = std::make_shared<OwnedType>(data_.type);
+  return datatype::KeptData(data);
 }
 
 // The call before still has a claim on its allocation, since completing its request would take the lock.

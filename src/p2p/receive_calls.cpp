@@ -96,7 +96,7 @@ int ireceive(const Data& data, const Envelope& from, MPI_Request* request) {
 int receive_init(const Data& data, const Envelope& from, MPI_Request* request) {
   const Lock lock;
   check_envelope(from, true);
-  const KeptData kept(data);
+  const datatype::KeptData kept = check_and_keep(data);
   std::function<bool(Request&)> on_host;
   if (const auto bytes = host_message_bytes(data, from))
     on_host = [kept, bytes, from](Request& own) { return post_host_receive(own, kept.get(), *bytes, from); };

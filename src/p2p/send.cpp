@@ -213,7 +213,7 @@ int isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request)
 int send_init(Mode mode, const Data& data, const Envelope& to, MPI_Request* request) {
   const Lock lock;
   check_envelope(to, false);
-  const KeptData kept(data);
+  const datatype::KeptData kept = check_and_keep(data);
   std::function<bool(Request&)> on_host;
   if (is_host_send(mode, data, to))
     on_host = [mode, kept, to](Request& own) { return post_host_send(own, mode, kept.get(), to); };

@@ -18,7 +18,7 @@ class Send final : public Operation {
   // Returns false if the host MPI can be given the send as it is after all.
   bool choose_route(const Data& data, bool blocking);
   // Instead, for host memory.
-  void keep_as_it_is(const Data& data) { host_data_.emplace(data); }
+  void keep_as_it_is(const Data& data) { host_data_ = check_and_keep(data); }
   // Puts it in its queue. If it has failed, the receiver is told that this many bytes will not come.
   void start(std::size_t bytes);
 
@@ -39,7 +39,7 @@ class Send final : public Operation {
   Envelope to_;
   std::size_t bytes_ = 0;
   const void* payload_ = nullptr;
-  std::optional<KeptData> host_data_;
+  std::optional<datatype::KeptData> host_data_;
   staging::StagedBuffer staged_;
   gpu::Completion copy_;
   std::shared_ptr<transport::Transfer> transfer_;

@@ -15,22 +15,22 @@ namespace ferry::rma {
 namespace {
 
 // The request of a call. Its errors go to the window's handler.
-Task<> complete_request(Operation& op, const char* call, MPI_Win window, MPI_Request hosts,
-                        std::shared_ptr<Operation> work) {
-  co_await op.end_of(hosts);
-  op.throw_if_failed();
-  co_await Until([&] { return !work || work->poll() == State::complete; });
+Task<> complete_request(Operation& op, const char* call, MPI_Win window, std::shared_ptr<Operation> work) {
+  co_await Until([&] {
+    const State state = work ? work->poll() : State::complete;
+    op.waits_for_mpi = state == State::with_mpi;
+    return state == State::complete;
+  });
   if (!work || !work->failed()) co_return;
   const Explained error = explain(call, work->error());
   if (!error.raised) PMPI_Win_call_errhandler(window, error.code);
   throw Raised{error.code};
 }
 
-int conclude(const Access& access, MPI_Request* request, const std::shared_ptr<Operation>& work,
-             MPI_Request hosts = MPI_REQUEST_NULL) {
+int conclude(const Access& access, MPI_Request* request, const std::shared_ptr<Operation>& work) {
   if (!access.has_request) return MPI_SUCCESS;
   return engine().requests.issue(engine().job.alone(), request, [&] {
-    return make_operation(complete_request, access.name, access.window, hosts, work);
+    return make_operation(complete_request, access.name, access.window, work);
   });
 }
 
@@ -91,21 +91,6 @@ int access_served_memory(Window& window, const Access& access, const Target& tar
   return conclude(access, request, start_operation(*window.service, access, target, element));
 }
 
-// Only under a lock can earlier calls be completed, to free their copies.
-int stage(const Access& access, MPI_Request* request) {
-  check_sizes(access);
-  Window& window = window_for(access.window);
-  if (window.epochs.holds_lock(access.rank)) {
-    if (access_in_chunks(access)) return conclude(access, request, nullptr);
-    if (window.staged_bytes + access.bytes() > settings().pinned_pool / tuning::pool_share_of_staged_rma)
-      complete_staged(access.window);
-  }
-  MPI_Request hosts = MPI_REQUEST_NULL;
-  const auto staged = std::make_shared<StagedAccess>(access, &hosts);
-  window.keep(staged);
-  return conclude(access, request, staged, hosts);
-}
-
 }  // namespace
 
 void report(const char* call, int rank, const Entry& entry) {
@@ -120,9 +105,9 @@ int perform(Access access, MPI_Request* request) {
   const Access given = access;
   if (!access.reads_origin()) access.origin = {};
   const bool moves = moves_data(access, request);
-  const bool on_gpu =
-      moves && (access.origin.touches_gpu() || access.compare.touches_gpu() || access.result.touches_gpu());
-  if (on_gpu || any_served_windows()) {
+  const bool on_gpu = moves && access.touches_gpu();
+  const bool ordered = moves && access.is_atomic() && any_queued_accesses();
+  if (on_gpu || ordered || any_served_windows()) {
     const Lock lock;
     Window* const window = find_window(access.window);
     if (window != nullptr && window->service) {
@@ -133,9 +118,10 @@ int perform(Access access, MPI_Request* request) {
     }
     if (on_gpu && window != nullptr && window->mirror && !access.has_request)
       window->mirror->divert(access.result);
-    if (on_gpu &&
-        (access.origin.touches_gpu() || access.compare.touches_gpu() || access.result.touches_gpu()))
-      return stage(access, request);
+    const bool staged = on_gpu && access.touches_gpu();
+    if (staged) check_sizes(access);
+    if (staged || (ordered && window != nullptr && !window->queue.empty()))
+      return conclude(access, request, window_for(access.window).queue.submit(access));
     if (on_gpu) return unlocked([&] { return access.host_call(access, request); });
   }
   return given.host_call(given, request);

@@ -24,6 +24,7 @@ struct Access {
   bool is_atomic() const { return verb >= Verb::accumulate; }
   bool reads_origin() const { return verb != Verb::get && (verb != Verb::fetch || op != MPI_NO_OP); }
   bool has_result() const { return verb == Verb::get || verb >= Verb::fetch; }
+  bool touches_gpu() const { return origin.touches_gpu() || compare.touches_gpu() || result.touches_gpu(); }
   std::size_t bytes() const { return (reads_origin() ? origin : target).bytes(); }
 };
 

@@ -80,13 +80,11 @@ int free_window(MPI_Win* handle, const HostCall& host_call) {
   std::unique_ptr<Window> window;  // outlives the lock
   const Lock lock;
   const Window* const known = handle != nullptr ? find_window(*handle) : nullptr;
-  if (known != nullptr && known->service) {
-    if (known->epochs.any_but_fence()) {
-      PMPI_Win_call_errhandler(*handle, MPI_ERR_RMA_SYNC);
-      return MPI_ERR_RMA_SYNC;
-    }
-    known->service->close();
+  if (known != nullptr && (!known->queue.empty() || (known->service && known->epochs.any_but_fence()))) {
+    PMPI_Win_call_errhandler(*handle, MPI_ERR_RMA_SYNC);
+    return MPI_ERR_RMA_SYNC;
   }
+  if (known != nullptr && known->service) known->service->close();
   // Another thread's next window may get the same handle.
   if (known != nullptr) window = remove_window(*handle);
   const Leaving outer = std::exchange(leaving, {window ? *handle : MPI_WIN_NULL, window.get()});

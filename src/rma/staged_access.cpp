@@ -60,8 +60,7 @@ bool access_in_chunks(const Access& access) {
   ChunkedAccess op(access, element);
   op.record.start();
   op.entry = {Route::staged, access.bytes(), 0, on_host_there};
-  for (layout::Buffer* buffer : {&op.origin, &op.result}) op.follow(*buffer, true);
-  drive([&] { return op.streams_passed(); });
+  for (layout::Buffer* buffer : {&op.origin, &op.result}) buffer->bind();
   const std::size_t size = op.one.layout.bytes();
   op.run(staging::pipeline({access.bytes(), staging::slab_bytes() / 2 / size * size},
                            [&op](staging::Chunk& chunk) { return access_chunk(op, chunk); }));
@@ -81,7 +80,7 @@ staging::StagedBuffer StagedAccess::substitute(datatype::Data& data, bool by_ele
     return staged;
   }
   layout::Buffer user = data.locate();
-  follow(user, true);
+  user.bind();
   const datatype::Analysis& one = datatype::analysis_of(element);
   const auto count = narrow<MPI_Count>(user.bytes() / one.layout.bytes());
   staging::StagedBuffer staged;
@@ -99,7 +98,6 @@ StagedAccess::StagedAccess(Access access, MPI_Request* host_request) : rank_(acc
   result_ = substitute(access.result, access.is_atomic());
   for (const staging::StagedBuffer* read : {&origin_, &compare_}) drive_task(read->download(*this));
   throw_if_failed();
-  dependency.look_ahead();
   pass_on(unlocked([&] { return access.host_call(access, host_request); }));
   if (compat::rma_requests_complete_early && access.has_request && !access.is_atomic() &&
       !datatype::analysis_of(access.target.type).dense())

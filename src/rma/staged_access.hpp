@@ -1,5 +1,5 @@
 // A call on host memory at the target, which the host MPI carries out on host copies of this rank's GPU
-// buffers.
+// buffers. Their streams must have passed.
 #pragma once
 #include "rma/access.hpp"
 #include "runtime/operation.hpp"

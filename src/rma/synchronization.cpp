@@ -37,7 +37,12 @@ class Synchronization {
     if (window_.mirror) reconcile();
   }
 
+  void launch_queued() {
+    attempt([&] { window_.queue.drain(); });
+  }
+
   void settle(int rank) {
+    launch_queued();
     if (service() != nullptr) attempt([&] { service()->complete_operations(rank); });
   }
 
@@ -222,6 +227,7 @@ int unlock(MPI_Win handle, int rank, const HostCall& host_call) {
   return synchronize(handle, host_call, [&](Synchronization& s) {
     if (s.is_own(rank) && s.may_hold_gpu_memory()) {
       // A result may land in this rank's window, which the next holder of the lock reads.
+      s.launch_queued();
       s.flush_staged(handle, rank);
       s.reconcile();
     }

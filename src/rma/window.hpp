@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "gpu/allocation.hpp"
+#include "rma/access_queue.hpp"
 #include "rma/host_mirror.hpp"
 #include "rma/service.hpp"
 #include "rma/staged_access.hpp"
@@ -14,6 +15,7 @@ struct Window {
   void keep(std::shared_ptr<StagedAccess> access);
   void drop_delivered();
 
+  AccessQueue queue;
   std::vector<std::shared_ptr<StagedAccess>> staged;
   std::size_t staged_bytes = 0;  // at least what those hold
   Epochs epochs;
