@@ -22,7 +22,8 @@ struct UnderWay {
 };
 
 // How a buffer is cut: at whole elementary types of the file's view, and, if the file has another
-// representation, at whole elements that the host MPI can convert. In atomic mode it is one chunk.
+// representation, at whole elements that the host MPI can convert. In atomic mode it is one chunk,
+// with the user's count, since that of its bytes may not fit the host MPI's.
 struct Cut {
   explicit Cut(const Access& access) {
     MPI_Offset displacement = 0;
@@ -33,16 +34,16 @@ struct Cut {
     for (MPI_Datatype& type : view) {
       if (!datatype::is_predefined(type)) PMPI_Type_free(&type);
     }
-    if (std::string_view(representation.data()) != "native" && access.data.bytes() > 0) {
-      MPI_Datatype element = datatype::element_of(access.data.type);
+    pass_on(PMPI_File_get_atomicity(access.file, &atomic));
+    if ((atomic != 0 || std::string_view(representation.data()) != "native") && access.data.bytes() > 0) {
+      MPI_Datatype element = atomic != 0 ? MPI_DATATYPE_NULL : datatype::element_of(access.data.type);
       unit = element != MPI_DATATYPE_NULL ? element : access.data.type;
       if (element == MPI_DATATYPE_NULL || !datatype::analysis_of(unit).dense())
         unit = (packed = datatype::packed_type(unit)).get();
     }
     unit_bytes = Data{nullptr, 1, unit}.bytes();
     const std::size_t grain = std::lcm(etype_bytes, unit_bytes);
-    pass_on(PMPI_File_get_atomicity(access.file, &atomic));
-    const std::size_t most = atomic != 0 && access.data.valid() ? access.data.bytes() : staging::slab_bytes();
+    const std::size_t most = atomic != 0 ? access.data.bytes() : staging::slab_bytes();
     chunk_bytes = std::max(grain, most / grain * grain);
   }
 

@@ -48,7 +48,6 @@ class Directory {
   void set_ranks(std::vector<RankInfo> ranks) { ranks_ = std::move(ranks); }
 
   bool dynamic() const { return kind_.dynamic; }
-  bool serves_host_memory() const { return kind_.serves_host_memory; }
   bool serves(const layout::Buffer& memory) const { return kind_.serves_host_memory || memory.touches_gpu(); }
   bool may_be_served(int rank) const { return dynamic() || info_of(rank).served_bytes > 0; }
   MPI_Aint spare_displacement(int rank) const;

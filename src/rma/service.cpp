@@ -29,7 +29,6 @@ void Service::open(MPI_Comm comm, const RankInfo& own, const layout::Buffer& mem
     polling_.emplace();
     add_polled(*this);
   }
-  asks_for_locks_ = !directory_.dynamic() || directory_.serves_host_memory();
   std::vector<RankInfo> all(narrow<std::size_t>(group_->size()));
   pass_on(call_blocking(
       [&] { return PMPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, comm); }));
@@ -71,31 +70,22 @@ void Service::await_answers() {
   await_targets([&] { return answers_awaited_ == 0 || transport::channel().any_died(); });
 }
 
-void Service::ask_for_lock(int target) {
-  ++answers_awaited_;
-  send(target, MessageKind::lock, bytes_of(locks_held_.at(target)));
-}
-
-void Service::begin_asking_for_locks() {
-  if (std::exchange(asks_for_locks_, true)) return;
-  for (const auto& [target, exclusive] : locks_held_) ask_for_lock(target);
-}
-
 void Service::lock(int target, bool exclusive) {
+  if (!uses_locks_) return;
   const int first = target == every_rank ? 0 : std::max(target, 0);
   const int last = target == every_rank ? group_->size() - 1 : std::min(target, group_->size() - 1);
   for (int other = first; other <= last; ++other) {
-    if (locks_held_.emplace(other, exclusive).second && asks_for_locks_) ask_for_lock(other);
+    if (!locks_held_.insert(other).second) continue;
+    ++answers_awaited_;
+    send(other, MessageKind::lock, bytes_of(exclusive));
   }
   await_answers();
 }
 
-// A lock that was asked for late may not have been granted yet.
 void Service::unlock(int target) {
-  if (!locks_held_.empty()) await_answers();
-  std::erase_if(locks_held_, [&](const auto& held) {
-    const bool goes = target == every_rank || held.first == target;
-    if (goes && asks_for_locks_) send(held.first, MessageKind::unlock);
+  std::erase_if(locks_held_, [&](int other) {
+    const bool goes = target == every_rank || other == target;
+    if (goes) send(other, MessageKind::unlock);
     return goes;
   });
   submit_pending();
@@ -111,7 +101,7 @@ void Service::attach(const layout::Buffer& memory, MPI_Aint spare) {
   regions_.add(memory);
   if (!directory_.serves(memory)) return;
   count_served_parts(1);
-  begin_asking_for_locks();
+  use_locks();
   Region region{memory.runs().front().base, memory.bytes(), {}, spare};
   directory_.add(rank(), region);
   const auto tell = [&](int other) {
@@ -188,7 +178,7 @@ void Service::hear(transport::ControlMessage& message) {
   switch (kind) {
     case MessageKind::attached:
       directory_.add(from, in.get<Region>());
-      begin_asking_for_locks();
+      use_locks();
       break;
     case MessageKind::detached: directory_.remove(from, in.get<Address>()); break;
     case MessageKind::acknowledged: --answers_awaited_; return;

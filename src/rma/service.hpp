@@ -27,9 +27,10 @@ class Service {
   void barrier(std::span<const int> some = {});
 
   // See polled_windows.hpp. A rank of such a window must not block in the host MPI's lock, whose holder may
-  // be waiting for it. So it first takes one of Ferry's, on a target or on `every_rank`. Until a window has
-  // served memory, those are only noted, so that no target has to answer.
+  // be waiting for it. So it first takes one of Ferry's, on a target or on `every_rank`. A target has to
+  // answer for that, so a window does without until `use_locks` or its first served memory.
   bool is_polled() const { return polling_.has_value(); }
+  void use_locks() { uses_locks_ = true; }
   void lock(int target, bool exclusive);
   // It does nothing for one that this rank does not have.
   void unlock(int target);
@@ -64,8 +65,6 @@ class Service {
  private:
   void hear(transport::ControlMessage& message);
   Task<> serve(transport::ControlMessage message);
-  void ask_for_lock(int target);
-  void begin_asking_for_locks();
   void count_served_parts(int change);
   void await_answers();
   void await_targets(const std::function<bool()>& done) const;
@@ -83,8 +82,8 @@ class Service {
   Sequencer atomics_here_;
   std::optional<PollingFromHostMpi> polling_;
   LockQueue lock_here_;
-  std::map<int, bool> locks_held_;  // by target, whether it is exclusive
-  bool asks_for_locks_ = false;
+  std::set<int> locks_held_;
+  bool uses_locks_ = false;
 };
 
 }  // namespace ferry::rma

@@ -41,7 +41,8 @@ void WindowBuilder::allocate_on_host() {
 }
 
 bool WindowBuilder::survey_ranks() {
-  survey_ = {on_gpu_ ? 1 : 0, dynamic() || (!on_gpu_ && args_.bytes > 0) ? 1 : 0, op_.failed() ? 1 : 0};
+  survey_ = {on_gpu_ ? 1 : 0, dynamic() || (!on_gpu_ && args_.bytes > 0) ? 1 : 0, op_.failed() ? 1 : 0,
+             gpu::driver_in_use() ? 1 : 0};
   pass_on(PMPI_Allreduce(MPI_IN_PLACE, &survey_, sizeof survey_ / sizeof(std::int64_t), MPI_INT64_T, MPI_MAX,
                          args_.comm));
   return survey_.on_gpu != 0;
@@ -97,6 +98,9 @@ int WindowBuilder::make_with_service() {
   Communicator& communicator = Communicator::of(args_.comm);
   window_->service = std::make_unique<Service>(communicator.group(), communicator.next_topic(),
                                                WindowKind{dynamic(), !exposed}, window_->epochs);
+  // The first GPU memory to be attached needs an answer from a rank that may be waiting for a lock by then.
+  if (!dynamic() || !exposed || (survey_.uses_gpu != 0 && !PollingFromHostMpi::is_possible()))
+    window_->service->use_locks();
   window_->service->open(args_.comm, {dynamic() ? 0 : address_of(base()), memory_.bytes(), args_.unit},
                          memory_);
   return enter();

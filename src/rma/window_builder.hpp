@@ -28,7 +28,7 @@ class WindowBuilder {
  private:
   // What the ranks have among them. Each is the largest.
   struct Survey {
-    std::int64_t on_gpu, on_host, failed;
+    std::int64_t on_gpu, on_host, failed, uses_gpu;
   };
 
   template <class Work>

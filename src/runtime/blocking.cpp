@@ -21,7 +21,7 @@ int poll_from_host_mpi() {
     return 0;
   if (quiet() && ++calls % tuning::rounds_per_host_poll != 0) return 0;
   const Lock lock(std::try_to_lock);
-  return lock && advance() ? 1 : 0;
+  return lock && advance(Round::inside_host_mpi) ? 1 : 0;
 }
 
 }  // namespace

@@ -30,8 +30,9 @@ void add_service(void (*look)());
 void clear_progress_list();
 
 // How far services look. The helper makes a `patrol` while nothing is in flight, and must then make no MPI
-// call without cause. In a `thorough` round they look at everything.
-enum class Round { normal, patrol, thorough };
+// call without cause. In a `thorough` round they look at everything. One `inside_host_mpi` must not enter
+// that MPI's files or windows, since it may be in the middle of a call on them.
+enum class Round { normal, patrol, thorough, inside_host_mpi };
 [[gnu::tls_model("initial-exec")]] inline thread_local constinit Round current_round = Round::normal;
 
 // One round. Returns whether anything moved.

@@ -107,7 +107,7 @@ void Requests::detach(Request& request) {
 
 // A request stays in the queue while it is polled, since that may give up the lock.
 void Requests::poll_detached() {
-  if (engine().closing || !may_call_mpi()) return;
+  if (engine().closing || !may_call_mpi() || current_round == Round::inside_host_mpi) return;
   for (std::size_t left = tuning::freed_requests_per_round; left > 0 && !detached_.empty(); --left) {
     Request& request = *detached_.front();
     const bool complete = request.operation->poll() == State::complete;

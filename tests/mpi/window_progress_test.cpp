@@ -48,8 +48,8 @@ TEST_F(WindowProgress, ATargetAnswersInABarrierWithARankOutsideTheWindow) {
 
 TEST_F(WindowProgress, ALockFromBeforeTheFirstGpuMemoryKeepsOthersOut) {
   if (ranks == 1 || !ferry::settings().helper_thread) GTEST_SKIP() << "needs a second rank with a helper";
-  const Window window(Memory::host, Bytes(8), Window::Flavor::dynamic);
   const Array array(Memory::device, Bytes(64));
+  const Window window(Memory::host, Bytes(8), Window::Flavor::dynamic);
   MPI_Aint address = 0;
   if (rank == 0) {
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window);
@@ -72,6 +72,29 @@ TEST_F(WindowProgress, ALockFromBeforeTheFirstGpuMemoryKeepsOthersOut) {
     EXPECT_TRUE(same(array.read(), Bytes(64, 2)));
     MPI_Win_unlock(1, window);
     MPI_Win_detach(window, array.data());
+  }
+}
+
+TEST_F(WindowProgress, TheFirstGpuMemoryIsAttachedUnderALockThatAnotherRankWaitsFor) {
+  if (ranks == 1 || !ferry::settings().helper_thread) GTEST_SKIP() << "needs a second rank with a helper";
+  const Array array(Memory::device, Bytes(8));
+  const Window window(Memory::host, Bytes(8), Window::Flavor::dynamic);
+  const int waiter = ranks - 1;
+  if (rank == 0) {
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+    tell(waiter);
+    std::this_thread::sleep_for(std::chrono::milliseconds(30));
+    EXPECT_EQ(MPI_Win_attach(window, array.data(), array.size()), MPI_SUCCESS);
+    window.array().write(Bytes(8, 1));
+    MPI_Win_unlock(0, window);
+    MPI_Win_detach(window, array.data());
+  } else if (rank == waiter) {
+    Bytes got(8);
+    hear(0);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, window);
+    MPI_Get(got.data(), 8, MPI_BYTE, 0, window.at(0), 8, MPI_BYTE, window);
+    MPI_Win_unlock(0, window);
+    EXPECT_TRUE(same(got, Bytes(8, 1)));
   }
 }
 
