@@ -215,7 +215,7 @@ class Dispatch {
     if (team_) turn.take(team_->launches);
     if (why_staged == nullptr) why_staged = drive_task(select_way(making, turn));
     drive([&] { return turn.has_come(); });
-    if (why_staged != nullptr && !kept->usage && (communicator_ == nullptr || !runs_user_code(call_, shape_)))
+    if (why_staged != nullptr && !kept->usage && !needs_request(why_staged))
       return call_blocking([&] { return call_.pass_to_host(request_); });
     const auto staged = why_staged != nullptr ? std::make_shared<StagedCall>() : nullptr;
     if (staged) staged->make_persistent(making);

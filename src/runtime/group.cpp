@@ -45,16 +45,14 @@ std::vector<int> translate_ranks(MPI_Group from, MPI_Group to) {
 Group::Group(MPI_Comm comm) : members_(comm), is_world_(comm == MPI_COMM_WORLD) {
   int inter = 0;
   PMPI_Comm_test_inter(comm, &inter);
-  PMPI_Group_size(members_.get(), &peers_);
   if (inter != 0) {
     const OwnedGroup remote(comm, true);
     const OwnedGroup job(engine().job.control());
     const auto first_of = [&](const OwnedGroup& group) {
       return translate_ranks(group.get(), std::array{0}, job.get())[0];
     };
-    if (first_of(members_) < first_of(remote)) first_peer_ = peers_;
+    if (first_of(members_) < first_of(remote)) PMPI_Group_size(members_.get(), &first_peer_);
     first_peer_ > 0 ? members_.append(remote) : members_.prepend(remote);
-    PMPI_Group_size(remote.get(), &peers_);
   }
   PMPI_Group_size(members_.get(), &size_);
   PMPI_Group_rank(members_.get(), &me_);

@@ -39,8 +39,7 @@ class Group {
 
   int size() const { return size_; }
   int me() const { return me_; }
-  // How many ranks a call can name, and the member that it names by one: those of the remote group, if any.
-  int peers() const { return peers_; }
+  // The member that a call names by a rank, which is one of the remote group, if any.
   int member(int peer) const { return first_peer_ + peer; }
 
   // MPI_UNDEFINED for a process of another job.
@@ -68,7 +67,7 @@ class Group {
   std::vector<int> job_ranks() const;
 
   OwnedGroup members_;
-  int size_ = 0, me_ = 0, peers_ = 0, first_peer_ = 0;
+  int size_ = 0, me_ = 0, first_peer_ = 0;
   bool is_world_;
   std::unordered_map<int, int> known_job_ranks_;
   std::vector<int> local_, leaders_, node_places_;

@@ -36,8 +36,8 @@ const char* memory_name(const End& end) {
   return end.gpu != 0 ? "pinned" : "host";
 }
 
-// Between nodes the host MPI would have the user's own memory, and so the send could not finish while its
-// receiver is blocked there.
+// Between nodes and without threads, a ticket's send could not finish while its receiver is blocked in the
+// host MPI.
 bool wants_pinned_tickets(int peer) {
   hear_all();
   return (engine().job.is_local(peer) || engine().job.all_have(Threading::raised)) &&
