@@ -4,6 +4,7 @@ add_library(ferry_simulator SHARED
   allocation_calls.cpp context.cpp copies.cpp entry.cpp kernels.cpp memory.cpp runtime.cpp stream.cpp
   virtual_memory.cpp)
 target_link_libraries(ferry_simulator PRIVATE ferry_support ferry_cuda_headers Threads::Threads)
+target_include_directories(ferry_simulator PRIVATE "${PROJECT_SOURCE_DIR}/tools")
 target_compile_options(ferry_simulator PRIVATE -fno-strict-aliasing)
 target_link_options(ferry_simulator PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-Bsymbolic")

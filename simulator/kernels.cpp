@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "bench/core/add_kernel.hpp"
 #include "gpu/kernels/entry.hpp"
 #include "memory.hpp"
 #include "stream.hpp"
@@ -35,7 +36,12 @@ std::function<void()> bind(void** arguments) {
           signal = *static_cast<const gpu::Signal*>(arguments[1])] { Kernel(job, signal); };
 }
 
-std::array<CUfunc_st, 5> functions{{
+std::function<void()> bind_bench_add(void** arguments) {
+  return [job = *static_cast<const bench::AddJob*>(arguments[0])] { bench::bench_add(job); };
+}
+
+std::array<CUfunc_st, 6> functions{{
+    {"bench_add", bind_bench_add},
     {"ferry_spread", bind<gpu::SpreadJob, gpu::ferry_spread>},
     {"ferry_reduce_narrow", bind<gpu::ReduceJob, gpu::ferry_reduce_narrow>},
     {"ferry_reduce_wide", bind<gpu::ReduceJob, gpu::ferry_reduce_wide>},

@@ -82,6 +82,8 @@ class Tests(BenchCase):
             ("get_bw D H -W 3", 2, "Bandwidth (MB/s)", "staged"),
             ("pack --block 4 --stride 12", 1, "Latency (us)", "kernel"),
             ("halo", 3, "Latency (us)", "self+ipc"),
+            ("step", 3, "Latency (us)", "ipc"),
+            ("step H H", 1, "Latency (us)", "-"),
         ):
             with self.subTest(words):
                 done = self.succeeds(*job(f"{words} -m 32k:32k -c --compare", ranks=ranks))
@@ -103,6 +105,10 @@ class Tests(BenchCase):
         self.assertEqual(list(routes(done)), [32])
         done = self.fails("wrong data at 64 bytes", *job("allreduce -m 32:128 -c -f", preload=LOSSY))
         self.assertEqual([row[4:6] for row in rows(done)], [["2", "Pass"], ["2", "Fail"]])
+
+    def test_a_wrong_ghost_fails_a_step(self):
+        done = self.fails("at 64 bytes, Ferry: on rank 0, byte 191 ", *job("step -m 32:128", preload=LOSSY))
+        self.assertEqual(list(routes(done)), [32])
 
 
 class Comparing(BenchCase):

@@ -26,7 +26,8 @@ std::span<const Test> all_tests() {
       Test{"put_bw", "Bandwidth of MPI_Put", Family::one_sided, Operation::put, bandwidth, 4 * MiB},
       Test{"get_bw", "Bandwidth of MPI_Get", Family::one_sided, Operation::get, bandwidth, 4 * MiB},
       Test{"pack", "MPI_Pack of a vector type", Family::pack, Operation::pack, latency, 4 * MiB},
-      Test{"halo", "3-D halo exchange", Family::halo, Operation::halo, latency, 128 * KiB}};
+      Test{"halo", "3-D halo exchange", Family::halo, Operation::halo, latency, 128 * KiB},
+      Test{"step", "A solver's step", Family::step, Operation::step, latency, MiB}};
   return tests;
 }
 

@@ -6,7 +6,7 @@
 
 namespace ferry::bench {
 
-enum class Family { pair, collective, one_sided, pack, halo };
+enum class Family { pair, collective, one_sided, pack, halo, step };
 
 enum class Operation {
   ping_pong,
@@ -24,7 +24,8 @@ enum class Operation {
   put,
   get,
   pack,
-  halo
+  halo,
+  step
 };
 
 enum class Metric { latency, bandwidth };

@@ -6,6 +6,11 @@
 #include <array>
 #include <stdexcept>
 
+#include "add_kernel.hpp"
+
+extern "C" const char bench_fatbin[];
+asm(".pushsection .rodata\n.balign 16\nbench_fatbin: .incbin \"" FERRY_FATBIN "\"\n.popsection");
+
 namespace ferry::bench {
 namespace {
 
@@ -60,6 +65,10 @@ struct Gpu::Driver {
   FERRY_BOUND(cuMemcpyAsync);
   FERRY_BOUND(cuMemcpy2DAsync);
   FERRY_BOUND(cuStreamSynchronize);
+  FERRY_BOUND(cuModuleLoadData);
+  FERRY_BOUND(cuModuleGetFunction);
+  FERRY_BOUND(cuLaunchKernel);
+  mutable CUfunction add = nullptr;  // loaded at its first use, since most tests run no kernel
 
   void check(CUresult result, const char* what) const {
     if (result == CUDA_SUCCESS) return;
@@ -122,6 +131,23 @@ void Gpu::upload(std::byte* base, const Region& region, const std::byte* from) c
   driver_->copy(copy_of_rows(base + region.offset, region.pitch, from, region.width, region));
 }
 
-void Gpu::synchronize() const { driver_->check(driver_->cuStreamSynchronize(nullptr), "waiting for a copy"); }
+void Gpu::add(std::byte* to, const std::byte* left, const std::byte* right, std::size_t bytes) const {
+  const Driver& cuda = *driver_;
+  if (cuda.add == nullptr) {
+    CUmodule module = nullptr;
+    cuda.check(cuda.cuModuleLoadData(&module, bench_fatbin), "loading the kernel");
+    cuda.check(cuda.cuModuleGetFunction(&cuda.add, module, "bench_add"), "finding the kernel");
+  }
+  AddJob job{address_of(to), address_of(left), address_of(right), bytes};
+  void* argument = &job;
+  const auto blocks = static_cast<unsigned>(bytes / sizeof(float) / gpu::block_threads + 1);
+  cuda.check(
+      cuda.cuLaunchKernel(cuda.add, blocks, 1, 1, gpu::block_threads, 1, 1, 0, nullptr, &argument, nullptr),
+      "launching the kernel");
+}
+
+void Gpu::synchronize() const {
+  driver_->check(driver_->cuStreamSynchronize(nullptr), "waiting for the GPU");
+}
 
 }  // namespace ferry::bench

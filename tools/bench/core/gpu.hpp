@@ -23,6 +23,8 @@ class Gpu {
   // Between a region of GPU memory and contiguous host memory. Each is complete after synchronize().
   void download(std::byte* to, const std::byte* base, const Region& region) const;
   void upload(std::byte* base, const Region& region, const std::byte* from) const;
+  // Launches a kernel that adds two arrays of floats, on the same stream.
+  void add(std::byte* to, const std::byte* left, const std::byte* right, std::size_t bytes) const;
   void synchronize() const;
 
  private:

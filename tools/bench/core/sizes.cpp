@@ -46,7 +46,7 @@ std::vector<std::size_t> sizes_within(const std::string& range, const Options& o
   const bool has_min = colon != std::string::npos;
   std::size_t least = parse_size(has_min ? range.substr(0, colon) : "", 1);
   const std::size_t most = parse_size(has_min ? range.substr(colon + 1) : range, test.default_max_bytes);
-  std::size_t element = test.reduces() ? sizeof(float) : 1;
+  std::size_t element = test.reduces() || test.family == Family::step ? sizeof(float) : 1;
   if (test.family == Family::pack) {
     element = options.block_bytes;
     least = std::max(least, element);

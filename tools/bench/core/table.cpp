@@ -34,6 +34,8 @@ void print_shape(const Results& results) {
   if (test.family == Family::one_sided) std::puts("# Synchronization: MPI_Win_flush, with a passive target");
   if (test.family == Family::halo)
     std::puts("# A size is one face of a rank's cube of doubles; a time is for all six");
+  if (test.family == Family::step)
+    std::puts("# A size is one of two faces; a time is for two kernels, the exchange and a sum of one float");
   if (test.family == Family::pack)
     std::printf("# Blocks of %zu bytes, %zu apart\n", options.block_bytes, options.stride_bytes);
   std::printf("# Datatype: %s.\n", test.reduces() ? "MPI_FLOAT" : "MPI_BYTE");

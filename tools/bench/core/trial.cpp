@@ -43,7 +43,8 @@ std::string why_bare_mpi_cannot(const Options& options, int ranks) {
   if (denies_gpu_support()) return "the MPI says that it takes no GPU buffers";
   const Family family = options.test->family;
   // On one rank these are mere copies, which would prove nothing.
-  const bool needs_peers = family == Family::collective || family == Family::one_sided;
+  const bool needs_peers =
+      family == Family::collective || family == Family::one_sided || family == Family::step;
   for (int members = family == Family::pack ? 1 : std::min(ranks, most_members);; members = 1) {
     std::vector<std::string> arguments{"--trial-ranks", std::to_string(members)};
     arguments.insert(arguments.end(), options.arguments.begin(), options.arguments.end());

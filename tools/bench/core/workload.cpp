@@ -14,6 +14,7 @@ Recipe recipe_for(const Test& test) {
     case Family::collective: return collective_recipe();
     case Family::one_sided: return one_sided_recipe();
     case Family::pack: return pack_recipe();
+    case Family::step: return step_recipe();
     default: return halo_recipe();
   }
 }

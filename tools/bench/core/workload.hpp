@@ -52,6 +52,7 @@ Recipe collective_recipe();
 Recipe one_sided_recipe();
 Recipe pack_recipe();
 Recipe halo_recipe();
+Recipe step_recipe();
 Recipe recipe_for(const Test& test);
 
 template <class Kind>
