@@ -175,9 +175,9 @@ ferry_mpi_test(${abi} without-cuIpcCloseMemHandle FILTER Unmapping.* RANKS 2 SET
 
 if(openmpi IN_LIST FERRY_ABIS)
   ferry_mpi_test(openmpi windows-all-served FILTER ${windows} RANKS 2 SETTINGS ${small} OMPI_MCA_osc=sm)
-  # Its own MPI_Get_accumulate corrupts the heap, given a strided target.
+  # It refuses MPI_THREAD_MULTIPLE, and its own MPI_Get_accumulate corrupts the heap, given a strided target.
   ferry_mpi_test(openmpi windows-pt2pt FILTER ${windows}-Atomics.EveryWay* RANKS 2 SETTINGS ${small} FERRY_RANKS_PER_NODE=1
-    OMPI_MCA_osc=^rdma,ucx,sm)
+    OMPI_MCA_osc=^rdma,ucx,sm TEST_THREAD_LEVEL=single)
 endif()
 
 ferry_mpi_test(${abi} nccl FILTER Nccl.* RANKS 2 FLAGS --nccl)

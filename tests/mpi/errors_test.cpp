@@ -13,6 +13,12 @@ std::string text_of(int error) {
 // MPI_COMM_WORLD's handler stays fatal, so an error that goes to it fails the test.
 TEST(Errors, TruncationIsReportedAndWritesNothingPastTheBuffer) {
   if (over_aware_mpi) GTEST_SKIP() << "on the route native, truncation is the host MPI's";
+#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
+  int level = MPI_THREAD_SINGLE;
+  MPI_Query_thread(&level);
+  if (level == MPI_THREAD_MULTIPLE && !uses_tickets(previous, rank))
+    GTEST_SKIP() << "MPICH 4.0 gives the truncation of a polled receive to MPI_COMM_WORLD's handler";
+#endif
   const Lenient lenient;
   for (const std::size_t bytes : one_size_per_route()) {
     for (const std::size_t room : {std::size_t{0}, std::size_t{5}, bytes - 1}) {
