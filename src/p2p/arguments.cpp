@@ -33,11 +33,12 @@ layout::Buffer locate(const Data& data, bool blocking) {
   static constinit gpu::Memory last;
   static constinit std::uint64_t lock_changes = 0;
   static constinit Ticks time = 0;
-  const bool follows = Lock::changes() == lock_changes + 2 && ticks() - time < tuning::host_page_lifetime;
+  const Ticks now = ticks();
+  const bool follows = Lock::changes() == lock_changes + 2 && now - time < tuning::host_page_lifetime;
   layout::Buffer buffer = data.locate(follows ? std::span(&last, 1) : std::span<gpu::Memory>());
   last = !blocking && buffer.all_on_gpu() ? buffer.runs().front().memory : gpu::Memory{};
   lock_changes = Lock::changes();
-  time = ticks();
+  time = now;
   return buffer;
 }
 

@@ -58,9 +58,7 @@ void Node::join(MPI_Comm comm, std::vector<int> ranks) {
   own().present = fcntl(memory_.file->descriptor(), F_SETLK, &range) == 0;
 }
 
-std::size_t Node::index_of(int rank) const {
-  const auto likely = static_cast<std::size_t>(rank) - static_cast<std::size_t>(ranks_.front());
-  if (likely < ranks_.size() && ranks_[likely] == rank) return likely;
+std::size_t Node::search_for(int rank) const {
   const auto found = std::ranges::lower_bound(ranks_, rank);
   return found != ranks_.end() && *found == rank ? narrow<std::size_t>(found - ranks_.begin())
                                                  : ranks_.size();

@@ -39,7 +39,10 @@ class Node {
   // Sorted, and this one too.
   const std::vector<int>& ranks() const { return ranks_; }
   // `ranks().size()` for one that is not here.
-  std::size_t index_of(int rank) const;
+  std::size_t index_of(int rank) const {
+    const auto likely = static_cast<std::size_t>(rank) - static_cast<std::size_t>(ranks_.front());
+    return likely < ranks_.size() && ranks_[likely] == rank ? likely : search_for(rank);
+  }
   RankState& state_at(std::size_t index) const { return states_[index]; }
   RankState& state_of(int rank) const { return states_[index_of(rank)]; }
   RankState& own() const { return states_[own_]; }
@@ -50,6 +53,7 @@ class Node {
   bool has_died(std::size_t index) const;
 
  private:
+  std::size_t search_for(int rank) const;
   Address ring(std::size_t from, std::size_t to) const;
 
   std::vector<int> ranks_;

@@ -113,6 +113,9 @@ constexpr std::size_t most_spare_mappings = 256;
 
 // For each pair of a node's ranks, in each direction: about a hundred messages' descriptions.
 constexpr std::size_t ring_bytes = 16 * KiB;
+// A longer burst of control messages leaves in parts, so that the peer works on one while the next is
+// written.
+constexpr unsigned most_messages_in_burst = 8;
 // A poll of the host MPI takes as long as several rounds.
 constexpr unsigned rounds_per_host_poll = 16, rounds_per_idle_host_poll = 1024;
 // In ticks. Asking whether a peer has died takes a system call.

@@ -37,6 +37,7 @@ Channel::Link& Channel::link_to(int peer) {
 bool Channel::write_ring(RingLink& link) {
   const std::size_t written =
       link.dead ? link.out.size() - link.sent : link.to.write(std::span(link.out).subspan(link.sent));
+  link.collected = 0;
   const bool all = (link.sent += written) == link.out.size();
   link.doorbell->tell(all ? std::exchange(link.news, 0) : Doorbell::work);
   if (written > 0 && !all) ++steps_taken;
@@ -48,7 +49,8 @@ bool Channel::write_ring(RingLink& link) {
 void Channel::written(int peer, std::uint32_t news, bool in_burst) {
   RingLink* const ring = ring_to(peer);
   if (ring != nullptr) ring->news |= news;
-  if ((ring != nullptr && !in_burst && write_ring(*ring)) || std::exchange(link_to(peer).listed, true))
+  const bool leaves = ring != nullptr && (!in_burst || ++ring->collected >= tuning::most_messages_in_burst);
+  if ((leaves && write_ring(*ring)) || std::exchange((ring != nullptr ? *ring : link_to(peer)).listed, true))
     return;
   unsent_.push_back(peer);
   note_sending();

@@ -56,6 +56,7 @@ class Channel : Immovable {
     ShmRing to, from;
     Doorbell* doorbell;
     std::uint32_t news = 0;  // of what is in `out`
+    unsigned collected = 0;  // messages of a burst, since the last write
     bool dead = false;
   };
   struct Packets {

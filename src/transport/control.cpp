@@ -105,9 +105,9 @@ void listen() {
   channel().read_rings();
   const bool is_due = ++rounds % tuning::rounds_per_idle_host_poll == 0 || thorough;
   if (is_due) look_for_dead_peers();
-  if (may_call_mpi() &&
-      (is_due || channel().packet_has_come() ||
-       (expecting && (!engine().job.on_one_node() || rounds % tuning::rounds_per_host_poll == 0))))
+  if (may_call_mpi() && (is_due || channel().packet_has_come() ||
+                         (expecting && (!engine().job.on_one_node() || unanswered_tickets > 1 ||
+                                        rounds % tuning::rounds_per_host_poll == 0))))
     channel().read_packets();
 }
 

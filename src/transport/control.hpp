@@ -34,6 +34,8 @@ void close_channel();
 Channel& channel();
 // The service that delivers what has come.
 void listen();
+// Of this rank's. The host MPI may hold the end of a burst of them back until it is polled.
+inline int unanswered_tickets = 0;
 // Delivers what the host MPI has, which also lets that progress.
 void read_packets() noexcept;
 

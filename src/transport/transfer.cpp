@@ -7,14 +7,6 @@
 namespace ferry::transport {
 namespace {
 
-// The receiver's answer to a ticket.
-struct Acceptance {
-  std::uint64_t bytes;  // with none, the transfer is over
-  Route route;
-  std::uint8_t variant;
-  std::array<std::uint8_t, 6> unused{};
-};
-
 int matched_transfers = 0;
 auto* const only_probed = new std::set<Topic>;
 
@@ -33,6 +25,7 @@ Task<> send_on_node(Transfer& transfer) {
     transfer.variant = acceptance.variant;
     transfer.refusal = Refusal::none;
     if (transfer.entry.bytes == 0) co_return;
+    transfer.unread = answer;
     co_await transfer.streams();
     co_await protocol_of(transfer.entry.route).send(transfer);
   } while (transfer.refusal != Refusal::none && !transfer.failed());
@@ -71,8 +64,7 @@ Task<> run_receiver(Transfer& transfer, bool on_node) {
     if (transfer.refusal == Refusal::lasting) peer_of(transfer.peer).ipc_refused = true;
     select_route(transfer, target);
     transfer.refusal = Refusal::none;
-    const Acceptance acceptance{transfer.entry.bytes, transfer.entry.route, transfer.variant};
-    if (on_node) transfer.send(bytes_of(acceptance));
+    if (on_node) transfer.unsent = {transfer.entry.bytes, transfer.entry.route, transfer.variant};
     co_await protocol_of(transfer.entry.route).receive(transfer);
   } while (transfer.refusal != Refusal::none && !transfer.failed());
 }
@@ -99,7 +91,7 @@ Task<> run_transfer(std::shared_ptr<Transfer> own) {
   transfer.inbox.reset();
   transfer.mark_complete();
   transfer.over = true;
-  if (transfer.matched) --matched_transfers;
+  --(transfer.matched ? matched_transfers : unanswered_tickets);
 }
 
 template <class... Arguments>
@@ -115,16 +107,28 @@ std::shared_ptr<Transfer> make_transfer(gpu::StreamDependency&& dependency, Argu
 Transfer::Transfer(bool sends, int other, const Ticket& about, layout::Buffer own)
     : sending(sends), peer(other), ticket(about), buffer(std::move(own)) {}
 
-void Transfer::send(std::span<const std::byte> body) {
+void Transfer::post(std::optional<std::span<const std::byte>> body) {
   static auto* const message = new Bytes;
-  message->assign(1, static_cast<std::byte>(refusal));
-  Writer(*message).put_all(body);
+  message->clear();
+  Writer out(*message);
+  if (unsent) out.put(Refusal::none);
+  if (unsent) out.put(*std::exchange(unsent, std::nullopt));
+  if (body) out.put(refusal);
+  if (body) out.put_all(*body);
   transport::send(this, peer, topic_to(!sending, ticket), *message, matched_transfers > 1);
 }
 
+Transfer::Answer Transfer::receive() {
+  if (unsent) post(std::nullopt);
+  return {inbox->receive(*this, peer), *this};
+}
+
 Reader Transfer::Answer::await_resume() {
-  transfer.last_heard_ = Arrival::await_resume();
-  Reader body = transfer.last_heard_.body();
+  Reader body = std::exchange(transfer.unread, {});
+  if (body.left() == 0) {
+    transfer.last_heard_ = Arrival::await_resume();
+    body = transfer.last_heard_.body();
+  }
   transfer.refusal = std::max(transfer.refusal, body.get<Refusal>());
   return body;
 }
@@ -161,6 +165,7 @@ std::shared_ptr<Transfer> offer(int peer, layout::Buffer buffer, gpu::StreamDepe
   // The first download hides the ticket.
   const bool starts = start_unanswered(*transfer);
   transfer->ticket.checksum = transfer->ticket.digest();
+  ++unanswered_tickets;
   (starts ? spawn_now : spawn)(run_transfer(transfer));
   return transfer;
 }
@@ -177,6 +182,7 @@ std::shared_ptr<Transfer> claim(const Ticket& ticket, layout::Buffer buffer,
 void mark_matched(Transfer& transfer) {
   if (transfer.over || std::exchange(transfer.matched, true)) return;
   ++matched_transfers;
+  if (transfer.sending) --unanswered_tickets;
   transfer.awaiting_match.wake();
 }
 

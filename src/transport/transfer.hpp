@@ -8,16 +8,25 @@ namespace ferry::transport {
 // Why a route cannot work here, so that the transfer starts again on the next.
 enum class Refusal : std::uint8_t { none, this_time, lasting };
 
+// The receiver's answer to a ticket.
+struct Acceptance {
+  std::uint64_t bytes;  // with none, the transfer is over
+  Route route;
+  std::uint8_t variant;
+  std::array<std::uint8_t, 6> unused{};
+};
+
 struct Transfer : OperationContext {
   Transfer(bool sends, int other, const Ticket& about, layout::Buffer own);
 
   // The two ends' messages. Like a failure, a refusal travels with them, while the route runs to its end.
-  void send(std::span<const std::byte> body = {});
+  void send(std::span<const std::byte> body = {}) { post(body); }
   struct Answer : Inbox::Arrival {
+    bool await_ready() noexcept { return transfer.unread.left() > 0 || Arrival::await_ready(); }
     Reader await_resume();  // valid until the next one
     Transfer& transfer;
   };
-  Answer receive() { return {inbox->receive(*this, peer), *this}; }
+  Answer receive();
   const Tables& peers_tables() const { return last_heard_.tables(); }
   bool works() const { return !failed() && refusal == Refusal::none; }
   // Runs work that may throw a Refusal, if the transfer still works.
@@ -46,6 +55,9 @@ struct Transfer : OperationContext {
   // The receiver settles these, and `entry`'s route and size.
   std::uint8_t variant = 0;  // the route's own
   Refusal refusal = Refusal::none;
+  // An acceptance travels with the receiver's first message on the route, unless the receiver listens first.
+  std::optional<Acceptance> unsent;
+  Reader unread;
   bool matched = false, complete = false, over = false;
 
   // These three are for a sender whose peer is on another node.
@@ -56,6 +68,8 @@ struct Transfer : OperationContext {
   std::optional<Inbox> inbox;  // while it runs
 
  private:
+  void post(std::optional<std::span<const std::byte>> body);
+
   ControlMessage last_heard_;
 };
 
