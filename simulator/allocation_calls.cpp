@@ -6,6 +6,7 @@
 
 #include "memory.hpp"
 #include "stream.hpp"
+#include "support/settings.hpp"
 
 namespace ferry::sim {
 namespace {
@@ -145,6 +146,7 @@ FERRY_SIM_EXPORT CUresult cuIpcOpenMemHandle(CUdeviceptr* start, CUipcMemHandle 
     require(handle.key.process != getpid(), CUDA_ERROR_INVALID_CONTEXT);
     int ordinal = 0;  // this throws if the owner's GPU is hidden from this process
     while (physical_device(ordinal) != handle.physical) ++ordinal;
+    require(ordinal == context.ordinal || settings().sim_peer_access, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
     if (Allocation* known = find_import(handle.key.inode, &context)) {
       ++known->opened;
       *start = known->start;

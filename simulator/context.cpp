@@ -7,6 +7,7 @@
 
 #include "memory.hpp"
 #include "stream.hpp"
+#include "support/settings.hpp"
 
 namespace ferry::sim {
 namespace {
@@ -19,6 +20,8 @@ struct Stack {
   void push(CUcontext context) { contexts.at(depth++) = context; }
 };
 thread_local Stack stack;
+
+constexpr int mps_enabled = 133;  // an attribute that older headers lack
 
 std::vector<CUcontext>& contexts() {
   static auto* const all = new std::vector<CUcontext>;
@@ -89,6 +92,7 @@ FERRY_SIM_EXPORT CUresult cuGetErrorName(CUresult error, const char** name) {
     case CUDA_ERROR_CONTEXT_IS_DESTROYED: *name = "CUDA_ERROR_CONTEXT_IS_DESTROYED"; break;
     case CUDA_ERROR_ILLEGAL_ADDRESS: *name = "CUDA_ERROR_ILLEGAL_ADDRESS"; break;
     case CUDA_ERROR_MISALIGNED_ADDRESS: *name = "CUDA_ERROR_MISALIGNED_ADDRESS"; break;
+    case CUDA_ERROR_PEER_ACCESS_UNSUPPORTED: *name = "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED"; break;
     case CUDA_ERROR_NO_DEVICE: *name = "CUDA_ERROR_NO_DEVICE"; break;
     case CUDA_ERROR_UNKNOWN: *name = "CUDA_ERROR_UNKNOWN"; break;
     default: return CUDA_ERROR_INVALID_VALUE;
@@ -113,7 +117,7 @@ FERRY_SIM_EXPORT CUresult cuDeviceGetName(char* name, int length, CUdevice devic
   });
 }
 
-FERRY_SIM_EXPORT CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+FERRY_SIM_EXPORT CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
   return entry(__func__, [&] { std::memset(uuid, 1 + physical_device(device), sizeof *uuid); });
 }
 
@@ -125,7 +129,9 @@ FERRY_SIM_EXPORT CUresult cuDeviceGetPCIBusId(char* id, int length, CUdevice dev
 }
 
 FERRY_SIM_EXPORT CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
-  return entry(__func__, [&] { *can = physical_device(device) != physical_device(peer) ? 1 : 0; });
+  return entry(__func__, [&] {
+    *can = physical_device(device) != physical_device(peer) && settings().sim_peer_access ? 1 : 0;
+  });
 }
 
 FERRY_SIM_EXPORT CUresult cuDriverGetVersion(int* version) {
@@ -136,6 +142,8 @@ FERRY_SIM_EXPORT CUresult cuDriverGetVersion(int* version) {
 FERRY_SIM_EXPORT CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute name, CUdevice device) {
   return entry(__func__, [&] {
     physical_device(device);
+    *value = settings().sim_mps ? 1 : 0;
+    if (name == mps_enabled) return;
     require(name == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM ||
             name == CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING || name == CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY ||
             name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);

@@ -1,22 +1,41 @@
 // Runs Ferry's kernels, built for the host from their one source, a thread at a time.
 #include <algorithm>
 #include <array>
+#include <atomic>
+#include <chrono>
 #include <cstring>
+#include <deque>
+#include <random>
 #include <string_view>
 
 #include "bench/core/add_kernel.hpp"
 #include "gpu/kernels/entry.hpp"
+#include "gpu/kernels/fused.hpp"
 #include "memory.hpp"
 #include "stream.hpp"
 
 struct CUfunc_st {
   std::string_view name;
-  // Copies the arguments, and returns the body of one thread.
-  std::function<void()> (*bind)(void** arguments);
+  // Copies the arguments, and returns the launch's work, which says whether it has ended.
+  std::function<bool()> (*bind)(void** arguments, unsigned blocks, unsigned threads);
 };
 
 namespace ferry::sim {
 namespace {
+
+struct WeakStore {
+  void* to;
+  std::size_t bytes;
+  gpu::Unit16 value;
+};
+
+void make_visible(std::vector<WeakStore>& stores) {
+  for (const WeakStore& store : stores) std::memcpy(store.to, &store.value, store.bytes);
+  stores.clear();
+}
+
+// While it is set, the program's own kernels leave the GPU no room.
+bool gpu_is_full = false;
 
 // The launch that is running. The simulator's lock makes it the only one.
 struct Running {
@@ -28,19 +47,75 @@ struct Running {
   };
   std::array<Window, 8> windows{};
   std::size_t next_window = 0;
-} running;
+  std::vector<WeakStore> weak_stores{};  // of the block
+};
+Running& running = *new Running;
+
+std::function<bool()> in_every_thread(unsigned blocks, unsigned threads, auto body) {
+  return [=] {
+    running.last = {blocks - 1, threads - 1};
+    for (running.thread.block = 0; running.thread.block < blocks; ++running.thread.block) {
+      for (running.thread.index = 0; running.thread.index < threads; ++running.thread.index) body();
+    }
+    return true;
+  };
+}
 
 template <class Job, void (*Kernel)(Job, gpu::Signal)>
-std::function<void()> bind(void** arguments) {
-  return [job = *static_cast<const Job*>(arguments[0]),
-          signal = *static_cast<const gpu::Signal*>(arguments[1])] { Kernel(job, signal); };
+std::function<bool()> bind(void** arguments, unsigned blocks, unsigned threads) {
+  return in_every_thread(blocks, threads,
+                         [job = *static_cast<const Job*>(arguments[0]),
+                          signal = *static_cast<const gpu::Signal*>(arguments[1])] { Kernel(job, signal); });
 }
 
-std::function<void()> bind_bench_add(void** arguments) {
-  return [job = *static_cast<const bench::AddJob*>(arguments[0])] { bench::bench_add(job); };
+std::function<bool()> bind_bench_add(void** arguments, unsigned blocks, unsigned threads) {
+  return in_every_thread(blocks, threads,
+                         [job = *static_cast<const bench::AddJob*>(arguments[0])] { bench::bench_add(job); });
 }
 
-std::array<CUfunc_st, 6> functions{{
+// The blocks of a fused launch wait side by side, and end in a random order. A weak store that no fence
+// follows is seen only in the next step, after the block's flags.
+template <class Jobs>
+class FusedLaunch {
+ public:
+  FusedLaunch(const Jobs& jobs, unsigned blocks) : jobs_(jobs) {
+    for (unsigned block = 0; block < blocks; ++block) waiting_.push_back(&blocks_.emplace_back(jobs_, block));
+  }
+
+  bool step() {
+    static std::minstd_rand random;  // NOLINT(cert-msc51-cpp): runs should repeat
+    make_visible(unfenced_);
+    if (!std::exchange(begun_, true)) std::ranges::for_each(blocks_, &gpu::FusedBlock<Jobs>::begin);
+    std::ranges::shuffle(waiting_, random);
+    std::erase_if(waiting_, [&](gpu::FusedBlock<Jobs>* block) {
+      if (!block->poll()) return false;
+      for (running.thread.index = 0; running.thread.index < gpu::block_threads; ++running.thread.index)
+        block->copy();
+      block->end();
+      std::ranges::copy(std::exchange(running.weak_stores, {}), std::back_inserter(unfenced_));
+      return true;
+    });
+    return waiting_.empty() && unfenced_.empty();
+  }
+
+ private:
+  Jobs jobs_;
+  std::deque<gpu::FusedBlock<Jobs>> blocks_;
+  std::vector<gpu::FusedBlock<Jobs>*> waiting_;
+  std::vector<WeakStore> unfenced_;
+  bool begun_ = false;
+};
+
+template <class Jobs>
+std::function<bool()> bind_fused(void** arguments, unsigned blocks, unsigned) {
+  return [launch = std::make_shared<FusedLaunch<Jobs>>(*static_cast<const Jobs*>(arguments[0]), blocks)] {
+    return launch->step();
+  };
+}
+
+std::array<CUfunc_st, 8> functions{{
+    {"ferry_fused_few", bind_fused<gpu::FewFusedJobs>},
+    {"ferry_fused_many", bind_fused<gpu::ManyFusedJobs>},
     {"bench_add", bind_bench_add},
     {"ferry_spread", bind<gpu::SpreadJob, gpu::ferry_spread>},
     {"ferry_reduce_narrow", bind<gpu::ReduceJob, gpu::ferry_reduce_narrow>},
@@ -95,13 +170,19 @@ FERRY_SIM_EXPORT CUresult cuLaunchKernel(CUfunction function, unsigned blocks, u
     require(blocks > 0 && threads > 0 && blocks_y * blocks_z * threads_y * threads_z == 1);
     CUcontext context = &context_of(resolve(stream));
     require(context == &current_context(), CUDA_ERROR_INVALID_HANDLE);
-    enqueue(resolve(stream), [=, body = function->bind(arguments)] {
-      running = {context, {blocks - 1, threads - 1}};
-      for (running.thread.block = 0; running.thread.block < blocks; ++running.thread.block) {
-        for (running.thread.index = 0; running.thread.index < threads; ++running.thread.index) body();
-      }
-    });
+    enqueue_steps(resolve(stream),
+                  [context, started = false, step = function->bind(arguments, blocks, threads)]() mutable {
+                    running = {context};
+                    started = started || !gpu_is_full;
+                    return started && step();
+                  });
   });
+}
+
+// Not the driver's. While the GPU is full, no kernel starts, and copies go on.
+FERRY_SIM_EXPORT void cuSimFillGpu(bool full) {
+  const std::lock_guard lock(mutex());
+  gpu_is_full = full;
 }
 
 }  // namespace ferry::sim
@@ -123,6 +204,35 @@ bool is_last_thread() {
   if (window == end) window = &sim::open_window(address);
   sim::require(address + bytes <= window->end, CUDA_ERROR_ILLEGAL_ADDRESS);
   return window->bytes + (address - window->start);
+}
+
+template <class Word>
+inline Word load_acquire(std::uint64_t address) {
+  return std::atomic_ref(at<Word>(address)).load(std::memory_order_acquire);
+}
+
+// It releases only what a fence has made visible.
+template <class Word>
+inline void store_relaxed(std::uint64_t address, Word value) {
+  std::atomic_ref(at<Word>(address)).store(value, std::memory_order_release);
+}
+
+template <class Unit>
+inline void store_weak(std::uint64_t address, Unit value) {
+  sim::WeakStore& store =
+      sim::running.weak_stores.emplace_back(sim::WeakStore{&at<Unit>(address), sizeof value, {}});
+  std::memcpy(&store.value, &value, sizeof value);
+}
+
+inline void release_fence() { sim::make_visible(sim::running.weak_stores); }
+
+inline std::uint64_t fetch_add(std::uint64_t address, std::uint64_t amount) {
+  return std::atomic_ref(at<std::uint64_t>(address)).fetch_add(amount);
+}
+
+inline std::uint64_t nanoseconds() {
+  return static_cast<std::uint64_t>(
+      std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count());
 }
 
 }  // namespace ferry::gpu

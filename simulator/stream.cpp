@@ -21,7 +21,8 @@ struct Task {
   std::function<void()> work;
   std::vector<Point> after;
   Clock::time_point due;
-  bool on_host = false;  // a host function, which gets a thread of its own
+  bool on_host = false;          // a host function, which gets a thread of its own
+  std::function<bool()> step{};  // in place of `work`
 };
 
 }  // namespace ferry::sim
@@ -73,8 +74,9 @@ void retire(CUstream stream) {
   ++stream->finished;
 }
 
-void run_first(CUstream stream) {
-  const Task& task = stream->tasks.front();
+// Returns false if it is work that waits.
+bool run_first(CUstream stream) {
+  Task& task = stream->tasks.front();
   if (task.on_host) {
     stream->in_host_function = true;
     std::thread([stream, work = task.work] {
@@ -84,14 +86,19 @@ void run_first(CUstream stream) {
       retire(stream);
       changed().notify_all();
     }).detach();
-    return;
+    return true;
   }
   try {
-    if (stream->context->sticky == CUDA_SUCCESS) task.work();
+    if (stream->context->sticky == CUDA_SUCCESS && task.work) task.work();
+    if (stream->context->sticky == CUDA_SUCCESS && task.step && !task.step()) {
+      task.due = Clock::now() + lateness;
+      return false;
+    }
   } catch (const Failure& failure) {
     stream->context->sticky = failure.result;
   }
   retire(stream);
+  return true;
 }
 
 bool can_start(CUstream stream) {
@@ -105,7 +112,8 @@ Clock::time_point run_due() {
     next = Clock::time_point::max();
     for (CUcontext context : all_contexts()) {
       for (CUstream stream : context->streams) {
-        for (; can_start(stream) && stream->tasks.front().due <= Clock::now(); ran = true) run_first(stream);
+        while (can_start(stream) && stream->tasks.front().due <= Clock::now() && run_first(stream))
+          ran = true;
         if (can_start(stream)) next = std::min(next, stream->tasks.front().due);
       }
     }
@@ -134,7 +142,7 @@ void run_up_to(const std::vector<Point>& points) {
       if (point.stream->in_host_function) {
         changed().wait(mutex());
       } else if (can_start(point.stream)) {
-        run_first(point.stream);
+        if (!run_first(point.stream)) changed().wait_for(mutex(), lateness);
       } else {
         run_up_to(std::vector(point.stream->tasks.front().after));
       }
@@ -170,6 +178,10 @@ CUstream resolve(CUstream stream) {
 CUctx_st& context_of(CUstream resolved) { return *resolved->context; }
 
 void enqueue(CUstream resolved, std::function<void()> work) { push(resolved, {std::move(work), {}, {}}); }
+
+void enqueue_steps(CUstream resolved, std::function<bool()> step) {
+  push(resolved, {{}, {}, {}, false, std::move(step)});
+}
 
 void finish(CUstream resolved) {
   run_up_to(tails_before(resolved));

@@ -14,7 +14,9 @@ CUctx_st& context_of(CUstream resolved);
 // A Failure from `work` becomes the context's sticky error.
 void enqueue(CUstream resolved, std::function<void()> work);
 
-// Both let go of the lock while they wait for a host function.
+// For work that may wait: `step` is called now and then until it says that it has ended.
+void enqueue_steps(CUstream resolved, std::function<bool()> step);
+// Both let go of the lock while they wait for a host function or such work.
 void finish(CUstream resolved);
 void finish_all(CUctx_st& context);
 

@@ -104,6 +104,15 @@ foreach(abi IN LISTS FERRY_ABIS)
   ferry_mpi_test(${abi} progress-nodes FILTER ${harmless} RANKS 2 SETTINGS ${small} FERRY_RANKS_PER_NODE=1)
   ferry_mpi_test(${abi} async FILTER ${harmless}:Sends.*:Requests.*:Windows.* RANKS 2
     SETTINGS ${small} FERRY_RANKS_PER_NODE=1 FERRY_ASYNC_PROGRESS=on SANITIZE)
+  # Run these under MPS too. The simulator is slow, so only a long wait makes its routes certain.
+  set(patient FERRY_SIM_MPS=on FERRY_KERNEL_WAIT=5s)
+  ferry_mpi_test(${abi} concurrent FILTER Concurrent.*:RandomSteps.*:${messages}:${types} RANKS 2 SETTINGS ${small} ${patient} SANITIZE)
+  ferry_mpi_test(${abi} concurrent-gpus FILTER Concurrent.*:${collectives}:${order}:${harmless} RANKS 2
+    SETTINGS ${small} FERRY_SIM_DEVICES=2 FERRY_KERNEL_WAIT=5s FLAGS --spread)
+  ferry_mpi_test(${abi} impatient FILTER Concurrent.*:Impatient.*:RandomSteps.*:${messages} RANKS 2 3
+    SETTINGS ${small} FERRY_SIM_MPS=on FERRY_WAIT_LIMIT=2s)
+  ferry_mpi_test(${abi} concurrent-threads FILTER Threads.*:Matching.*:RandomSteps.* RANKS 2 SETTINGS ${small} FERRY_SIM_MPS=on
+    FERRY_KERNEL_WAIT=2ms FLAGS --threads SANITIZE)
   foreach(level funneled serialized multiple)
     ferry_mpi_test(${abi} level-${level} FILTER HostTraffic.*:UserCode.*:Matching.* RANKS 2
       SETTINGS ${small} TEST_THREAD_LEVEL=${level})
@@ -162,6 +171,9 @@ endif()
 foreach(stream none per-thread)
   ferry_mpi_test(${abi} stream-${stream} FILTER Streams.TheSetting* RANKS 2 SETTINGS ${small} FERRY_STREAM=${stream})
 endforeach()
+ferry_mpi_test(${abi} time-sliced FILTER TimeSliced.*:RandomSteps.* RANKS 2)
+ferry_mpi_test(${abi} mailboxes FILTER Mailboxes.* RANKS 8 SETTINGS ${patient})
+ferry_mpi_test(${abi} no-peer-access FILTER NoPeerAccess.* RANKS 2 SETTINGS ${small} FERRY_SIM_DEVICES=2 FERRY_SIM_PEER_ACCESS=off FLAGS --spread)
 ferry_mpi_test(${abi} driver FILTER Driver.* RANKS 2 FLAGS --exact-sizes ALONE SANITIZE)
 ferry_mpi_test(${abi} driver-waits FILTER DriverWaits.* RANKS 2 SETTINGS ${small} FLAGS --threads)
 ferry_mpi_test(${abi} soak FILTER Soak.* RANKS 4 SETTINGS ${small} FLAGS --threads --exact-sizes ALONE)

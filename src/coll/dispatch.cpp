@@ -170,6 +170,7 @@ class Dispatch {
     if (why_staged == nullptr) why_staged = drive_task(select_way(op, turn));
     op.catching([&] {
       if (why_staged == nullptr) return drive_task(by_team(op));
+      const gpu::BlockedInMpi blocked;
       StagedCall staged;
       op.took(Route::staged, why_staged);
       drive_task(staged.launch(op, turn));

@@ -87,9 +87,23 @@ void StagedCall::substitute_buffers(Collective& op) {
   unusable_ = op.error();
 }
 
+void StagedCall::anticipate_upload(Collective& op) {
+  if (!upload_) upload_.emplace();
+  if (const auto* const part = receive_.buffer.sole_part(true))
+    upload_->anticipate(op, part->user, part->copy);
+}
+
 Task<> StagedCall::fill(Collective& op) {
   op.fail(unusable_);
-  for (const StagedSide* side : {&send_, &receive_}) co_await side->buffer.download(op);
+  for (const StagedSide* side : {&send_, &receive_}) {
+    const auto* const part = side->buffer.sole_part(false);
+    staging::ShortCopy download;
+    if (part != nullptr)
+      co_await Until([&] { return download.start(op, part->user, part->copy, part->user.bytes(), false); });
+    if (op.call.timing == Timing::blocking && (part != nullptr || side == &receive_)) anticipate_upload(op);
+    if (part == nullptr && !side->buffer.empty()) co_await side->buffer.download(op);
+    co_await Until([&] { return download.has_ended(op); });
+  }
   if (widening_) op.attempt([&] { widening_->widen(); });
 }
 
@@ -114,6 +128,8 @@ Task<> StagedCall::launch(Collective& op, Sequencer::Turn& turn) {
   } else if (op.call.timing == Timing::nonblocking) {
     code = call_->pass_to_host(&request_);
   } else {
+    gpu::launch_fused_copies();
+    if (upload_ && upload_->needs_streams()) op.dependency.look_ahead();
     code = call_blocking([&] { return call_->pass_to_host(); });
   }
   refused_ = code != MPI_SUCCESS;
@@ -122,13 +138,22 @@ Task<> StagedCall::launch(Collective& op, Sequencer::Turn& turn) {
 
 Task<> StagedCall::finish(Collective& op) {
   if (!call_) co_return;
-  co_await op.end_of(request_);
+  const bool has_ended = op.has_ended(request_);
+  if (!has_ended && gpu::BlockedInMpi::any()) anticipate_upload(op);
+  if (!has_ended) co_await op.end_of(request_);
   user_code_.reset();
   op.attempt([&] {
     check_error_notices(op.id);
     if (widening_) widening_->narrow();
   });
-  co_await receive_.buffer.upload(op);
+  if (const auto* const part = receive_.buffer.sole_part(true)) {
+    if (!upload_) upload_.emplace();
+    co_await Until([&] { return upload_->start(op, part->user, part->copy, part->user.bytes(), true); });
+    co_await Until([&] { return upload_->has_ended(op); });
+  } else {
+    co_await receive_.buffer.upload(op);
+  }
+  upload_.reset();
 }
 
 }  // namespace ferry::coll

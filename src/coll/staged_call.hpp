@@ -3,6 +3,7 @@
 #pragma once
 #include "coll/collective.hpp"
 #include "coll/widening.hpp"
+#include "staging/short_copy.hpp"
 #include "staging/staged_buffer.hpp"
 
 namespace ferry::coll {
@@ -46,12 +47,14 @@ class StagedCall {
  private:
   void substitute_buffers(Collective& op);
   Task<> fill(Collective& op);
+  void anticipate_upload(Collective& op);
 
   std::optional<Call> call_;
   StagedSide send_, receive_;
   std::optional<Widening> widening_;
   std::exception_ptr unusable_;  // why there are no proper copies
   PersistentRequest persistent_;
+  std::optional<staging::ShortCopy> upload_;  // of one start
   std::optional<UserCodePending> user_code_;
   MPI_Request request_ = MPI_REQUEST_NULL;
   bool refused_ = false;

@@ -23,7 +23,7 @@ Context& find_context(const Memory& memory) {
 Context::Context(ContextHandle* handle, std::uint64_t id) : handle_(handle), id_(id) {
   const Current current(*this);
   facts_ = device().facts_of(handle);
-  publish_gpu(facts_.gpu);
+  publish_gpu(facts_.gpu, facts_.under_mps);
 }
 
 const Context& Context::checked() const {

@@ -4,6 +4,7 @@
 
 #include "gpu/batched_stream.hpp"
 #include "gpu/device_pool.hpp"
+#include "gpu/fused_queue.hpp"
 #include "gpu/stream_dependency.hpp"
 #include "support/lock.hpp"
 
@@ -32,6 +33,7 @@ class Context {
   DefaultStream& default_stream() { return default_stream_; }
   DevicePool& pool() { return pool_; }
   Kernels& kernels() { return kernels_; }
+  FusedQueue& fused() { return fused_; }
 
   // Events are reused, and never destroyed.
   EventHandle* record_event(StreamHandle* stream);
@@ -48,6 +50,7 @@ class Context {
   DefaultStream default_stream_{*this};
   DevicePool pool_{*this};
   Kernels kernels_{*this};
+  FusedQueue fused_{*this};
 };
 
 // The context to work on pinned or device memory in: its owner, or else one that the process

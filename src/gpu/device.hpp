@@ -25,6 +25,7 @@ struct ContextFacts {
   std::uint64_t gpu = 0;  // names the physical GPU, the same in every process; never 0
   bool is_primary = false;
   bool kernels_reach_pinned_memory = false;
+  bool under_mps = false;  // its kernels run beside those of other processes for which that holds
 };
 
 // The calls that can wait for a running kernel. Only a `BlockingScope` gives them out.
@@ -82,6 +83,8 @@ class Device : BlockingCalls {
   virtual bool has_id(ContextHandle* context, std::uint64_t id) noexcept = 0;
   // The context must be current.
   virtual ContextFacts facts_of(ContextHandle* context) = 0;
+  // False if the current context's GPU is known to have no peer access to that one.
+  virtual bool may_reach(std::uint64_t gpu) = 0;
   // Makes it current. Returns false if it was already, and so needs no `leave`.
   virtual bool enter(ContextHandle* context) = 0;
   virtual void leave() noexcept = 0;

@@ -11,6 +11,7 @@ struct DeviceFacts {
   std::string name, uuid, pci;  // the PCI address as sysfs spells it
   bool dma_buf = false;         // a network card can be given its memory without a peer-memory module
   std::vector<int> peers;       // the devices whose memory it can access
+  bool under_mps = false;
 };
 
 struct Inventory {

@@ -3,7 +3,7 @@
 
 #include "gpu/device.hpp"
 #include "gpu/kernels/copy_job.hpp"
-#include "gpu/kernels/portable.hpp"
+#include "gpu/kernels/fused_job.hpp"
 #include "gpu/kernels/reduce_job.hpp"
 
 namespace ferry::gpu {
@@ -36,9 +36,23 @@ class Kernels {
   void spread(std::span<BlockCopy> copies, Launching& launching);
   // Fills in how the job is packed.
   void reduce(ReduceJob& job, Launching& launching);
+  template <class Jobs>
+  void fused(const Jobs& jobs, std::size_t blocks, StreamHandle* stream) {
+    Launching launching{stream};
+    launch(std::is_same_v<Jobs, FewFusedJobs> ? fused_few : fused_many, blocks, &jobs, false, launching);
+  }
 
  private:
-  enum Name { copy_one, copy_many, spread_blocks, reduce_narrow, reduce_wide, kernel_count };
+  enum Name {
+    copy_one,
+    copy_many,
+    spread_blocks,
+    reduce_narrow,
+    reduce_wide,
+    fused_few,
+    fused_many,
+    kernel_count
+  };
   bool load();
   void launch(Name name, std::size_t blocks, const void* job, bool last, Launching& launching);
 

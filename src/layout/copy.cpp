@@ -79,9 +79,9 @@ class GpuCopy {
 
   bool rows_beat_kernel(const Side& spread) const {
     if (traffic() == gpu::Traffic::on_device) return false;
-    return copy_engine_microseconds(spread.layout) <= (gpu::shared_with_other_ranks(context_.gpu())
-                                                           ? tuning::shared_kernel_microseconds
-                                                           : tuning::kernel_microseconds);
+    return copy_engine_microseconds(spread.layout) <=
+           (gpu::sharing_of(context_.gpu()) == gpu::Sharing::time_sliced ? tuning::shared_kernel_microseconds
+                                                                         : tuning::kernel_microseconds);
   }
 
   bool start_kernel() {

@@ -48,6 +48,7 @@ void open_engine(const Job& job) {
   transport::listen_for_tables_and_frees();
   transport::listen_for_pinned_hints();
   transport::listen_for_probes();
+  transport::listen_for_mailboxes();
   coll::listen_for_error_notices();
   coll::listen_for_launch_requests();
   running_engine = &engines->emplace_back(job);

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "gpu/device.hpp"
+#include "gpu/node_gpu_table.hpp"
 #include "report/writing.hpp"
 #include "runtime/engine.hpp"
 #include "support/log.hpp"
@@ -65,6 +66,8 @@ std::vector<std::byte> receive_bytes(const Job& job, int from) {
 
 // The summaries merge up a binary tree.
 void report_job(const Job& job, int ranks, report::Summary summary) {
+  summary.concurrent_ranks = gpu::own_sharing() == gpu::Sharing::concurrent ? 1 : 0;
+  summary.time_sliced_ranks = gpu::own_sharing() == gpu::Sharing::time_sliced ? 1 : 0;
   for (const std::int64_t child : {2L * job.rank() + 1, 2L * job.rank() + 2}) {
     if (child < ranks) summary.add(receive_bytes(job, narrow<int>(child)));
   }

@@ -113,7 +113,7 @@ class OwnRequests : public Poller {
     int index;
   };
 
-  explicit OwnRequests(Handles handles) : handles_(handles) {
+  OwnRequests(Handles handles, bool blocks) : handles_(handles) {
     for (std::size_t i = 0; i < handles.size(); ++i) {
       Request* request = engine().requests.find(handles[i]);
       if (!is_active(request)) continue;
@@ -121,6 +121,7 @@ class OwnRequests : public Poller {
       entries_.push_back({request, static_cast<int>(i)});
       if (is_host_message(*request)) continue;
       lock();
+      if (blocks) request->operation->anticipate();
       if (request->operation->needs_polling) always_polled_.push_back(request->operation.get());
     }
   }
@@ -200,6 +201,7 @@ int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* s
   Request* request = handle == nullptr ? nullptr : engine().requests.find(*handle);
   if (is_active(request)) {
     if (!is_host_message(*request)) poller.lock();
+    if (!is_host_message(*request) && flag == nullptr) request->operation->anticipate();
     const bool done =
         poller.look_until(flag == nullptr, [&] { return poller.poll(*request) == State::complete; });
     if (flag != nullptr) *flag = done ? 1 : 0;
@@ -223,7 +225,7 @@ int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statu
     handles = handles.subspan(retired);
     if (statuses != MPI_STATUSES_IGNORE) statuses += retired;
   }
-  OwnRequests own(handles);
+  OwnRequests own(handles, flag == nullptr);
   int code = MPI_SUCCESS;
   int done = 0;
   own.look_until(flag == nullptr, [&] {
@@ -246,7 +248,7 @@ int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statu
 }
 
 int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status) {
-  OwnRequests own(handles);
+  OwnRequests own(handles, flag == nullptr);
   auto& entries = own.entries();
   if (flag == nullptr && entries.empty() && may_block_in_host_mpi()) {
     return unlocked([&] { return PMPI_Waitany(own.size(), handles.data(), index, status); });
@@ -270,7 +272,7 @@ int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_S
 
 int complete_some(const char* call, bool block, Handles handles, int* count, int* indices,
                   MPI_Status* statuses) {
-  OwnRequests own(handles);
+  OwnRequests own(handles, block);
   if (block && own.entries().empty() && may_block_in_host_mpi()) {
     return unlocked([&] { return PMPI_Waitsome(own.size(), handles.data(), count, indices, statuses); });
   }

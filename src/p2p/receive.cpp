@@ -100,6 +100,17 @@ bool Receive::expects_ticket() const {
   return buffer_.bytes() > settings().eager_limit && buffer_.touches_gpu() && !posted_buffer_.on_gpu();
 }
 
+// Another thread may find a ticket in it while the lock is given up.
+void Receive::anticipate() {
+  if (!listed_ || posted_buffer_.on_gpu() || expects_ticket() || !staging::ShortCopy::would_fuse(buffer_))
+    return;
+  attempt([&] {
+    const layout::Buffer payload = posted_buffer_.payload(buffer_.bytes());
+    if (listed_) upload_.anticipate(*this, buffer_, payload);
+  });
+  if (!listed_) upload_.cancel();
+}
+
 void Receive::cancel() {
   if (!listed_ || probed_) return;
   cancel_asked_ = true;
@@ -185,6 +196,7 @@ void Receive::take_ticket(const transport::Ticket& ticket) {
 
 void Receive::claim(const transport::Ticket& ticket) {
   record.start();
+  upload_.cancel();
   if (engine().job.is_local(ticket.sender)) --engine().job.node().own().unclaimed_tickets;
   layout::Buffer target;
   claiming_ = true;
@@ -236,7 +248,7 @@ void Receive::report() {
 
 Task<> Receive::complete() {
   // The wait for the message hides the question to the default stream.
-  bool asks_streams = !blocking_ || expects_ticket();
+  bool asks_streams = !blocking_ || expects_ticket() || upload_.needs_streams();
   co_await Until([&] {
     if (claiming_) return false;
     waits_for_mpi = posted_ && !test();
@@ -259,11 +271,12 @@ Task<> Receive::complete() {
       posted_buffer_.read(pointer_to(buffer_.contiguous_start()), taken_);
     } else if (!posted_buffer_.in_place()) {
       const layout::Buffer payload = posted_buffer_.payload(taken_);
-      Task<> upload = copy({payload}, {buffer_}, taken_);
-      co_await upload;
+      co_await Until([&] { return upload_.start(*this, buffer_, payload, taken_, true); });
+      co_await Until([&] { return upload_.has_ended(*this); });
     }
     if (buffer_.touches_gpu()) report();
   }
+  upload_.cancel();
   fail(truncation_);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 #include "p2p/receive_buffer.hpp"
+#include "staging/short_copy.hpp"
 #include "transport/transfer.hpp"
 
 namespace ferry::p2p {
@@ -26,6 +27,7 @@ class Receive final : public Operation {
   bool refused() const { return refused_; }
   bool expects_ticket() const;
 
+  void anticipate() override;
   void cancel() override;
   bool is_receive() const override { return true; }
   // Answers a ticket if one has landed.
@@ -52,6 +54,7 @@ class Receive final : public Operation {
   const bool* released_ = nullptr;
   layout::Buffer buffer_;
   ReceiveBuffer posted_buffer_{buffer_};
+  staging::ShortCopy upload_;
   MPI_Request request_ = MPI_REQUEST_NULL;
   std::unique_ptr<TicketSized> probed_;  // where `request_` receives, if a probe began that
   int source_ = MPI_ANY_SOURCE;

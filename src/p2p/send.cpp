@@ -90,26 +90,30 @@ bool Send::choose_route(const Data& data, bool blocking) {
     return true;
   }
   if (!on_gpu) return false;
+  const std::uint64_t gpu = settings().log_routes ? buffer.context()->gpu() : 0;
   if (mode_ == Mode::ready) mode_ = Mode::standard;
 
   entry = {*choice.route, bytes, 0, choice.why};
   if (entry.route == Route::native && !choice.packed) {
     payload_ = pointer_to(buffer.contiguous_start());
   } else {
+    blocking_ = blocking;
+    collects_ = !choice.packed && staging::ShortCopy::would_fuse(buffer);
     staged_.pack(std::move(buffer), std::move(choice.packed));
     payload_ = staged_.base();
   }
   if (entry.route == Route::native) compat::check_ucx_cache(address_of(payload_), bytes);
   counters.sent[entry.route].add();
   if (settings().log_routes)
-    say(fmt::format("send {} B to rank {}, tag {}, from GPU: {} ({})", bytes, to_.rank, to_.tag,
-                    name_of(entry.route), entry.why));
+    say(fmt::format("send {} B to rank {}, tag {}, from GPU: {} ({}{})", bytes, to_.rank, to_.tag,
+                    name_of(entry.route), entry.why, transport::sharing_note(gpu, gpu)));
   return true;
 }
 
 void Send::start(std::size_t bytes) {
   bytes_ = bytes;
-  if (!transfer_ && !any_send_queued() && start_copy()) gpu::submit_streams();  // it hides what follows
+  if (!transfer_ && !collects_ && !any_send_queued() && start_copy())
+    gpu::submit_streams();  // it hides what follows
   run(complete());
   queue_send(*this);
   if (transfer_) note_transfer_started(bytes);
@@ -118,7 +122,7 @@ void Send::start(std::size_t bytes) {
 bool Send::start_copy() noexcept {
   if (staged_.empty()) return streams_passed();
   const auto& part = staged_.only_part();
-  return copying_ = copying_ || OperationContext::start_copy({part.user}, {part.copy}, bytes_, copy_);
+  return copy_.start(*this, part.user, part.copy, bytes_, false);
 }
 
 // A receiver that takes no tickets gets an empty message.
@@ -147,7 +151,7 @@ void Send::post_ticket() {
 }
 
 bool Send::post() noexcept {
-  if (!has_ended(copy_)) return false;
+  if (!copy_.has_ended(*this)) return false;
   catching([&] {
     const compat::ContextForHostMpi context;
     if (transfer_ && !failed()) return post_ticket();
@@ -200,7 +204,10 @@ int send(Mode mode, const Data& data, const Envelope& to) {
     return complete_one("MPI_Send", &request, nullptr, MPI_STATUS_IGNORE);
   }
   const Lock lock;
-  return start_send(mode, data, to, true, on_host)->wait();
+  const std::unique_ptr<Operation> send = start_send(mode, data, to, true, on_host);
+  send->anticipate();
+  gpu::launch_fused_copies();
+  return send->wait();
 }
 
 int isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request) {

@@ -1,5 +1,6 @@
 #pragma once
 #include "p2p/arguments.hpp"
+#include "staging/short_copy.hpp"
 #include "staging/staged_buffer.hpp"
 #include "transport/transfer.hpp"
 
@@ -22,11 +23,17 @@ class Send final : public Operation {
   // Puts it in its queue. If it has failed, the receiver is told that this many bytes will not come.
   void start(std::size_t bytes);
 
+  void anticipate() override {
+    if (collects_ && blocking_) start_copy();
+  }
+
   // For the queue. Neither blocks or throws.
   // Starts copying the data. False if it must wait for a stream.
   bool start_copy() noexcept;
   // Hands the send to the host MPI. False if the copy has not finished.
   bool post() noexcept;
+  // Whether its copy waits for the next round, to share a launch with the receives.
+  bool collects() const { return collects_; }
   bool has_ticket() const { return transfer_ != nullptr; }
   const Envelope& envelope() const { return to_; }
 
@@ -41,11 +48,11 @@ class Send final : public Operation {
   const void* payload_ = nullptr;
   std::optional<datatype::KeptData> host_data_;
   staging::StagedBuffer staged_;
-  gpu::Completion copy_;
+  staging::ShortCopy copy_;
   std::shared_ptr<transport::Transfer> transfer_;
   std::unique_ptr<transport::Ticket> error_ticket_;
   MPI_Request request_ = MPI_REQUEST_NULL;
-  bool copying_ = false, posted_ = false;
+  bool blocking_ = false, collects_ = false, posted_ = false;
 };
 
 // Starts any send. `blocking` says that the caller will wait for it at once.

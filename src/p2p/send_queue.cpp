@@ -63,7 +63,7 @@ void let_host_mpi_progress() {
 
 // A lone send starts at once. Those that follow it collect, to share a copy.
 void queue_send(Send& send) {
-  const bool lone = send_queues->empty();
+  const bool lone = send_queues->empty() && !send.collects();
   auto queue = queue_for(send.envelope());
   const bool is_new = queue == send_queues->end();
   if (is_new && send.has_ticket()) {

@@ -19,6 +19,11 @@ class SendReceive final : public Operation {
     run(complete());
   }
 
+  void anticipate() override {
+    send_->anticipate();
+    receive_.anticipate();
+  }
+
  private:
   Task<> complete() {
     co_await Until([this] {

@@ -45,6 +45,8 @@ std::vector<std::byte> Summary::serialize() const {
   std::vector<std::byte> bytes;
   Writer out(bytes);
   out.put(ranks);
+  out.put(concurrent_ranks);
+  out.put(time_sliced_ranks);
   out.put(seconds);
   out.put(default_stream_seconds);
   for (const auto& [key, row] : rows) {
@@ -62,7 +64,8 @@ std::vector<std::byte> Summary::serialize() const {
 
 void Summary::add(std::span<const std::byte> serialized) {
   Reader in(serialized);
-  ranks += in.get<std::uint64_t>();
+  for (std::uint64_t* count : {&ranks, &concurrent_ranks, &time_sliced_ranks})
+    *count += in.get<std::uint64_t>();
   seconds = std::max(seconds, in.get<double>());
   default_stream_seconds += in.get<double>();
   while (in.left() > 0) {

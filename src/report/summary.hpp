@@ -27,8 +27,9 @@ struct Summary {
   std::vector<std::byte> serialize() const;
 
   std::uint64_t ranks = 1;
-  double seconds;                 // of the rank that ran longest
-  double default_stream_seconds;  // of all together
+  std::uint64_t concurrent_ranks = 0, time_sliced_ranks = 0;  // the others have used no GPU
+  double seconds;                                             // of the rank that ran longest
+  double default_stream_seconds;                              // of all together
   std::map<std::pair<std::string, Route>, Row> rows;
 };
 

@@ -73,6 +73,8 @@ std::string as_table(const Summary& summary) {
     for (const auto& [reason, figures] : row.fallbacks)
       out += fmt::format("    {} of them: {}\n", figures.count, reason);
   }
+  out += fmt::format("  Ranks on GPUs: {} concurrent, {} time-sliced\n", summary.concurrent_ranks,
+                     summary.time_sliced_ranks);
   out += fmt::format("  Waiting for the default stream: {}\n", rounded_time(summary.default_stream_seconds));
   for (const std::string& sentence : advice_on(summary)) out += "  Advice: " + sentence + "\n";
   return out;
@@ -96,14 +98,16 @@ std::string as_json(const Summary& summary) {
   for (std::string& sentence : advice) sentence = json_text(sentence);
   return fmt::format(R"({{
   "ranks": {},
+  "concurrent_ranks": {},
+  "time_sliced_ranks": {},
   "seconds": {},
   "default_stream_seconds": {},
   "calls": [{}],
   "advice": [{}]
 }}
 )",
-                     summary.ranks, summary.seconds, summary.default_stream_seconds, fmt::join(calls, ","),
-                     fmt::join(advice, ", "));
+                     summary.ranks, summary.concurrent_ranks, summary.time_sliced_ranks, summary.seconds,
+                     summary.default_stream_seconds, fmt::join(calls, ","), fmt::join(advice, ", "));
 }
 
 // Viewers take process 0 for the system, so a rank's number is one higher.

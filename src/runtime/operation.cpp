@@ -32,6 +32,7 @@ State Operation::resume() noexcept {
 }
 
 int Operation::wait(MPI_Status* user_status) {
+  anticipate();
   drive([&] { return poll() == State::complete; });
   give_status(user_status);
   throw_if_failed();

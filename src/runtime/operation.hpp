@@ -30,6 +30,8 @@ class Operation : public OperationContext, public Recycled {
   int wait(MPI_Status* user_status = MPI_STATUS_IGNORE);
   void give_status(MPI_Status* user_status) const { copy_status(status, user_status); }
 
+  // A thread is about to block until it is complete, so its copies may be launched ahead of their data.
+  virtual void anticipate() {}
   virtual void cancel() {}
   virtual bool is_receive() const { return false; }
 

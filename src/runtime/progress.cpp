@@ -62,6 +62,11 @@ void run(Service& service) {
   service.running = false;
 }
 
+void submit_batches() noexcept {
+  gpu::submit_streams();
+  if (flush_control_messages != nullptr) flush_control_messages();
+}
+
 void note_addition() {
   additions.store(work_added() + 1, std::memory_order_relaxed);
   tell_helper();
@@ -118,7 +123,8 @@ bool advance(Round round) noexcept {
   const std::uint64_t before = steps_taken;
   const Round outer = std::exchange(current_round, round);
   const compat::ContextForHostMpi context;
-  submit_pending();
+  submit_batches();
+  gpu::poll_fused_copies();
   ProgressList& all = *progress_list;
   for (Service& service : all.services) run(service);
   while (may_call_mpi() && !all.held_back.empty()) move_to(all.next_round, all.held_back.front());
@@ -132,8 +138,8 @@ bool advance(Round round) noexcept {
 }
 
 void submit_pending() noexcept {
-  gpu::submit_streams();
-  if (flush_control_messages != nullptr) flush_control_messages();
+  submit_batches();
+  gpu::launch_fused_copies();
 }
 
 void count_urgent(int change) {

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "compat/threads.hpp"
+#include "gpu/fused_queue.hpp"
 #include "runtime/doorbell.hpp"
 #include "runtime/task.hpp"
 #include "support/lock.hpp"
@@ -60,10 +61,12 @@ void complaining(const Work& work) noexcept {
 // Makes rounds until `done()`. Other threads get the lock in between.
 template <class Done>
 void drive(const Done& done) {
+  std::optional<gpu::BlockedInMpi> blocked(std::in_place);
   for (unsigned idle = 0; !done();) {
     idle = advance() ? 0 : idle + 1;
     if (idle > tuning::idle_rounds_before_yield || Lock::contended()) Lock::yield();
   }
+  blocked.reset();
   submit_pending();
 }
 

@@ -97,6 +97,9 @@ class [[nodiscard]] Task : public Awaitable<Task<T>> {
     if (frame_) frame_.destroy();
   }
 
+  // False for one that was made empty.
+  explicit operator bool() const { return static_cast<bool>(frame_); }
+
   // Runs as far as it can, and returns whether that was the end.
   bool poll() noexcept {
     while (frame_ && !frame_.done()) {

@@ -50,6 +50,11 @@ Task<> StagedBuffer::upload(OperationContext& op, std::size_t most_bytes) const 
   return copy_parts(op, true, most_bytes);
 }
 
+const StagedBuffer::Part* StagedBuffer::sole_part(bool uploads) const {
+  const auto flag = uploads ? &Part::written : &Part::read;
+  return std::ranges::count_if(parts_, flag) == 1 ? std::ranges::find_if(parts_, flag) : nullptr;
+}
+
 Task<> StagedBuffer::copy_parts(OperationContext& op, bool uploads, std::size_t most_bytes) const {
   gpu::Completion completion;
   for (const Part& part : parts_) {

@@ -33,6 +33,8 @@ class StagedBuffer {
 
   Task<> download(OperationContext& op) const;
   Task<> upload(OperationContext& op, std::size_t most_bytes = SIZE_MAX) const;
+  // The only part that is copied in that direction, if there is just one.
+  const Part* sole_part(bool uploads) const;
 
  private:
   Task<> copy_parts(OperationContext& op, bool uploads, std::size_t most_bytes) const;

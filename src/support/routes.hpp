@@ -8,6 +8,7 @@
 // The others are names for what the sender, a collective or a one-sided call does itself.
 #define FERRY_ROUTE_LIST(PROTOCOL, NAME) \
   PROTOCOL(self)                         \
+  PROTOCOL(mailbox)                      \
   PROTOCOL(ipc)                          \
   PROTOCOL(shared)                       \
   PROTOCOL(native)                       \

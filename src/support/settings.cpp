@@ -49,6 +49,17 @@ Form number(std::size_t Settings::*field, std::size_t most) {
           [=](const Settings& settings) { return std::to_string(settings.*field); }};
 }
 
+Form duration(std::chrono::nanoseconds Settings::*field, std::chrono::nanoseconds most) {
+  return {fmt::format("0, or a time of up to {}, in us, ms or s", duration_text(most)),
+          [=](Settings& settings, std::string_view text) {
+            const auto value = parse_duration(text);
+            if (!value || *value > most) return false;
+            settings.*field = *value;
+            return true;
+          },
+          [=](const Settings& settings) { return duration_text(settings.*field); }};
+}
+
 Form on_off(bool Settings::*field) {
   return {"1, on, true or yes, or 0, off, false or no",
           [=](Settings& settings, std::string_view text) {
@@ -97,26 +108,27 @@ std::string show_stream(const Settings& settings) {
   return stream_names.at(static_cast<std::size_t>(settings.stream));
 }
 
+constexpr std::array optional_routes{
+    std::pair{"self", &Settings::allow_self}, std::pair{"mailbox", &Settings::allow_mailbox},
+    std::pair{"ipc", &Settings::allow_ipc}, std::pair{"shared", &Settings::allow_shared}};
+
 bool read_routes(Settings& settings, std::string_view text) {
   auto words = words_of(text);
   const bool all = std::erase(words, "all") > 0;
-  const bool self = std::erase(words, "self") > 0;
-  const bool ipc = std::erase(words, "ipc") > 0;
-  const bool shared = std::erase(words, "shared") > 0;
+  Settings read = settings;
+  for (const auto& [name, allowed] : optional_routes) read.*allowed = std::erase(words, name) > 0 || all;
   for (const char* always : {"eager", "staged", "none"}) std::erase(words, always);
-  if (!words.empty()) return false;
-  settings.allow_self = all || self;
-  settings.allow_ipc = all || ipc;
-  settings.allow_shared = all || shared;
-  return true;
+  if (words.empty()) settings = read;
+  return words.empty();
 }
 
 std::string show_routes(const Settings& settings) {
-  if (settings.allow_self && settings.allow_ipc && settings.allow_shared) return "all";
-  const std::string list =
-      fmt::format("{}{}{}", settings.allow_self ? ",self" : "", settings.allow_ipc ? ",ipc" : "",
-                  settings.allow_shared ? ",shared" : "");
-  return list.empty() ? "none" : list.substr(1);
+  std::vector<std::string> names;
+  for (const auto& [name, allowed] : optional_routes) {
+    if (settings.*allowed) names.emplace_back(name);
+  }
+  if (names.size() == optional_routes.size()) return "all";
+  return names.empty() ? "none" : join(names, ",");
 }
 
 Form choice(Choice Settings::*field) {
@@ -157,7 +169,7 @@ std::vector<Setting> table() {
        {"default, per-thread or none", read_stream, show_stream},
        "The stream that MPI calls wait for, unless a thread names one"},
       {"FERRY_ROUTES",
-       {"all, none, or a list of self, ipc and shared", read_routes, show_routes},
+       {"all, none, or a list of self, mailbox, ipc and shared", read_routes, show_routes},
        "The routes that may be used on a node"},
       {"FERRY_EAGER_LIMIT", size(&Settings::eager_limit, 128, GiB),
        "The largest GPU message sent as ordinary data"},
@@ -175,6 +187,10 @@ std::vector<Setting> table() {
       {"FERRY_PINNED_POOL", size(&Settings::pinned_pool, MiB, huge), "The most host memory that a rank pins"},
       {"FERRY_DEVICE_POOL", size(&Settings::device_pool, MiB, huge),
        "The most GPU memory that a rank takes in each context"},
+      {"FERRY_KERNEL_WAIT", duration(&Settings::kernel_wait, std::chrono::minutes(1)),
+       "How long a kernel waits for data before the host takes over; 0 for no such kernels"},
+      {"FERRY_WAIT_LIMIT", duration(&Settings::wait_limit, std::chrono::hours(24)),
+       "How long a receive waits for data that was promised to its mailbox; 0 for no limit"},
       {"FERRY_HELPER_THREAD", on_off(&Settings::helper_thread),
        "Whether a thread moves messages on; without it all are staged"},
       {"FERRY_ASYNC_PROGRESS", on_off(&Settings::async_progress),
@@ -182,6 +198,9 @@ std::vector<Setting> table() {
       {"FERRY_RANKS_PER_NODE", number(&Settings::ranks_per_node, 1000000),
        "For testing: treat a machine as nodes of this many ranks"},
       {"FERRY_SIM_DEVICES", number(&Settings::sim_devices, 16), "The number of simulated GPUs"},
+      {"FERRY_SIM_MPS", on_off(&Settings::sim_mps), "Whether ranks that share a simulated GPU run at once"},
+      {"FERRY_SIM_PEER_ACCESS", on_off(&Settings::sim_peer_access),
+       "Whether simulated GPUs reach each other"},
       {"FERRY_SIM_FAIL",
        {"a list of driver calls, each as NAME or NAME:N", read_sim_fail, &Settings::sim_fail},
        "Calls that the simulator fails"},

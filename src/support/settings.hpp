@@ -1,4 +1,5 @@
 #pragma once
+#include <chrono>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,6 +18,7 @@ struct Settings {
   std::string report_file, trace_file;
   Followed stream = Followed::default_stream;
   bool allow_self = true;
+  bool allow_mailbox = true;
   bool allow_ipc = true;
   bool allow_shared = true;
   std::size_t eager_limit = 8 * KiB;
@@ -29,10 +31,13 @@ struct Settings {
   std::size_t chunk_size = 2 * MiB;
   std::size_t pinned_pool = 256 * MiB;
   std::size_t device_pool = 256 * MiB;
+  std::chrono::nanoseconds kernel_wait = std::chrono::microseconds(200);
+  std::chrono::nanoseconds wait_limit{0};
   bool helper_thread = true;
   bool async_progress = false;
   std::size_t ranks_per_node = 0;
   std::size_t sim_devices = 2;
+  bool sim_mps = false, sim_peer_access = true;
   std::string sim_fail;
 
   // One sentence for each variable that was ignored.

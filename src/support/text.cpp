@@ -10,6 +10,11 @@
 #include <numeric>
 
 namespace ferry {
+namespace {
+
+constexpr std::array time_units{std::pair{"s", 1e9}, std::pair{"ms", 1e6}, std::pair{"us", 1e3}};
+
+}  // namespace
 
 std::string normalized(std::string_view text) {
   constexpr std::string_view space = " \t\r\n";
@@ -84,6 +89,27 @@ std::string size_text(std::size_t bytes) {
   std::size_t unit = 0;
   for (; bytes > 0 && bytes % 1024 == 0 && unit + 1 < units.size(); ++unit) bytes /= 1024;
   return fmt::format("{} {}", bytes, units[unit]);
+}
+
+std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text) {
+  const auto word = normalized(text);
+  double value = 0;
+  const auto [end, status] = std::from_chars(word.data(), word.data() + word.size(), value);
+  const auto unit = normalized(end);
+  if (status != std::errc{} || !(value >= 0 && value < 1e9)) return std::nullopt;
+  if (value == 0 && unit.empty()) return std::chrono::nanoseconds(0);
+  for (const auto& [name, length] : time_units) {
+    if (unit == name) return std::chrono::nanoseconds(std::llround(value * length));
+  }
+  return std::nullopt;
+}
+
+std::string duration_text(std::chrono::nanoseconds time) {
+  const auto count = static_cast<double>(time.count());
+  if (count == 0) return "0";
+  const auto* const unit = std::find_if(time_units.begin(), time_units.end() - 1,
+                                        [&](const auto& each) { return count >= each.second; });
+  return fmt::format("{:g} {}", count / unit->second, unit->first);
 }
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {

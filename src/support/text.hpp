@@ -1,5 +1,6 @@
 // The forms that settings take, and that sizes are shown in.
 #pragma once
+#include <chrono>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -21,6 +22,10 @@ std::optional<std::size_t> parse_number(std::string_view text);
 // "4096", "64k", "1.5 MiB". Every suffix is a power of 1024.
 std::optional<std::size_t> parse_size(std::string_view text);
 std::string size_text(std::size_t bytes);
+
+// Such as "200us" or "1.5 s". Only 0 goes without a unit.
+std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
+std::string duration_text(std::chrono::nanoseconds time);
 
 std::size_t edit_distance(std::string_view a, std::string_view b);
 

@@ -36,6 +36,18 @@ constexpr std::uint64_t longest_small_copy_ticks = 100000;
 // A larger copy is given longer, at a rate that PCIe reaches.
 constexpr std::size_t copy_bytes_per_tick = 4;
 
+// gpu/: fused copies
+
+// Besides the default stream. A halo exchange seldom has more than two launches in flight.
+constexpr std::size_t fused_lanes = 3;
+// So many blocks are resident at once on any GPU for a cluster.
+constexpr std::size_t most_fused_blocks = 512;
+constexpr std::size_t most_queued_fused_copies = 256;
+// A copy engine crosses PCIe sooner with more than this.
+constexpr std::size_t largest_fused_host_copy = 32 * KiB;
+// Several times what a cancelled launch has cost.
+constexpr std::chrono::milliseconds shortest_fused_backoff{1};
+
 // gpu/: IPC mappings
 
 // Bounds what the driver holds for us; the least recently used mapping goes first.
@@ -67,7 +79,8 @@ constexpr std::chrono::nanoseconds longest_backoff = std::chrono::seconds(1);
 // What the copy engines take for each call, and for each row, beyond the time for the bytes.
 constexpr double microseconds_per_copy = 2.5, microseconds_per_row = 0.003;
 // What a kernel costs: little on a GPU of the rank's own, a turn where ranks share one.
-constexpr double kernel_microseconds = 6, shared_kernel_microseconds = 100;
+constexpr double kernel_microseconds = 6;
+constexpr double shared_kernel_microseconds = 100;
 // Beyond this, more threads add no parallelism, so each takes several units.
 constexpr std::size_t threads_to_fill_a_gpu = 256 * KiB;
 // Hides the two waits of each part of a copy through the host, and fits in a pinned slab.
@@ -127,6 +140,10 @@ constexpr std::size_t agreement_radix = 8;
 constexpr double most_copy_engine_microseconds = 20;
 // Through the device pool there are two copies, and on one GPU two turns, so it pays only this much later.
 constexpr std::size_t device_pool_threshold_factor = 8;
+// A rank's mailboxes take this share of its device pool, and one peer's at most so much.
+constexpr std::size_t pool_share_of_mailboxes = 16, largest_mailbox = 2 * MiB;
+// A longer message is quicker with one copy.
+constexpr std::size_t largest_mailbox_message = 512 * KiB;
 // What a peer may be asked to keep.
 constexpr std::size_t most_tables = 1024, most_table_entries = 2 * MiB;
 // Eight chunks overlap the two copies well; below 256 KiB a chunk's fixed cost outweighs that.

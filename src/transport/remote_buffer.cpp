@@ -165,7 +165,10 @@ RemoteBuffer map_buffer(int peer, const Tables& tables, Reader& in, gpu::Context
 
 void listen_for_tables_and_frees() {
   subscribe(topics::freed_allocation, [](ControlMessage& message) {
-    imports->forget(message.peer, message.body().get<std::uint64_t>());
+    const auto id = message.body().get<std::uint64_t>();
+    auto& mailbox = peer_of(message.peer).its_mailbox;
+    if (mailbox && mailbox->grant.allocation.id == id) mailbox.reset();
+    imports->forget(message.peer, id);
   });
   subscribe(topics::forget_block_tables,
             [](ControlMessage& message) { peer_of(message.peer).tables_received.reset(); });

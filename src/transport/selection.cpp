@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "compat/gpu_aware_mpi.hpp"
+#include "gpu/node_gpu_table.hpp"
+#include "layout/fused.hpp"
 #include "runtime/engine.hpp"
 #include "support/settings.hpp"
 
@@ -15,8 +17,13 @@ constexpr std::array protocols{FERRY_ROUTE_LIST(FERRY_LIST, FERRY_SKIP)};
 
 // If `reasons` is given, it is told why.
 void take_first_route(Transfer& transfer, const End& target, std::string* reasons) {
-  const Situation situation{transfer.ticket, target, transfer.entry.bytes,
-                            engine().job.is_local(transfer.peer), transfer.refusal != Refusal::none};
+  const Situation situation{
+      transfer.ticket,
+      target,
+      transfer.entry.bytes,
+      engine().job.is_local(transfer.peer),
+      transfer.refusal != Refusal::none ? std::optional(transfer.entry.route) : std::nullopt,
+      layout::sole_context_of(transfer.buffer)};
   const char* first_refusal = nullptr;
   for (const auto& [route, protocol] : protocols) {
     const Selection selection = protocol->select(situation);
@@ -62,10 +69,22 @@ const char* reason_for_no_ticket(SendKind kind, const layout::Buffer& buffer, in
 
 }  // namespace
 
+bool Situation::is_better_without_turn() const {
+  const End& source = ticket.source;
+  return source.on_gpu != 0 && target.on_gpu != 0 && source.gpu == target.gpu &&
+         std::max(source.scattered, target.scattered) < 2 && bytes < settings().ipc_threshold_same_gpu &&
+         gpu::ranks_take_turns(source.gpu);
+}
+
 const Protocol& protocol_of(Route route) {
   const auto* const found = std::ranges::find(protocols, route, [](const auto& each) { return each.first; });
   if (found == protocols.end()) protocol_error();
   return *found->second;
+}
+
+std::string sharing_note(std::uint64_t gpu, std::uint64_t other) {
+  const gpu::Sharing sharing = std::min(gpu::sharing_of(gpu), gpu::sharing_of(other));
+  return sharing == gpu::Sharing::unknown ? "" : fmt::format("; the ranks are {}", name_of(sharing));
 }
 
 void select_route(Transfer& transfer, const End& target) {
@@ -74,6 +93,7 @@ void select_route(Transfer& transfer, const End& target) {
   take_first_route(transfer, target, logs ? &reasons : nullptr);
   if (transfer.ticket.chunk_tag != 0 && transfer.entry.route != transfer.ticket.route) protocol_error();
   if (logs) {
+    if (engine().job.is_local(transfer.peer)) reasons += sharing_note(transfer.ticket.source.gpu, target.gpu);
     say(fmt::format("receive {} B from rank {}, tag {}, {} to {}: {} ({})", transfer.entry.bytes,
                     transfer.peer, transfer.ticket.tag, memory_name(transfer.ticket.source),
                     memory_name(target), name_of(transfer.entry.route), reasons));
@@ -81,7 +101,13 @@ void select_route(Transfer& transfer, const End& target) {
 }
 
 bool start_unanswered(Transfer& transfer) {
-  if (engine().job.is_local(transfer.peer)) return false;
+  if (engine().job.is_local(transfer.peer)) {
+    for (const auto& [route, protocol] : protocols) {
+      if (protocol->head_start != nullptr && !transfer.head_start)
+        transfer.head_start = protocol->head_start(transfer);
+    }
+    return false;
+  }
   transfer.entry.bytes = transfer.ticket.bytes;
   take_first_route(transfer, {}, nullptr);
   transfer.ticket.route = transfer.entry.route;

@@ -11,7 +11,11 @@ struct Situation {
   End target;
   std::size_t bytes;
   bool on_node;
-  bool refused;  // a route has already been tried and given up
+  std::optional<Route> refused;  // the last that has been tried and given up
+  gpu::Context* context;         // of the receiver's buffer, if that is one GPU allocation
+
+  // Whether a copy on the GPU would wait for a turn, and so take longer than two through the host.
+  bool is_better_without_turn() const;
 };
 
 struct Selection {
@@ -29,6 +33,9 @@ struct Protocol {
   // For a route that does not depend on the receiver's memory: gives the ticket a tag, if there is one to
   // spare.
   void (*start_unanswered)(Ticket& ticket) = nullptr;
+  // For one on a node that the sender begins before it is answered, in the hope that the receiver takes it.
+  // It may write in the ticket, and returns an empty task if it does not begin.
+  Task<bool> (*head_start)(Transfer& transfer) = nullptr;
 };
 
 #define FERRY_DECLARE(name) extern const Protocol name##_route;
@@ -38,6 +45,9 @@ FERRY_ROUTE_LIST(FERRY_DECLARE, FERRY_SKIP)
 
 // Throws for a route that has none.
 const Protocol& protocol_of(Route route);
+
+// For the end of a log line: whether ranks on these GPUs are concurrent or time-sliced, if that is known.
+std::string sharing_note(std::uint64_t gpu, std::uint64_t other);
 
 // The receiver takes the first route that serves, and logs why.
 void select_route(Transfer& transfer, const End& target);

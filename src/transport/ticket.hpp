@@ -14,7 +14,7 @@ struct End {
   std::uint64_t gpu = 0;        // the GPU that its copies would use; 0 for pageable memory
   std::uint8_t on_gpu = 0;      // some of it is GPU memory
   std::uint8_t exportable = 0;  // a peer can map all of it
-  std::uint8_t scattered = 0;   // it needs a kernel
+  std::uint8_t scattered = 0;   // 1 if a kernel packs it best, and 2 if that is even worth a turn
   std::array<std::uint8_t, 5> unused{};
 };
 
@@ -32,7 +32,9 @@ struct Ticket {
   std::int32_t chunk_tag = 0;  // if not 0, the sender has started on `route`, and expects no answer
   Route route{};
   std::uint8_t synchronous = 0;  // the user's send mode
-  std::array<std::uint8_t, 10> unused{};
+  std::uint16_t mailbox = 0;     // if not 0, the number of the receiver's mailbox that the sender fills
+  std::uint32_t slot = 0;        // where in it
+  std::uint32_t unused = 0;
   std::int32_t tag = 0;  // the user's, for the log
   std::uint64_t checksum = 0;
 

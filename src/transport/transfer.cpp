@@ -14,6 +14,10 @@ Topic topic_to(bool sender, const Ticket& ticket) { return ticket.topic ^ (sende
 
 // The sender asks its streams while the ticket is on the way.
 Task<> send_on_node(Transfer& transfer) {
+  if (transfer.head_start) {
+    co_await once([&] { return transfer.head_start.poll(); });
+    transfer.head_start.result();
+  }
   transfer.dependency.look_ahead();
   do {
     Reader answer = co_await transfer.receive();
@@ -87,6 +91,7 @@ Task<> run_transfer(std::shared_ptr<Transfer> own) {
     send(&transfer, transfer.peer, topic_to(!transfer.sending, transfer.ticket));
   }
   work = Task<>();
+  transfer.head_start = {};
   transfer.obligation.reset();
   transfer.inbox.reset();
   transfer.mark_complete();

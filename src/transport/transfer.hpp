@@ -65,6 +65,7 @@ struct Transfer : OperationContext {
   WaitList awaiting_match;
   bool outlasts_buffer = false;  // it may have to be complete while its receiver is blocked in the host MPI
 
+  Task<bool> head_start;       // see Protocol
   std::optional<Inbox> inbox;  // while it runs
 
  private:

@@ -19,6 +19,8 @@ void set_driver_hook(void (*hook)(const char* call)) {
   simulator_function<void(decltype(hook))>("cuSimSetHook")(hook);
 }
 
+void fill_gpu(bool full) { simulator_function<void(bool)>("cuSimFillGpu")(full); }
+
 bool has_failed(const std::string& call) {
   return on_simulator() && simulator_function<bool(const char*)>("cuSimHasFailed")(call.c_str());
 }

@@ -10,6 +10,9 @@ bool on_simulator();
 // the simulated runtime makes for the test itself do not.
 void set_driver_hook(void (*hook)(const char* call));
 
+// While the GPU is full, no kernel starts.
+void fill_gpu(bool full);
+
 // Whether FERRY_SIM_FAIL has made that driver call fail in this process.
 bool has_failed(const std::string& call);
 

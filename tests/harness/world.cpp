@@ -1,5 +1,7 @@
 #include "harness/world.hpp"
 
+#include <cuda.h>
+
 #include <algorithm>
 
 namespace test {
@@ -7,6 +9,13 @@ namespace test {
 bool same_node(int a, int b) {
   const auto per_node = static_cast<int>(ferry::settings().ranks_per_node);
   return per_node == 0 || a / per_node == b / per_node;
+}
+
+bool concurrent(int a, int b) {
+  constexpr auto mps_enabled = static_cast<CUdevice_attribute>(133);
+  int under_mps = 0;
+  cuDeviceGetAttribute(&under_mps, mps_enabled, 0);
+  return under_mps != 0 || std::min(gpu_of(a), gpu_of(b)) + gpus_in_use >= ranks;
 }
 
 bool on_any_rank(bool holds) {
@@ -45,8 +54,8 @@ int class_of(int error) {
 }
 
 RoutesTaken::RoutesTaken(std::string group) : group_(std::move(group)) {
-  for (const char* route : {"self", "ipc", "shared", "staged", "eager", "pipeline", "native", "nccl",
-                            "pairwise", "levels", "served"})
+  for (const char* route : {"self", "mailbox", "ipc", "shared", "staged", "eager", "pipeline", "native",
+                            "nccl", "pairwise", "levels", "served"})
     before_[route] = ferry_counter((group_ + "." + route).c_str());
 }
 

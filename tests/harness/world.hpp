@@ -44,6 +44,8 @@ inline bool has_flag(const std::string& flag) { return flags.contains(flag); }
 bool on_any_rank(bool holds);
 
 bool same_node(int a, int b);
+// Whether neither takes turns on its GPU with another rank.
+bool concurrent(int a, int b);
 // Whether a GPU message between them that is too large for `eager` travels behind a ticket.
 inline bool uses_tickets(int a, int b) {
   return (same_node(a, b) || !over_aware_mpi) && ferry::settings().helper_thread;

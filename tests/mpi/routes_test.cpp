@@ -47,10 +47,14 @@ std::string expected_route(Memory from, Memory to, std::size_t bytes, bool takin
   return s.allow_shared ? "shared" : "staged";
 }
 
-// Pinned memory takes no ticket if earlier messages went to the host.
+// Pinned memory takes no ticket if earlier messages went to the host, and a mailbox may not be ready.
 std::set<std::string> possible_routes(Memory from, Memory to, std::size_t bytes) {
   std::set routes{expected_route(from, to, bytes, true), expected_route(from, to, bytes, false)};
   if (from == Memory::pinned) routes.insert(route_without_ticket(to, bytes));
+  if (on_gpu(from) && on_gpu(to) && bytes > ferry::settings().eager_limit &&
+      ferry::settings().allow_mailbox && previous != rank && same_node(previous, rank) &&
+      concurrent(previous, rank))
+    routes.insert("mailbox");
   return routes;
 }
 

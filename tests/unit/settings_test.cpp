@@ -43,7 +43,8 @@ TEST(Settings, ABadValueKeepsTheDefaultAndSaysWhatItTakes) {
       (std::vector<std::string>{
           "FERRY_EAGER_LIMIT='12' is ignored: it takes a size from 128 B to 1 GiB, with a unit such as k or "
           "MiB",
-          "FERRY_ROUTES='ipc,warp' is ignored: it takes all, none, or a list of self, ipc and shared"}));
+          "FERRY_ROUTES='ipc,warp' is ignored: it takes all, none, or a list of self, mailbox, ipc and "
+          "shared"}));
 }
 
 TEST(Settings, AMisspeltNameGetsTheNearest) {

@@ -55,8 +55,8 @@ TEST(Rows, MergeWhenAdjacentOrEvenlySpacedWithinOneAllocation) {
 
 TEST(TurnTimer, OnlyCopiesSeenToWaitAgainAndAgainCountAndNotForLong) {
   using namespace std::chrono_literals;
-  gpu::join_gpu_table(Mapping(gpu::gpu_table_bytes_per_rank), 0);
-  gpu::publish_gpu(7);
+  gpu::join_gpu_table(Mapping(2 * gpu::gpu_table_bytes_per_rank), 0);
+  gpu::publish_gpu(7, false);
   gpu::TurnTimer timer;
   const auto slow_copies = [&](int count, bool seen_unfinished) {
     for (; count > 0; --count) {

@@ -5,7 +5,7 @@
 #include "support/settings.hpp"
 
 namespace ferry::gpu {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceFacts, name, uuid, pci, dma_buf, peers)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DeviceFacts, name, uuid, pci, dma_buf, peers, under_mps)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Inventory, driver, failure, devices)
 }  // namespace ferry::gpu
 
@@ -38,6 +38,7 @@ Json public_form(const RankFacts& facts) {
 
 Json public_form(const Transfer& transfer) {
   return {{"pair", pair_names.at(static_cast<std::size_t>(transfer.pair))},
+          {"concurrent", transfer.concurrent},
           {"bytes", transfer.bytes},
           {"route", or_null(transfer.route)},
           {"ok", transfer.failure.empty()}};

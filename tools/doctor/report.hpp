@@ -47,6 +47,7 @@ struct Transfer {
   Pair pair = Pair::self;
   int from = 0, to = 0, bytes = 0;
   std::string route, failure;
+  bool concurrent = false;  // neither rank takes turns on its GPU with another
 };
 
 struct Report {

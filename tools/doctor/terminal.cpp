@@ -92,7 +92,9 @@ std::string transfers_section(const Report& report) {
     std::string results;
     for (const Transfer& transfer : report.transfers) {
       if (transfer.pair != static_cast<Pair>(pair)) continue;
-      results += results.empty() ? fmt::format("rank {} to {}: ", transfer.from, transfer.to) : "; ";
+      results += results.empty() ? fmt::format("rank {} to {}, {}: ", transfer.from, transfer.to,
+                                               transfer.concurrent ? "concurrent" : "time-sliced")
+                                 : "; ";
       results += size_text(static_cast<std::size_t>(transfer.bytes)) +
                  (transfer.route.empty() ? "" : " by " + transfer.route) +
                  (transfer.failure.empty() ? ", right" : ", FAILED");

@@ -36,6 +36,15 @@ std::vector<int> choose_pairs(const std::vector<RankFacts>& ranks) {
   return ends;
 }
 
+bool is_concurrent(int rank, const std::vector<RankFacts>& ranks) {
+  const RankFacts& own = ranks.at(static_cast<std::size_t>(rank));
+  const auto takes_turns = [&](const RankFacts& other) {
+    return other.rank != rank && other.gpu == own.gpu &&
+           !(own.gpus.devices.front().under_mps && other.gpus.devices.front().under_mps);
+  };
+  return std::ranges::none_of(ranks, takes_turns);
+}
+
 // Empty if Ferry is not loaded.
 std::map<std::string, long long> received_by_route() {
   const auto counter = reinterpret_cast<long long (*)(const char*)>(dlsym(RTLD_DEFAULT, "ferry_counter"));
@@ -82,8 +91,11 @@ std::vector<Transfer> plan_transfers(Mpi& mpi, const std::vector<RankFacts>& ran
   std::vector<Transfer> transfers;
   for (std::size_t slot = 0; slot < ends.size(); slot += 2) {
     if (ends[slot] == Mpi::nobody) continue;
+    const bool concurrent =
+        !ranks.empty() && is_concurrent(ends[slot], ranks) && is_concurrent(ends[slot + 1], ranks);
     for (const int bytes : probe_sizes)
-      transfers.push_back({static_cast<Pair>(slot / 2), ends[slot], ends[slot + 1], bytes, "", ""});
+      transfers.push_back(
+          {static_cast<Pair>(slot / 2), ends[slot], ends[slot + 1], bytes, "", "", concurrent});
   }
   return transfers;
 }

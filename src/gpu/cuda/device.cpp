@@ -32,6 +32,12 @@ Kind kind_from(unsigned type, unsigned managed) {
   return type == CU_MEMORYTYPE_HOST && managed == 0 ? Kind::pinned : Kind::device;
 }
 
+// Each MIG instance has its own.
+std::uint64_t identity_of(CUdevice gpu) {
+  const CUuuid uuid = result_of("identifying the GPU", driver.cuDeviceGetUuid_v2, gpu);
+  return std::hash<std::string_view>{}({uuid.bytes, sizeof uuid.bytes}) | 1U;
+}
+
 // Null unless it is active.
 CUcontext primary_context_of(CUdevice gpu) {
   CUcontext primary = nullptr;
@@ -172,10 +178,18 @@ class CudaDevice final : public Device {
 
   ContextFacts facts_of(ContextHandle* context) override {
     const CUdevice gpu = result_of("identifying the GPU", driver.cuCtxGetDevice);
-    const CUuuid uuid = result_of("identifying the GPU", driver.cuDeviceGetUuid, gpu);
-    return {std::hash<std::string_view>{}({uuid.bytes, sizeof uuid.bytes}) | 1U,
-            primary_context_of(gpu) == raw(context),
-            has_attribute(gpu, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)};
+    return {identity_of(gpu), primary_context_of(gpu) == raw(context),
+            has_attribute(gpu, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM), has_mps(gpu)};
+  }
+
+  bool may_reach(std::uint64_t gpu) override {
+    const CUdevice own = result_of("identifying the GPU", driver.cuCtxGetDevice);
+    for (int ordinal = result_of("counting the GPUs", driver.cuDeviceGetCount); ordinal-- > 0;) {
+      const CUdevice other = result_of("finding a GPU", driver.cuDeviceGet, ordinal);
+      if (other != own && identity_of(other) == gpu)
+        return result_of("asking about peer access", driver.cuDeviceCanAccessPeer, own, other) != 0;
+    }
+    return true;
   }
 
   bool enter(ContextHandle* context) override {

@@ -12,12 +12,12 @@ namespace ferry::gpu::cuda {
   X(cuInit) X(cuGetErrorName) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetAttribute) \
   X(cuDevicePrimaryCtxGetState) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) \
   X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxGetId) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
-  X(cuCtxGetStreamPriorityRange) X(cuDeviceGetUuid) X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree) \
+  X(cuCtxGetStreamPriorityRange) X(cuDeviceGetUuid_v2) X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree) \
   X(cuMemHostRegister) X(cuMemHostGetDevicePointer) X(cuMemcpyAsync) X(cuMemcpy2DAsync) \
   X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamGetCtx) X(cuStreamQuery) \
   X(cuStreamWriteValue64) X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuIpcGetMemHandle) \
   X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuModuleLoadData) X(cuModuleGetFunction) \
-  X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuThreadExchangeStreamCaptureMode)
+  X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuThreadExchangeStreamCaptureMode) X(cuDeviceCanAccessPeer)
 // clang-format on
 
 struct Driver {
@@ -42,6 +42,9 @@ Result result_of(const char* what, CUresult (*call)(Result*, Parameters...), Arg
 }
 
 bool has_attribute(CUdevice gpu, CUdevice_attribute name);
+// CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which CUDA has from 12.3. An older driver says no.
+inline bool has_mps(CUdevice gpu) { return has_attribute(gpu, static_cast<CUdevice_attribute>(133)); }
+
 Inspector& inspector();
 
 }  // namespace ferry::gpu::cuda

@@ -24,8 +24,7 @@ std::vector<int> peers_of(CUdevice device, int count) {
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     const CUdevice other = result_of("finding a GPU", driver.cuDeviceGet, ordinal);
     int can = 0;
-    if (other != device && FERRY_TOOL_CALL(cuDeviceCanAccessPeer)(&can, device, other) == CUDA_SUCCESS &&
-        can != 0)
+    if (other != device && driver.cuDeviceCanAccessPeer(&can, device, other) == CUDA_SUCCESS && can != 0)
       peers.push_back(ordinal);
   }
   return peers;
@@ -33,7 +32,7 @@ std::vector<int> peers_of(CUdevice device, int count) {
 
 // As nvidia-smi spells it.
 std::string uuid_text(CUdevice device) {
-  const CUuuid uuid = result_of("identifying a GPU", driver.cuDeviceGetUuid, device);
+  const CUuuid uuid = result_of("identifying a GPU", driver.cuDeviceGetUuid_v2, device);
   std::string text = "GPU";
   for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
     const bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
@@ -50,7 +49,8 @@ DeviceFacts facts_of_device(int ordinal, int count) {
   FERRY_TOOL_CALL(cuDeviceGetName)(name.data(), name.size() - 1, device);
   FERRY_TOOL_CALL(cuDeviceGetPCIBusId)(pci.data(), pci.size() - 1, device);
   const bool dma_buf = has_attribute(device, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED);
-  return {name.data(), uuid_text(device), normalized(pci.data()), dma_buf, peers_of(device, count)};
+  return {name.data(), uuid_text(device),       normalized(pci.data()),
+          dma_buf,     peers_of(device, count), has_mps(device)};
 }
 
 class CudaInspector final : public Inspector {

@@ -1,11 +1,13 @@
 // Everything in the embedded fatbin.
 #define FERRY_ON_GPU
 #define FERRY_DEVICE __device__ __forceinline__
+#define FERRY_ANYWHERE __host__ __device__
 #define FERRY_KERNEL extern "C" __global__ __launch_bounds__(::ferry::gpu::block_threads)
 #define FERRY_UNROLL _Pragma("unroll")
 #define FERRY_ROLLED _Pragma("unroll 1")
 #define FERRY_ARGUMENT __grid_constant__ const
 #include "gpu/kernels/entry.hpp"
+#include "gpu/kernels/fused.hpp"
 
 namespace ferry::gpu {
 
@@ -34,5 +36,57 @@ FERRY_DEVICE void raise_signal(const Signal& signal) {
   __threadfence_system();
   at<volatile std::uint64_t>(signal.flag) = signal.value;
 }
+
+template <class Word>
+FERRY_DEVICE Word load_acquire(std::uint64_t address) {
+  Word value;
+  if constexpr (sizeof(Word) == 8) {
+    asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
+  } else {
+    asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+  }
+  return value;
+}
+
+template <class Word>
+FERRY_DEVICE void store_relaxed(std::uint64_t address, Word value) {
+  at<volatile Word>(address) = value;
+}
+
+template <class Unit>
+FERRY_DEVICE void store_weak(std::uint64_t address, Unit value) {
+  at<Unit>(address) = value;
+}
+
+FERRY_DEVICE void release_fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
+
+FERRY_DEVICE std::uint64_t fetch_add(std::uint64_t address, std::uint64_t amount) {
+  return atomicAdd(&at<unsigned long long>(address), amount);
+}
+
+FERRY_DEVICE std::uint64_t nanoseconds() {
+  std::uint64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+template <class Jobs>
+FERRY_DEVICE void run_fused(const Jobs& all) {
+  __shared__ std::uint32_t bytes;
+  FusedBlock block(all, blockIdx.x);
+  if (threadIdx.x == 0) {
+    block.begin();
+    while (!block.poll()) continue;
+    bytes = block.bytes;
+  }
+  __syncthreads();
+  block.bytes = bytes;
+  block.copy();
+  __syncthreads();
+  if (threadIdx.x == 0) block.end();
+}
+
+FERRY_KERNEL void ferry_fused_few(FERRY_ARGUMENT FewFusedJobs all) { run_fused(all); }
+FERRY_KERNEL void ferry_fused_many(FERRY_ARGUMENT ManyFusedJobs all) { run_fused(all); }
 
 }  // namespace ferry::gpu

@@ -6,6 +6,7 @@
 
 #ifndef FERRY_ON_GPU
 #define FERRY_DEVICE inline
+#define FERRY_ANYWHERE
 #define FERRY_KERNEL inline
 #define FERRY_UNROLL
 #define FERRY_ROLLED

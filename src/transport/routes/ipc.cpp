@@ -38,13 +38,12 @@ Selection select_ipc(const Situation& s) {
   if (settings().allow_ipc && (source.gpu == 0 || s.target.gpu == 0))
     return {false, "one end is pageable host memory"};
   if (const char* const why = why_not_map(s.ticket.sender)) return {false, why};
-  if (s.refused) return {false, "the driver refused it"};
+  if (s.refused == Route::ipc) return {false, "the driver refused it"};
   const bool same_gpu = source.on_gpu != 0 && s.target.on_gpu != 0 && source.gpu == s.target.gpu;
-  if (source.scattered == 0 && s.target.scattered == 0) {
-    if (s.bytes < settings().ipc_threshold) return {false, "below FERRY_IPC_THRESHOLD"};
-    if (same_gpu && s.bytes < settings().ipc_threshold_same_gpu && gpu::ranks_take_turns(source.gpu))
-      return {false, "the ranks take turns on one GPU, and this is below FERRY_IPC_THRESHOLD_SAME_GPU"};
-  }
+  if (source.scattered == 0 && s.target.scattered == 0 && s.bytes < settings().ipc_threshold)
+    return {false, "below FERRY_IPC_THRESHOLD"};
+  if (s.is_better_without_turn())
+    return {false, "the ranks take turns on one GPU, and this is below FERRY_IPC_THRESHOLD_SAME_GPU"};
   return select_ipc_variant(s, same_gpu);
 }
 

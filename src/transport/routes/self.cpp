@@ -1,4 +1,4 @@
-// A rank sends to itself: one copy.
+// A rank sends to itself: one copy, or two through the host where one would wait for a turn.
 #include "runtime/engine.hpp"
 #include "support/settings.hpp"
 #include "transport/selection.hpp"
@@ -6,9 +6,13 @@
 namespace ferry::transport {
 namespace {
 
+constexpr std::uint8_t through_host = 1;
+
 Selection select_self(const Situation& s) {
   if (!s.on_node || s.ticket.sender != engine().job.rank()) return {};
   if (!settings().allow_self) return {false, "FERRY_ROUTES leaves it out"};
+  if (s.is_better_without_turn())
+    return {true, "a rank sends to itself, through pinned memory", through_host};
   return {true, "a rank sends to itself"};
 }
 
@@ -21,7 +25,16 @@ Task<> send_to_self(Transfer& transfer) {
 Task<> receive_from_self(Transfer& transfer) {
   Reader in = co_await transfer.receive();
   const auto& theirs = *reinterpret_cast<const layout::Buffer*>(pointer_to(in.get<Address>()));
-  co_await transfer.copy_chunk(0, theirs);
+  const std::size_t bytes = transfer.entry.bytes;
+  staging::Block block;
+  layout::Buffer staged;
+  transfer.attempt([&] {
+    if (transfer.variant == through_host) block = staging::Block::pinned(bytes, transfer.buffer.context());
+    staged = block.view(bytes);
+  });
+  Task<> download = block ? transfer.copy({theirs}, {staged}, bytes) : Task<>();
+  co_await download;
+  co_await transfer.copy_chunk(0, block ? staged : theirs);
   transfer.send();
 }
 

@@ -1,0 +1,156 @@
+// Between concurrent ranks. Without waiting for an answer, the sender's kernel puts the payload in a slot of
+// the receiver's mailbox, and the receiver's kernel waits for it there. So the two launches overlap, each
+// shares that of its round, and no buffer of the user's is mapped.
+//
+// The sender keeps its buffer until the receiver has the data, so either can still go on to the next route.
+#include <fmt/format.h>
+
+#include "gpu/node_gpu_table.hpp"
+#include "layout/fused.hpp"
+#include "runtime/engine.hpp"
+#include "support/settings.hpp"
+#include "transport/selection.hpp"
+
+namespace ferry::transport {
+namespace {
+
+using gpu::FusedCopy;
+
+// The receiver's word: it has finished with the slot, or it will look again once it hears that the slot is
+// full.
+enum class SlotNews : std::uint8_t { emptied, awaited };
+
+std::size_t flags_bytes(std::size_t payload) {
+  constexpr std::size_t line = 128;
+  return round_up(divide_up(payload, gpu::segment_bytes_of(narrow<std::uint32_t>(payload))) * gpu::flag_bytes,
+                  line);
+}
+
+gpu::FusedJob slot_job(gpu::FusedKind kind, const Ticket& ticket, Address slot) {
+  return {0,
+          slot + flags_bytes(ticket.bytes),
+          ticket.topic ^ engine().job.secret()[1],
+          narrow<std::uint32_t>(ticket.bytes),
+          kind,
+          0,
+          0};
+}
+
+bool are_concurrent(std::uint64_t gpu, std::uint64_t other) {
+  return gpu::sharing_of(gpu) == gpu::Sharing::concurrent &&
+         gpu::sharing_of(other) == gpu::Sharing::concurrent;
+}
+
+struct Slot {
+  std::shared_ptr<PeersMailbox> mailbox;
+  gpu::Imports::Handle mapping;
+  Lease space;
+};
+
+// A failure is thrown, which ends the receiver's wait. The slot lasts as long as the task.
+Task<bool> fill_slot(Transfer& transfer, Slot slot) {
+  const gpu::FusedJob job =
+      slot_job(gpu::FusedKind::put, transfer.ticket, slot.mapping->translate(slot.space.start()));
+  FusedCopy put;
+  const bool ordered = transfer.dependency.can_queue_on(*layout::sole_context_of(transfer.buffer)) &&
+                       layout::start_fused(put, transfer.buffer, job, true);
+  if (!ordered) {
+    co_await transfer.streams();
+    transfer.throw_if_failed();
+    layout::start_fused(put, transfer.buffer, job, false);
+  }
+  co_await Until([&] { return !put.in_flight(); });
+  if (put.state() == FusedCopy::State::done) transfer.dependency.clear();
+  co_return put.state() == FusedCopy::State::done;
+}
+
+// Not inside the user's call, which must not wait for a kernel.
+Task<bool> map_mailbox(Transfer& transfer, std::shared_ptr<PeersMailbox> mailbox) {
+  gpu::Context& context = *layout::sole_context_of(transfer.buffer);
+  co_await transfer.streams();
+  if (!transfer.failed() && context.fused().needs_preparing()) context.fused().prepare();
+  if (!transfer.failed() && mailbox->needs_mapping()) mailbox->map(transfer.peer, context);
+  co_return false;
+}
+
+Task<bool> take_slot(Transfer& transfer) {
+  const std::shared_ptr<PeersMailbox>& mailbox = peer_of(transfer.peer).its_mailbox;
+  gpu::Context* const context = layout::sole_context_of(transfer.buffer);
+  const std::size_t bytes = transfer.ticket.bytes;
+  if (!mailbox || context == nullptr || !settings().allow_mailbox || bytes == 0 ||
+      bytes > mailbox->grant.most_message_bytes || !are_concurrent(context->gpu(), mailbox->grant.gpu))
+    return {};
+  Slot slot{mailbox, mailbox->mapping_in(*context), {}};
+  if (!slot.mapping) return mailbox->needs_mapping() ? map_mailbox(transfer, mailbox) : Task<bool>();
+  if (context->fused().accepts(false)) slot.space = mailbox->take(flags_bytes(bytes) + bytes);
+  if (!slot.space) return {};
+  transfer.ticket.mailbox = static_cast<std::uint16_t>(mailbox->grant.number);
+  transfer.ticket.slot = narrow<std::uint32_t>(slot.space.start() - mailbox->grant.start);
+  return fill_slot(transfer, std::move(slot));
+}
+
+Address slot_of(const Ticket& ticket, const gpu::Context& context) {
+  return peer_of(ticket.sender)
+      .own_mailbox.find(ticket.mailbox, context, ticket.slot, flags_bytes(ticket.bytes) + ticket.bytes);
+}
+
+Selection select_mailbox(const Situation& s) {
+  if (!s.on_node || s.ticket.sender == engine().job.rank() || s.context == nullptr ||
+      s.ticket.source.on_gpu == 0 || s.refused || !settings().allow_mailbox ||
+      settings().kernel_wait.count() == 0 || s.bytes != s.ticket.bytes ||
+      s.bytes > most_bytes_for_own_mailboxes() || !are_concurrent(s.ticket.source.gpu, s.target.gpu))
+    return {};
+  if (slot_of(s.ticket, *s.context) != 0) return {true, "through a slot on the receiver's GPU"};
+  peer_of(s.ticket.sender).own_mailbox.grant(s.ticket.sender, *s.context);
+  return {};
+}
+
+Task<> send_by_mailbox(Transfer& transfer) {
+  for (;;) {
+    Reader news = co_await transfer.receive();
+    if (news.get<SlotNews>() == SlotNews::emptied) co_return;
+    if (!transfer.head_start.result()) transfer.refusal = Refusal::this_time;
+    transfer.send();
+  }
+}
+
+Task<> hear_from_sender(Transfer& transfer) {
+  const std::chrono::nanoseconds limit = settings().wait_limit;
+  const auto deadline = std::chrono::steady_clock::now() + limit;
+  Transfer::Answer answer = transfer.receive();
+  if (limit.count() > 0) {
+    co_await Until([&] { return answer.await_ready() || std::chrono::steady_clock::now() > deadline; });
+    if (!answer.await_ready())
+      throw Error(Fault::peer,
+                  fmt::format("rank {} has not sent its data within FERRY_WAIT_LIMIT", transfer.peer));
+  }
+  co_await answer;
+}
+
+// The first get may have to wait. If it cannot, or gives up, the host waits instead.
+Task<> receive_by_mailbox(Transfer& transfer) {
+  const Address slot = slot_of(transfer.ticket, *layout::sole_context_of(transfer.buffer));
+  FusedCopy get;
+  for (const gpu::FusedKind kind : {gpu::FusedKind::get, gpu::FusedKind::upload}) {
+    if (kind == gpu::FusedKind::upload) {
+      transfer.send(bytes_of(SlotNews::awaited));
+      co_await hear_from_sender(transfer);
+    }
+    if (kind == gpu::FusedKind::upload || gpu::BlockedInMpi::any())
+      transfer.try_route(
+          [&] { layout::start_fused(get, transfer.buffer, slot_job(kind, transfer.ticket, slot), false); });
+    co_await Until([&] {
+      if (channel().has_died(transfer.peer)) get.stop();
+      return !get.in_flight();
+    });
+    if (get.state() == FusedCopy::State::done) break;
+  }
+  if (get.state() != FusedCopy::State::done) transfer.refusal = Refusal::this_time;
+  transfer.send(bytes_of(SlotNews::emptied));
+}
+
+}  // namespace
+
+const Protocol mailbox_route{select_mailbox, send_by_mailbox, receive_by_mailbox, nullptr, take_slot};
+
+}  // namespace ferry::transport
