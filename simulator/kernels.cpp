@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstring>
 #include <deque>
+#include <optional>
 #include <random>
 #include <string_view>
 
@@ -79,31 +80,51 @@ template <class Jobs>
 class FusedLaunch {
  public:
   FusedLaunch(const Jobs& jobs, unsigned blocks) : jobs_(jobs) {
-    for (unsigned block = 0; block < blocks; ++block) waiting_.push_back(&blocks_.emplace_back(jobs_, block));
+    for (unsigned block = 0; block < blocks; ++block)
+      waiting_.push_back(&blocks_.emplace_back(Block{{jobs_, block}}));
   }
 
   bool step() {
     static std::minstd_rand random;  // NOLINT(cert-msc51-cpp): runs should repeat
     make_visible(unfenced_);
-    if (!std::exchange(begun_, true)) std::ranges::for_each(blocks_, &gpu::FusedBlock<Jobs>::begin);
     std::ranges::shuffle(waiting_, random);
-    std::erase_if(waiting_, [&](gpu::FusedBlock<Jobs>* block) {
-      if (!block->poll()) return false;
-      for (running.thread.index = 0; running.thread.index < gpu::block_threads; ++running.thread.index)
-        block->copy();
-      block->end();
-      std::ranges::copy(std::exchange(running.weak_stores, {}), std::back_inserter(unfenced_));
-      return true;
-    });
+    std::erase_if(waiting_, [&](Block* block) { return has_ended(*block); });
     return waiting_.empty() && unfenced_.empty();
   }
 
  private:
+  struct Block {
+    gpu::FusedBlock<Jobs> code;
+    std::optional<bool> copies{};
+    std::array<gpu::LlLine, gpu::block_threads> lines{};
+  };
+
+  static bool in_all_threads(Block& block, const auto& work) {
+    bool all = true;
+    for (running.thread.index = 0; running.thread.index < gpu::block_threads; ++running.thread.index)
+      all = work(block.lines[running.thread.index]) && all;
+    return all;
+  }
+
+  // A step stands for many polls.
+  bool has_ended(Block& block) {
+    constexpr int polls = 64;
+    if (!block.copies) block.copies = block.code.is_admitted();
+    if (*block.copies && block.code.waits() &&
+        !in_all_threads(block, [&](auto& line) { return block.code.is_ready(line); })) {
+      for (int poll = 0; poll < polls && *block.copies; ++poll) block.copies = !block.code.gives_up();
+      if (*block.copies) return false;
+    }
+    if (*block.copies) in_all_threads(block, [&](auto& line) { return block.code.copy(line), true; });
+    block.code.end(*block.copies);
+    std::ranges::copy(std::exchange(running.weak_stores, {}), std::back_inserter(unfenced_));
+    return true;
+  }
+
   Jobs jobs_;
-  std::deque<gpu::FusedBlock<Jobs>> blocks_;
-  std::vector<gpu::FusedBlock<Jobs>*> waiting_;
+  std::deque<Block> blocks_;
+  std::vector<Block*> waiting_;
   std::vector<WeakStore> unfenced_;
-  bool begun_ = false;
 };
 
 template <class Jobs>
@@ -206,15 +227,26 @@ bool is_last_thread() {
   return window->bytes + (address - window->start);
 }
 
+inline std::uint64_t load_acquire(std::uint64_t address) { return load_relaxed<std::uint64_t>(address); }
+
 template <class Word>
-inline Word load_acquire(std::uint64_t address) {
-  return std::atomic_ref(at<Word>(address)).load(std::memory_order_acquire);
+inline Word load_relaxed(std::uint64_t address) {
+  if constexpr (sizeof(Word) == sizeof(LlLine)) {
+    return {load_acquire(address), load_acquire(address + sizeof(std::uint64_t))};
+  } else {
+    return std::atomic_ref(at<Word>(address)).load(std::memory_order_acquire);
+  }
 }
 
 // It releases only what a fence has made visible.
 template <class Word>
 inline void store_relaxed(std::uint64_t address, Word value) {
-  std::atomic_ref(at<Word>(address)).store(value, std::memory_order_release);
+  if constexpr (sizeof(Word) == sizeof(LlLine)) {
+    store_relaxed(address + sizeof(std::uint64_t), value.high);
+    store_relaxed(address, value.low);
+  } else {
+    std::atomic_ref(at<Word>(address)).store(value, std::memory_order_release);
+  }
 }
 
 template <class Unit>

@@ -89,8 +89,8 @@ void StagedCall::substitute_buffers(Collective& op) {
 
 void StagedCall::anticipate_upload(Collective& op) {
   if (!upload_) upload_.emplace();
-  if (const auto* const part = receive_.buffer.sole_part(true))
-    upload_->anticipate(op, part->user, part->copy);
+  const auto* const part = receive_.buffer.sole_part(true);
+  if (part != nullptr && part->copy.layout().contiguous()) upload_->anticipate(op, part->user);
 }
 
 Task<> StagedCall::fill(Collective& op) {
@@ -129,7 +129,6 @@ Task<> StagedCall::launch(Collective& op, Sequencer::Turn& turn) {
     code = call_->pass_to_host(&request_);
   } else {
     gpu::launch_fused_copies();
-    if (upload_ && upload_->needs_streams()) op.dependency.look_ahead();
     code = call_blocking([&] { return call_->pass_to_host(); });
   }
   refused_ = code != MPI_SUCCESS;

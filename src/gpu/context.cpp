@@ -18,12 +18,16 @@ Context& find_context(const Memory& memory) {
   return found->second;
 }
 
+Context& published(Context& context) {
+  publish_gpu(context.gpu(), context.under_mps());
+  return context;
+}
+
 }  // namespace
 
 Context::Context(ContextHandle* handle, std::uint64_t id) : handle_(handle), id_(id) {
   const Current current(*this);
   facts_ = device().facts_of(handle);
-  publish_gpu(facts_.gpu, facts_.under_mps);
 }
 
 const Context& Context::checked() const {
@@ -58,12 +62,19 @@ bool Context::happened(EventHandle* event) const {
 // An allocation ends with the context that owns it, and its id is never used again.
 Context& context_of(const Memory& memory) {
   if (memory.context != nullptr) return *memory.context;
-  if (memory.owner == nullptr || memory.id == 0) return find_context(memory);
+  if (memory.owner == nullptr || memory.id == 0) return published(find_context(memory));
   static std::uint64_t last_id = 0;
   static Context* last = nullptr;
-  if (memory.id != last_id) last = &find_context(memory);
+  if (memory.id != last_id) last = &published(find_context(memory));
   last_id = memory.id;
   return *last;
+}
+
+void load_kernels_early() noexcept try {
+  if (ContextHandle* const current = device().current_context())
+    find_context({.owner = current}).kernels().available();
+} catch (const Error&) {
+  return;  // a call that needs the context meets the failure again
 }
 
 void release(const Context& context, void (BlockingCalls::*call)(Address), Address start) noexcept {

@@ -26,6 +26,7 @@ class Context {
   ContextHandle* handle() const { return handle_; }
   // Names the physical GPU, the same in every process. Never 0.
   std::uint64_t gpu() const { return facts_.gpu; }
+  bool under_mps() const { return facts_.under_mps; }
   bool kernels_reach_pinned_memory() const { return facts_.kernels_reach_pinned_memory; }
 
   // May give up the lock.
@@ -56,6 +57,10 @@ class Context {
 // The context to work on pinned or device memory in: its owner, or else one that the process
 // already has on that GPU, the calling thread's first.
 Context& context_of(const Memory& memory);
+
+// Loading waits for every running kernel, so it is best done before the program has launched any. This does
+// it if the thread has a context. The driver must be in use.
+void load_kernels_early() noexcept;
 
 // Called when a new context shows that a GPU was reset: host memory may now get the addresses that it had.
 inline std::atomic<void (*)()> on_reset{nullptr};

@@ -100,6 +100,7 @@ class Device : BlockingCalls {
   virtual EventHandle* create_event() = 0;
   virtual void record(EventHandle* event, StreamHandle* stream) = 0;
   virtual bool happened(EventHandle* event) = 0;
+  virtual void wait_for(EventHandle* event, StreamHandle* stream) = 0;
   virtual IpcHandle export_ipc(Address start) = 0;
 };
 

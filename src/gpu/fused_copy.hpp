@@ -1,7 +1,6 @@
 // Launches and waits are what a short copy costs. So where a kernel takes no turn from another process, all
-// those of a round share one launch, and an upload may be launched before its data has come.
+// those of a round share one launch, and a copy may be launched before its data has come.
 #pragma once
-#include <chrono>
 #include <optional>
 
 #include "gpu/kernels/fused_job.hpp"
@@ -26,11 +25,7 @@ class FusedCopy : Immovable {
   // It changes only in `poll_fused_copies`, `launch_fused_copies` and the calls below.
   State state() const { return state_; }
   bool in_flight() const { return state_ == State::queued || state_ == State::running; }
-  // Whether it is a gated upload that waits for `open_gate`.
-  bool is_gated() const { return in_flight() && job.kind == FusedKind::gated_upload; }
-  // With the size that has come, which is neither 0 nor more than the job's.
-  void open_gate(std::uint32_t bytes);
-  // Ends any wait. A gated upload is undone at once.
+  // One that is queued is then undone, and one that runs stops waiting.
   void stop();
 
   // Set these, then give it to a FusedQueue.
@@ -41,17 +36,17 @@ class FusedCopy : Immovable {
   friend class FusedLane;
   friend class FusedQueue;
 
-  bool waits() const { return job.kind >= FusedKind::gated_upload; }
-  unsigned blocks() const { return (job.bytes - 1) / segment_bytes_of(job.bytes) + 1; }
+  bool waits() const { return job.kind >= FusedKind::get; }
+  unsigned blocks() const { return (job.bytes - 1) / segment_bytes_of(job.kind, job.bytes) + 1; }
   void abandon() noexcept;
 
   State state_ = State::unused;
   FusedQueue* queue_ = nullptr;
+  std::uint64_t mark_ = 0;  // of the default stream, which it must follow
   // While it runs.
   FusedLane* lane_ = nullptr;
   unsigned index_ = 0, next_block_ = 0, end_block_ = 0;
   bool whole_ = true;
-  std::chrono::steady_clock::time_point due_;
 };
 
 }  // namespace ferry::gpu

@@ -15,19 +15,20 @@ FusedLane::FusedLane(const Resources& resources) : has_(resources) {
 }
 
 bool FusedLane::has_waiting_copies() const {
-  return std::any_of(copies_.begin(), copies_.begin() + count_,
-                     [](const FusedCopy* copy) { return copy != nullptr && copy->waits(); });
+  return busy() && std::any_of(copies_.begin(), copies_.begin() + count_,
+                               [](const FusedCopy* copy) { return copy != nullptr && copy->waits(); });
 }
 
 template <class Jobs>
 std::size_t FusedLane::launch_as(std::span<FusedCopy* const> copies) {
   const std::chrono::nanoseconds patience = settings().kernel_wait;
   Jobs all;
-  all.header = {has_.admission, address_of(&has_.words->outcomes), address_of(&has_.words->gates),
+  all.header = {has_.admission, address_of(&has_.words->outcomes), address_of(&has_.words->stops),
                 static_cast<std::uint64_t>(patience.count())};
   std::ranges::fill(all.end_block, UINT16_MAX);
   std::uint8_t cursors = 0;
   count_ = blocks_ = blocks_ended_ = 0;
+  mark_ = 0;
   for (FusedCopy* copy : copies.first(std::min<std::size_t>(copies.size(), Jobs::most_jobs))) {
     if (blocks_ + copy->blocks() > tuning::most_fused_blocks ||
         (copy->cursor && cursors == Jobs::most_cursors))
@@ -36,6 +37,7 @@ std::size_t FusedLane::launch_as(std::span<FusedCopy* const> copies) {
     if (copy->cursor) all.cursors[cursors] = *copy->cursor;
     all.jobs[count_].cursor = copy->cursor ? ++cursors : 0;
     copy->state_ = FusedCopy::State::running;
+    mark_ = std::max(mark_, copy->mark_);
     copy->lane_ = this;
     copy->whole_ = true;
     copy->next_block_ = blocks_;
@@ -44,37 +46,31 @@ std::size_t FusedLane::launch_as(std::span<FusedCopy* const> copies) {
     copies_[copy->index_ = count_++] = copy;
   }
   std::fill_n(has_.words->outcomes.begin(), blocks_, Outcome::pending);
-  std::fill_n(has_.words->gates.begin(), count_, 0);
+  std::fill_n(has_.words->stops.begin(), count_, 0);
   const Current current(has_.context->checked());
+  if (EventHandle* const event = has_.context->default_stream().event_of(mark_))
+    device().wait_for(event, has_.stream);
   has_.context->kernels().fused(all, blocks_, has_.stream);
   stage_ = Stage::running;
-  backed_off_ = false;
-  const Clock::time_point due = Clock::now() + patience;
-  due_ = due + patience;
-  for (FusedCopy* copy : std::span(copies_).first(count_)) copy->due_ = copy->waits() ? due_ : due;
+  due_ = Clock::now() + patience +
+         (copies_[0]->waits() ? patience + tuning::fused_wait_slack : std::chrono::nanoseconds());
   return count_;
 }
 
-std::size_t FusedLane::launch(std::span<FusedCopy* const> copies) noexcept try {
+std::size_t FusedLane::launch(std::span<FusedCopy* const> copies, Backoff& backoff) noexcept try {
   const auto has_cursor = [](const FusedCopy* copy) { return copy->cursor.has_value(); };
-  const bool few = copies.size() <= FewFusedJobs::most_jobs &&
-                   std::ranges::count_if(copies, has_cursor) <= FewFusedJobs::most_cursors;
-  return few ? launch_as<FewFusedJobs>(copies) : launch_as<ManyFusedJobs>(copies);
+  backoff_ = &backoff;
+  return copies.size() <= FewFusedJobs::most_jobs && std::ranges::none_of(copies, has_cursor)
+             ? launch_as<FewFusedJobs>(copies)
+             : launch_as<ManyFusedJobs>(copies);
 } catch (...) {
   give_up_copies();
-  back_off();
+  backoff.begin();
   return count_;
 }
 
-void FusedLane::open_gate(FusedCopy& copy) {
-  std::atomic_ref(has_.words->gates[copy.index_]).store(copy.job.bytes, std::memory_order_release);
-  copy.due_ = Clock::now() + settings().kernel_wait;
-}
-
-// A get may have found its flag meanwhile.
-void FusedLane::close_gate(FusedCopy& copy) {
-  std::atomic_ref(has_.words->gates[copy.index_]).store(gate_closed, std::memory_order_relaxed);
-  if (copy.job.kind == FusedKind::gated_upload) finish(copy, false);
+void FusedLane::stop(const FusedCopy& copy) const {
+  std::atomic_ref(has_.words->stops[copy.index_]).store(1, std::memory_order_relaxed);
 }
 
 void FusedLane::stop_waiting() {
@@ -98,11 +94,9 @@ void FusedLane::give_up_copies() {
   }
 }
 
-// The clock is read first, so that a thread which was away takes nothing for late.
-bool FusedLane::collect_outcomes() {
-  const Clock::time_point now = Clock::now();
+void FusedLane::collect_outcomes() {
   while (blocks_ended_ < blocks_ && outcome_of(blocks_ended_) != Outcome::pending) ++blocks_ended_;
-  bool late = false;
+  if (blocks_ended_ > 0) has_.context->default_stream().note_reached(std::exchange(mark_, 0));
   for (FusedCopy* copy : std::span(copies_).first(count_)) {
     if (copy == nullptr) continue;
     for (; copy->next_block_ < copy->end_block_; ++copy->next_block_) {
@@ -111,19 +105,7 @@ bool FusedLane::collect_outcomes() {
       copy->whole_ = copy->whole_ && outcome == Outcome::done;
     }
     if (copy->next_block_ == copy->end_block_) finish(*copy, copy->whole_);
-    late = late || (copy->in_flight() && now > copy->due_);
   }
-  return late || now > due_;
-}
-
-// It doubles while the trouble goes on.
-void FusedLane::back_off() {
-  const Clock::time_point now = Clock::now();
-  if (now > backoff_until_ + tuning::longest_backoff) backoff_ = {};
-  backoff_ =
-      std::clamp<Clock::duration>(2 * backoff_, tuning::shortest_fused_backoff, tuning::longest_backoff);
-  backoff_until_ = now + backoff_;
-  backed_off_ = true;
 }
 
 void FusedLane::move_admission(Stage stage, std::size_t bytes) {
@@ -148,7 +130,7 @@ void FusedLane::follow_cancellation() {
   }
   if (stage_ == Stage::counting && has_.words->admission.blocks == earlier_blocks_) {
     give_up_copies();
-    back_off();
+    backoff_->begin();
   }
   stage_ = Stage::cancelled;
   if (blocks_ended_ < blocks_) return ask_driver();
@@ -158,8 +140,8 @@ void FusedLane::follow_cancellation() {
 
 // A kernel that has failed reports nothing.
 void FusedLane::ask_driver() {
-  if (Clock::now() < next_question_) return;
-  next_question_ = Clock::now() + tuning::shortest_fused_backoff;
+  if (Clock::now() < due_) return;
+  due_ = Clock::now() + tuning::shortest_fused_backoff;
   try {
     const Current current(has_.context->checked());
     device().idle(has_.stream, "copying GPU memory");
@@ -169,13 +151,17 @@ void FusedLane::ask_driver() {
   }
 }
 
+// The clock is read first, so that a thread which was away takes no launch for late.
 void FusedLane::poll() noexcept try {
   if (!busy()) return;
-  const bool late = collect_outcomes();
+  const bool late = Clock::now() > due_;
+  collect_outcomes();
   if (stage_ != Stage::running) return follow_cancellation();
   if (blocks_ended_ == blocks_) {
     earlier_blocks_ += blocks_;
     stage_ = Stage::idle;
+  } else if (late && blocks_ended_ > 0) {
+    ask_driver();
   } else if (late) {
     has_.words->admission.cancelled = UINT32_MAX;
     move_admission(Stage::cancelling, sizeof(Admission::cancelled));

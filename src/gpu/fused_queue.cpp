@@ -25,80 +25,88 @@ void FusedQueue::prepare() noexcept try {
   if (!admissions_ || !context_.kernels().available()) return;
   BatchedStream& upload = context_.stream(Traffic::upload);
   BatchedStream& download = context_.stream(Traffic::download);
-  std::deque<FusedLane> lanes;
+  std::vector<std::unique_ptr<FusedLane>> lanes;
   for (std::size_t i = 0; i < count; ++i) {
     StreamHandle* const stream = i == 0 ? legacy_stream() : BlockingScope(context_)->create_stream(true);
-    lanes.emplace_back(FusedLane::Resources{&context_, stream, &upload, &download,
-                                            reinterpret_cast<LaneWords*>(pointer_to(words_.start())) + i,
-                                            admissions_.start() + i * sizeof(Admission)});
+    lanes.push_back(std::make_unique<FusedLane>(FusedLane::Resources{
+        &context_, stream, &upload, &download, reinterpret_cast<LaneWords*>(pointer_to(words_.start())) + i,
+        admissions_.start() + i * sizeof(Admission)}));
   }
   lanes_.swap(lanes);
 } catch (...) {
   return;  // the other routes meet the same failure, and tell of it
 }
 
-bool FusedQueue::accepts(bool ordered) {
-  if (lanes_.empty() || !is_concurrent()) return false;
-  if (ordered)
-    return lanes_.front().idle() && !lanes_.front().backs_off() &&
-           ordered_.size() < FewFusedJobs::most_cursors;
-  return unordered_.size() < tuning::most_queued_fused_copies &&
-         std::none_of(lanes_.begin() + 1, lanes_.end(), std::mem_fn(&FusedLane::backs_off));
+bool FusedQueue::is_held_up() const {
+  return std::any_of(lanes_.begin() + 1, lanes_.end(), std::mem_fn(&FusedLane::is_held_up));
 }
 
-void FusedQueue::add(FusedCopy& copy, bool ordered) {
+bool FusedQueue::accepts(Order order) {
+  if (lanes_.empty() || !is_concurrent() || batch_for(order).backoff.lasts()) return false;
+  const std::size_t queued = batch_for(order).copies.size();
+  if (order == Order::on_default_stream)
+    return lanes_.front()->idle() && queued < tuning::most_copies_of_a_call;
+  return queued < tuning::most_queued_fused_copies && !is_held_up();
+}
+
+void FusedQueue::add(FusedCopy& copy, Order order, std::uint64_t mark) {
   if (!listed_) busy_fused_queues->push_back(this);
   listed_ = true;
-  (ordered ? ordered_ : unordered_).push_back(&copy);
+  batch_for(order).copies.push_back(&copy);
   copy.queue_ = this;
+  copy.mark_ = mark;
   copy.state_ = FusedCopy::State::queued;
 }
 
 void FusedQueue::remove(FusedCopy& copy) {
-  std::erase(ordered_, &copy);
-  std::erase(unordered_, &copy);
+  for (Batch& batch : batches_) std::erase(batch.copies, &copy);
   copy.state_ = FusedCopy::State::undone;
 }
 
-// Blocks start in their order, so those that wait come last. They also leave a lane free for the others.
+// Blocks start in their order, so those that wait come last.
+void FusedQueue::launch(Batch& batch, FusedLane& lane, bool may_wait) noexcept {
+  auto& copies = batch.copies;
+  const auto waiting = std::ranges::partition(copies, std::not_fn(&FusedCopy::waits));
+  const std::span<FusedCopy* const> wanted(copies.begin(), may_wait ? copies.end() : waiting.begin());
+  if (!wanted.empty())
+    copies.erase(copies.begin(), copies.begin() + narrow<std::ptrdiff_t>(lane.launch(wanted, batch.backoff)));
+}
+
+// Copies that wait leave a lane free for the others.
 void FusedQueue::launch() noexcept {
-  const auto others_first = [](Copies& copies) {
-    return std::ranges::partition(copies, std::not_fn(&FusedCopy::waits)).begin() - copies.begin();
-  };
-  const auto launch_on = [](FusedLane& lane, Copies& copies, std::ptrdiff_t count) {
-    const std::size_t taken = count > 0 ? lane.launch({copies.begin(), copies.begin() + count}) : 0;
-    copies.erase(copies.begin(), copies.begin() + narrow<std::ptrdiff_t>(taken));
-  };
-  others_first(ordered_);
-  launch_on(lanes_.front(), ordered_, std::ssize(ordered_));
-  const std::ranges::subrange own(lanes_.begin() + 1, lanes_.end());
-  for (FusedLane& lane : own) {
-    if (unordered_.empty()) return;
-    if (!lane.idle()) continue;
-    const std::ptrdiff_t not_waiting = others_first(unordered_);
-    const bool is_last = std::ranges::count_if(own, &FusedLane::has_waiting_copies) + 1 == std::ssize(own);
-    launch_on(lane, unordered_, is_last ? not_waiting : std::ssize(unordered_));
+  if (has_queued(Order::on_default_stream))
+    launch(batch_for(Order::on_default_stream), *lanes_.front(), true);
+  const auto own = std::span(lanes_).subspan(1);
+  for (Batch& batch : std::span(batches_).first(2)) {
+    for (auto lane = own.begin(); lane != own.end() && !batch.copies.empty(); ++lane) {
+      if ((*lane)->idle())
+        launch(batch, **lane,
+               std::ranges::count_if(own, &FusedLane::has_waiting_copies) + 1 < std::ssize(own));
+    }
+    while (!batch.copies.empty() && is_held_up()) remove(*batch.copies.back());
   }
-  while (!unordered_.empty() && std::ranges::any_of(own, &FusedLane::backs_off)) remove(*unordered_.back());
 }
 
 bool FusedQueue::poll() noexcept {
-  listed_ = !ordered_.empty() || !unordered_.empty();
-  for (FusedLane& lane : lanes_) {
-    lane.poll();
-    listed_ = listed_ || lane.busy();
+  listed_ = std::ranges::any_of(batches_, [](const Batch& batch) { return !batch.copies.empty(); });
+  for (const auto& lane : lanes_) {
+    lane->poll();
+    listed_ = listed_ || lane->busy();
   }
+  publish_no_room(is_held_up());
   return listed_;
 }
 
 void FusedQueue::stop_waiting() {
-  for (Copies* copies : {&ordered_, &unordered_}) {
-    std::erase_if(*copies, [](FusedCopy* copy) {
+  for (Batch& batch : batches_) {
+    std::erase_if(batch.copies, [](FusedCopy* copy) {
       if (copy->waits()) copy->state_ = FusedCopy::State::undone;
       return copy->waits();
     });
   }
-  for (FusedLane& lane : lanes_) lane.stop_waiting();
+  for (const auto& lane : lanes_) {
+    if (lane->busy()) lane->stop_waiting();
+  }
 }
 
 }  // namespace ferry::gpu

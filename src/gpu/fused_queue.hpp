@@ -1,5 +1,6 @@
 #pragma once
-#include <deque>
+#include <memory>
+#include <vector>
 
 #include "gpu/fused_lane.hpp"
 #include "support/range_allocator.hpp"
@@ -16,11 +17,12 @@ class FusedQueue : Immovable {
   // Gives up the lock, and waits for every running kernel.
   void prepare() noexcept;
 
-  // A copy runs on one of Ferry's streams, or if it is `ordered`, on the default stream itself.
-  bool accepts(bool ordered);
+  // Queueing a launch behind the program's work is quicker than asking whether that has ended.
+  enum class Order : std::uint8_t { none, behind_mark, on_default_stream };
+  bool accepts(Order order);
   // Only if it accepts. One that waits needs a BlockedInMpi.
-  void add(FusedCopy& copy, bool ordered);
-  bool has_ordered_copies() const { return !ordered_.empty(); }
+  void add(FusedCopy& copy, Order order, std::uint64_t mark = 0);
+  bool has_queued(Order order) { return !batch_for(order).copies.empty(); }
 
   // For the functions below, and FusedCopy.
   void remove(FusedCopy& copy);
@@ -30,16 +32,23 @@ class FusedQueue : Immovable {
   void stop_waiting();
 
  private:
-  using Copies = std::vector<FusedCopy*>;
+  struct Batch {
+    std::vector<FusedCopy*> copies;
+    Backoff backoff;
+  };
 
+  Batch& batch_for(Order order) { return batches_[static_cast<std::size_t>(order)]; }
+  bool is_held_up() const;
+  void launch(Batch& batch, FusedLane& lane, bool may_wait) noexcept;
   bool is_concurrent() const;
 
   Context& context_;
   bool prepared_ = false, listed_ = false;
-  std::deque<FusedLane> lanes_;  // the first is the default stream; none if they could not be made
+  std::vector<std::unique_ptr<FusedLane>>
+      lanes_;  // the first is the default stream; none if they could not be made
   Mapping words_;
   Lease admissions_;
-  Copies ordered_, unordered_;
+  std::array<Batch, 3> batches_;
 };
 
 inline auto* const busy_fused_queues = new std::vector<FusedQueue*>;

@@ -12,7 +12,7 @@ namespace {
 
 struct RankEntry {
   std::array<std::atomic<std::uint64_t>, 13> gpus;  // 0 for none
-  std::atomic<std::uint64_t> under_mps;
+  std::atomic<std::uint32_t> under_mps, no_room;
   std::atomic<std::uint64_t> changes;       // of any entry's GPUs; the first entry counts them for all
   std::atomic<std::int64_t> backoff_until;  // on the steady clock, which a node's processes share
 
@@ -85,6 +85,15 @@ const char* name_of(Sharing sharing) {
   return std::array{"unknown", "time-sliced", "concurrent"}.at(static_cast<std::size_t>(sharing));
 }
 
+void publish_no_room(bool holds) {
+  if ((own_entry->no_room.load(std::memory_order_relaxed) != 0) != holds) own_entry->no_room = holds ? 1 : 0;
+}
+
+bool may_have_no_room(std::uint64_t gpu) {
+  return std::ranges::any_of(rank_entries,
+                             [&](const RankEntry& entry) { return entry.no_room != 0 && entry.uses(gpu); });
+}
+
 bool shared_with_other_ranks(std::uint64_t gpu) {
   return std::ranges::any_of(rank_entries,
                              [&](const RankEntry& entry) { return &entry != own_entry && entry.uses(gpu); });
@@ -111,7 +120,6 @@ void report_wait_for_turn(std::chrono::nanoseconds wait) {
 }
 
 bool ranks_take_turns(std::uint64_t gpu) {
-  if (sharing_of(gpu) == Sharing::concurrent) return false;
   const std::int64_t now = nanoseconds_now();
   return own_entry == nullptr || std::ranges::any_of(rank_entries, [&](const RankEntry& entry) {
            return entry.backoff_until > now && entry.uses(gpu);

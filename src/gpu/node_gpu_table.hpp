@@ -28,6 +28,10 @@ void report_wait_for_turn(std::chrono::nanoseconds wait);
 // Whether a rank has lately waited for a turn on this GPU.
 bool ranks_take_turns(std::uint64_t gpu);
 
+// While a launch of this rank's is held up, a copy within its GPU may be too, since that takes a kernel.
+void publish_no_room(bool holds);
+bool may_have_no_room(std::uint64_t gpu);
+
 // Whether another rank has worked on this GPU, under MPS or not.
 bool shared_with_other_ranks(std::uint64_t gpu);
 

@@ -104,6 +104,14 @@ bool StreamDependency::can_queue_on(const Context& context) const {
          &marks_.front().stream->context() == &context;
 }
 
+std::optional<std::uint64_t> StreamDependency::sole_mark_on(const Context& context) {
+  if (!others_.empty() || marks_.size() != 1 || &marks_.front().stream->context() != &context)
+    return std::nullopt;
+  Mark& sole = marks_.back();
+  if (!sole.mark) sole.mark = sole.stream->mark();
+  return sole.mark;
+}
+
 void StreamDependency::look_ahead() noexcept {
   try {
     satisfied();

@@ -20,6 +20,12 @@ class DefaultStream {
   bool idle();
   std::uint64_t mark();
   bool reached(std::uint64_t mark);
+  // Null if it is known to have been reached.
+  EventHandle* event_of(std::uint64_t mark) const {
+    return mark <= reached_ ? nullptr : pending_[mark - reached_ - 1];
+  }
+  // Work that was queued behind it has ended.
+  void note_reached(std::uint64_t mark) { retire(mark - std::min(mark, reached_)); }
 
  private:
   void retire(std::size_t count);
@@ -64,6 +70,8 @@ class StreamDependency {
   // Whether queueing the work on that context's default stream satisfies it: it holds only that stream,
   // added as blocking, and has not been asked yet.
   bool can_queue_on(const Context& context) const;
+  // If it holds only that stream, the mark that work can be queued behind, which it makes if need be.
+  std::optional<std::uint64_t> sole_mark_on(const Context& context);
   // Makes it satisfied.
   void clear() { *this = {}; }
 

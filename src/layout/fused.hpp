@@ -12,8 +12,17 @@ inline gpu::Context* sole_context_of(const Buffer& buffer) {
              : nullptr;
 }
 
-// Queues `copy` for such a buffer, as `job` says but for the user's end. Returns false, having done nothing,
-// if its context does not accept it. May give up the lock.
-bool start_fused(gpu::FusedCopy& copy, const Buffer& user, const gpu::FusedJob& job, bool ordered);
+// Whether `start_fused` is likely to queue a copy for it without asking the default stream.
+inline bool fuses_at_once(const Buffer& buffer) {
+  gpu::Context* const context = sole_context_of(buffer);
+  return context != nullptr && context->fused().accepts(gpu::FusedQueue::Order::behind_mark);
+}
+
+// Queues `copy` for such a buffer, as `job` says but for the user's end, so that it follows `dependency`. It
+// may go on the default stream itself if that is allowed, and the dependency is a blocking call's. It does
+// nothing if it must wait for a stream or is refused. May give up the lock.
+enum class Fusing { queued, must_wait, refused };
+Fusing start_fused(gpu::FusedCopy& copy, const Buffer& user, const gpu::FusedJob& job,
+                   gpu::StreamDependency& dependency, bool may_use_default_stream);
 
 }  // namespace ferry::layout

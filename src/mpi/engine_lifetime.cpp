@@ -3,10 +3,13 @@
 #include "coll/error_notices.hpp"
 #include "compat/ucx_cache.hpp"
 #include "gpu/context.hpp"
+#include "gpu/platform.hpp"
 #include "p2p/host_message.hpp"
 #include "p2p/posted_receives.hpp"
 #include "p2p/send_queue.hpp"
 #include "runtime/postponed.hpp"
+#include "support/settings.hpp"
+#include "transport/eager_slot.hpp"
 #include "transport/pinned_hint.hpp"
 #include "transport/remote_buffer.hpp"
 
@@ -49,6 +52,7 @@ void open_engine(const Job& job) {
   transport::listen_for_pinned_hints();
   transport::listen_for_probes();
   transport::listen_for_mailboxes();
+  transport::listen_for_slot_offers();
   coll::listen_for_error_notices();
   coll::listen_for_launch_requests();
   running_engine = &engines->emplace_back(job);
@@ -78,6 +82,7 @@ void start_helper(Helper& helper) {
   helper_doorbell = &job.node().own().doorbell;
   for (MPI_Datatype type : {MPI_BYTE, MPI_INT, MPI_FLOAT})
     datatype::analysis_of(type);  // which it may come to need
+  if (gpu::driver_in_use() && settings().kernel_wait.count() > 0) gpu::load_kernels_early();
   helper.serve({&job.node().own(), transport::sweep_mappings, !job.on_one_node()});
 }
 

@@ -6,6 +6,7 @@
 #include "p2p/arguments.hpp"
 #include "p2p/posted_receives.hpp"
 #include "support/settings.hpp"
+#include "transport/eager_slot.hpp"
 #include "transport/pinned_hint.hpp"
 #include "transport/selection.hpp"
 
@@ -100,15 +101,16 @@ bool Receive::expects_ticket() const {
   return buffer_.bytes() > settings().eager_limit && buffer_.touches_gpu() && !posted_buffer_.on_gpu();
 }
 
-// Another thread may find a ticket in it while the lock is given up.
+// A longer message from this node's GPUs comes behind a ticket, ahead of its data.
 void Receive::anticipate() {
-  if (!listed_ || posted_buffer_.on_gpu() || expects_ticket() || !staging::ShortCopy::would_fuse(buffer_))
+  if (!listed_ || released_ != nullptr || posted_buffer_.on_gpu() || !staging::is_worth_fusing(buffer_))
     return;
-  attempt([&] {
-    const layout::Buffer payload = posted_buffer_.payload(buffer_.bytes());
-    if (listed_) upload_.anticipate(*this, buffer_, payload);
-  });
-  if (!listed_) upload_.cancel();
+  const Job& job = engine().job;
+  if (buffer_.bytes() >= transport::ticket_bytes &&
+      (job.on_one_node() || source_ < 0 || job.is_local(Communicator::of(comm_).job_rank(source_))))
+    return;
+  upload_.anticipate(*this, buffer_);
+  if (!listed_) upload_.cancel();  // another thread has found a ticket meanwhile
 }
 
 void Receive::cancel() {
@@ -125,7 +127,9 @@ void Receive::look_for_ticket() noexcept {
       if ((probed_ || posted_buffer_.shows_secret()) && test()) ++steps_taken;
     } else if (!probed_ && posted_buffer_.shows_secret()) {
       const auto ticket = posted_buffer_.ticket();
-      if (!ticket || ticket->topic == 0 || !engine().job.is_local(ticket->sender)) return;
+      if (!ticket || ticket->topic == 0 || ticket->route == Route::eager ||
+          !engine().job.is_local(ticket->sender))
+        return;
       unlist();
       claim(*ticket);
     }
@@ -191,7 +195,12 @@ void Receive::take_ticket(const transport::Ticket& ticket) {
   if (ticket.topic != 0) take(ticket.bytes);
   set_received_bytes(status, taken_);
   posted_buffer_.give_back();
-  if (ticket.topic != 0 && !transfer_) claim(ticket);
+  upload_.cancel();
+  if (ticket.route == Route::eager) {
+    slot_ticket_ = ticket;
+  } else if (ticket.topic != 0 && !transfer_) {
+    claim(ticket);
+  }
 }
 
 void Receive::claim(const transport::Ticket& ticket) {
@@ -234,9 +243,10 @@ layout::Buffer Receive::target_of(const transport::Ticket& ticket) {
 void Receive::report() {
   const bool natively = posted_buffer_.on_gpu();
   entry.bytes = taken_;
-  took(
-      natively ? Route::native : transport::route_without_ticket(taken_),
-      natively ? "the sender is on another node, and the host MPI is GPU-aware" : "it came as ordinary data");
+  took(natively ? Route::native : transport::route_without_ticket(taken_),
+       natively       ? "the sender is on another node, and the host MPI is GPU-aware"
+       : slot_ticket_ ? "through a slot in the sender's pinned pool"
+                      : "it came as ordinary data");
   counters.received[entry.route].add();
   if (!natively && taken_ >= settings().pinned_threshold && engine().job.takes_tickets() &&
       !engine().outlived_world)
@@ -248,7 +258,8 @@ void Receive::report() {
 
 Task<> Receive::complete() {
   // The wait for the message hides the question to the default stream.
-  bool asks_streams = !blocking_ || expects_ticket() || upload_.needs_streams();
+  bool asks_streams = (!blocking_ || expects_ticket()) &&
+                      !(buffer_.bytes() <= tuning::largest_mailbox_message && layout::fuses_at_once(buffer_));
   co_await Until([&] {
     if (claiming_) return false;
     waits_for_mpi = posted_ && !test();
@@ -266,6 +277,9 @@ Task<> Receive::complete() {
       Task<> rest = copy({held}, {buffer_}, bytes_held_back_);
       co_await rest;
     }
+  } else if (slot_ticket_) {
+    co_await transport::empty_eager_slot(*this, *slot_ticket_, buffer_, taken_);
+    if (buffer_.touches_gpu() && taken_ > 0 && !failed()) report();
   } else if (taken_ > 0) {
     if (host_array_ && !posted_buffer_.in_place()) {
       posted_buffer_.read(pointer_to(buffer_.contiguous_start()), taken_);

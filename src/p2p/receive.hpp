@@ -64,6 +64,7 @@ class Receive final : public Operation {
   bool claiming_ = false;          // another thread has given the lock up in `claim`
   std::exception_ptr truncation_;  // it is reported once the part that fits has been delivered
   std::size_t taken_ = 0;
+  std::optional<transport::Ticket> slot_ticket_;  // of an eager message
   std::shared_ptr<transport::Transfer> transfer_;
   // The first bytes of the transfer's payload, or all, if the user's buffer may not be written yet.
   staging::Block held_back_;

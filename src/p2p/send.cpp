@@ -9,6 +9,7 @@
 #include "p2p/host_message.hpp"
 #include "p2p/send_queue.hpp"
 #include "support/settings.hpp"
+#include "transport/eager_slot.hpp"
 #include "transport/selection.hpp"
 
 namespace ferry::p2p {
@@ -94,11 +95,11 @@ bool Send::choose_route(const Data& data, bool blocking) {
   if (mode_ == Mode::ready) mode_ = Mode::standard;
 
   entry = {*choice.route, bytes, 0, choice.why};
+  blocking_ = blocking;
+  collects_ = entry.route != Route::native && staging::is_worth_fusing(buffer);
   if (entry.route == Route::native && !choice.packed) {
     payload_ = pointer_to(buffer.contiguous_start());
-  } else {
-    blocking_ = blocking;
-    collects_ = !choice.packed && staging::ShortCopy::would_fuse(buffer);
+  } else if (!take_slot(peer, buffer)) {
     staged_.pack(std::move(buffer), std::move(choice.packed));
     payload_ = staged_.base();
   }
@@ -110,6 +111,15 @@ bool Send::choose_route(const Data& data, bool blocking) {
   return true;
 }
 
+// The other modes need the host MPI to carry the data.
+bool Send::take_slot(int peer, layout::Buffer& buffer) {
+  if (!collects_ || entry.route != Route::eager || mode_ != Mode::standard) return false;
+  transport::Ticket ticket;
+  staging::Block slot = transport::take_eager_slot(peer, buffer, to_.tag, ticket);
+  if (slot) in_slot_.reset(new InSlot{{}, ticket, std::move(buffer), std::move(slot)});
+  return in_slot_ != nullptr;
+}
+
 void Send::start(std::size_t bytes) {
   bytes_ = bytes;
   if (!transfer_ && !collects_ && !any_send_queued() && start_copy())
@@ -117,9 +127,12 @@ void Send::start(std::size_t bytes) {
   run(complete());
   queue_send(*this);
   if (transfer_) note_transfer_started(bytes);
+  if (in_slot_)
+    spawn_now(in_background(transport::fill_eager_slot(*this, in_slot_->buffer, std::move(in_slot_->slot))));
 }
 
 bool Send::start_copy() noexcept {
+  if (in_slot_) return true;
   if (staged_.empty()) return streams_passed();
   const auto& part = staged_.only_part();
   return copy_.start(*this, part.user, part.copy, bytes_, false);
@@ -155,11 +168,14 @@ bool Send::post() noexcept {
   catching([&] {
     const compat::ContextForHostMpi context;
     if (transfer_ && !failed()) return post_ticket();
+    if (in_slot_)
+      return pass_on(host_isend(mode_, {&in_slot_->ticket, transport::ticket_bytes}, to_, &request_));
     const RawBytes raw(bytes_);
     const Data data = host_data_ ? host_data_->get() : Data{payload_, raw.count(), raw.type()};
     pass_on(host_isend(failed() ? Mode::standard : mode_, failed() ? error_ticket() : data, to_, &request_));
   });
   if (transfer_ && failed()) transport::withdraw(*transfer_);
+  if (in_slot_ && request_ == MPI_REQUEST_NULL) transport::withdraw_eager_slot(in_slot_->ticket);
   return posted_ = true;
 }
 
@@ -178,6 +194,7 @@ Task<> Send::complete() {
     return has_ended(request_);
   });
   if (error_ticket_) explicit_bzero(error_ticket_.get(), transport::ticket_bytes);
+  if (in_slot_) explicit_bzero(&in_slot_->ticket.secret, sizeof(Secret));
   if (!transfer_) co_return;
   explicit_bzero(&transfer_->ticket.secret, sizeof(Secret));
   fail(transfer_->error());

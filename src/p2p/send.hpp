@@ -34,10 +34,11 @@ class Send final : public Operation {
   bool post() noexcept;
   // Whether its copy waits for the next round, to share a launch with the receives.
   bool collects() const { return collects_; }
-  bool has_ticket() const { return transfer_ != nullptr; }
+  bool has_ticket() const { return transfer_ != nullptr || in_slot_ != nullptr; }
   const Envelope& envelope() const { return to_; }
 
  private:
+  bool take_slot(int peer, layout::Buffer& buffer);
   Task<> complete();
   Data error_ticket();
   void post_ticket();
@@ -51,6 +52,13 @@ class Send final : public Operation {
   staging::ShortCopy copy_;
   std::shared_ptr<transport::Transfer> transfer_;
   std::unique_ptr<transport::Ticket> error_ticket_;
+  // For an eager message that goes through a slot.
+  struct InSlot : Recycled {
+    transport::Ticket ticket;
+    layout::Buffer buffer;
+    staging::Block slot;
+  };
+  std::unique_ptr<InSlot> in_slot_;
   MPI_Request request_ = MPI_REQUEST_NULL;
   bool blocking_ = false, collects_ = false, posted_ = false;
 };

@@ -132,6 +132,10 @@ Block Block::or_sink(OperationContext& op, std::size_t bytes, gpu::Context* cont
   return block ? std::move(block) : sink(bytes);
 }
 
+bool Block::is_pinned() const {
+  return lease_ && gpu::PinnedPool::instance().arena().memory_at(start_, context_).kind == gpu::Kind::pinned;
+}
+
 layout::Buffer Block::view(layout::Layout layout, std::int64_t at) {
   if (layout.bytes() == 0 || start_ == 0) return {};
   touched_ = true;

@@ -44,6 +44,8 @@ class Block {
 
   explicit operator bool() const { return start_ != 0; }
   bool on_gpu() const { return on_gpu_; }
+  // For one of the pinned pool: pins it if that is still to do, and says whether that worked.
+  bool is_pinned() const;
   Address start() const { return start_; }
   // As a buffer, whose offset 0 lies `at` bytes in. It pins the memory if that is still to do.
   layout::Buffer view(layout::Layout layout, std::int64_t at = 0);

@@ -6,37 +6,63 @@
 namespace ferry::staging {
 namespace {
 
-using FusedState = gpu::FusedCopy::State;
+using layout::Fusing;
+using FusedOrder = gpu::FusedQueue::Order;
 
-gpu::Context* context_for_fusing(const layout::Buffer& user, const layout::Buffer& staged,
-                                 std::size_t bytes) {
-  const bool suits = bytes > 0 && bytes <= tuning::largest_fused_host_copy && staged.pinned() &&
-                     staged.layout().contiguous();
-  return suits ? layout::sole_context_of(user) : nullptr;
+gpu::Context* context_for_fusing(const layout::Buffer& user, std::size_t bytes) {
+  return bytes > 0 && bytes <= tuning::largest_fused_host_copy ? layout::sole_context_of(user) : nullptr;
 }
 
-gpu::FusedJob job_for(gpu::FusedKind kind, const layout::Buffer& staged, std::size_t bytes) {
-  return {0, staged.contiguous_start(), 0, static_cast<std::uint32_t>(bytes), kind, 0, 0};
+bool would_fuse(const layout::Buffer& user, std::size_t bytes) {
+  gpu::Context* const context = context_for_fusing(user, bytes);
+  return context != nullptr && context->fused().accepts(FusedOrder::none);
 }
 
 }  // namespace
 
-bool ShortCopy::would_fuse(const layout::Buffer& user) {
-  gpu::Context* const context = layout::sole_context_of(user);
-  return context != nullptr && user.bytes() <= tuning::largest_fused_host_copy &&
-         context->fused().accepts(false);
+bool is_worth_fusing(const layout::Buffer& user) { return would_fuse(user, user.bytes()); }
+
+// A kernel that waited on the default stream would hold up other threads' work.
+Fusing start_fused(OperationContext& op, gpu::FusedCopy& copy, const layout::Buffer& user,
+                   const gpu::FusedJob& job) {
+  Fusing result = Fusing::refused;
+  op.attempt([&] {
+    result = layout::start_fused(copy, user, job, op.dependency,
+                                 job.kind < gpu::FusedKind::get || !engine().user_threads);
+  });
+  return result;
 }
 
-// On the default stream it would hold up other threads' work, so it goes there only to share this call's
-// launch.
-void ShortCopy::anticipate(OperationContext& op, const layout::Buffer& user, const layout::Buffer& staged) {
-  gpu::Context* const context = context_for_fusing(user, staged, user.bytes());
-  if (context == nullptr || way_ != Way::none || fused_.in_flight()) return;
-  ordered_ =
-      context->fused().has_ordered_copies() && op.dependency.can_queue_on(*context) && !engine().user_threads;
+bool ShortCopy::take_ll_buffer(OperationContext& op, const layout::Buffer& user, std::size_t bytes) {
+  if (ll_block_) return true;
   op.attempt([&] {
-    layout::start_fused(fused_, user, job_for(gpu::FusedKind::gated_upload, staged, user.bytes()), ordered_);
+    Block block = Block::pinned(LlBuffer::room_for(bytes), layout::sole_context_of(user));
+    if (!block.is_pinned()) return;
+    ll_block_ = std::move(block);
+    ll_ = {ll_block_.start(), bytes};
+    ll_.clear();
   });
+  return static_cast<bool>(ll_block_);
+}
+
+// The data may depend on a send of this call's, which the default stream must then not keep waiting. So it
+// goes there only to share that send's launch.
+void ShortCopy::anticipate(OperationContext& op, const layout::Buffer& user) {
+  if (way_ != Way::none || fused_.in_flight() || !is_worth_fusing(user) ||
+      !take_ll_buffer(op, user, user.bytes()))
+    return;
+  const bool shares = layout::sole_context_of(user)->fused().has_queued(FusedOrder::on_default_stream);
+  op.attempt([&] {
+    layout::start_fused(fused_, user, ll_.job(gpu::FusedKind::get_ll), op.dependency,
+                        shares && !engine().user_threads);
+  });
+}
+
+// A kernel sees its lines sooner than a stop.
+void ShortCopy::cancel() {
+  if (way_ != Way::none || !fused_.in_flight()) return;
+  ll_.write(nullptr, 0);
+  fused_.stop();
 }
 
 bool ShortCopy::start(OperationContext& op, const layout::Buffer& user, const layout::Buffer& staged,
@@ -46,29 +72,24 @@ bool ShortCopy::start(OperationContext& op, const layout::Buffer& user, const la
   staged_ = &staged;
   bytes_ = bytes;
   uploads_ = uploads;
-  if (fused_.is_gated() && !ordered_ && !op.streams_passed()) return false;
-  if (fused_.is_gated() && bytes > 0 && !op.failed()) {
-    fused_.open_gate(static_cast<std::uint32_t>(bytes));
-    way_ = Way::gated;
+  if (fused_.in_flight()) {
+    op.failed() ? cancel() : ll_.write(pointer_to(staged.contiguous_start()), bytes);
+    way_ = Way::anticipated;
     return true;
   }
-  cancel();
-  if (would_fuse(user) && !op.dependency.can_queue_on(*layout::sole_context_of(user)) && !op.streams_passed())
-    return false;
-  return start_fused(op) || start_ordinary(op);
+  const Fusing fusing = fuse(op);
+  return fusing == Fusing::refused ? start_ordinary(op) : fusing == Fusing::queued;
 }
 
-bool ShortCopy::start_fused(OperationContext& op) {
-  gpu::Context* const context = context_for_fusing(*user_, *staged_, bytes_);
-  if (context == nullptr) return false;
-  ordered_ = op.dependency.can_queue_on(*context);
-  if (!context->fused().accepts(ordered_) || (!ordered_ && !op.streams_passed())) return false;
-  const gpu::FusedJob job =
-      job_for(uploads_ ? gpu::FusedKind::upload : gpu::FusedKind::download, *staged_, bytes_);
-  op.attempt([&] {
-    if (layout::start_fused(fused_, *user_, job, ordered_)) way_ = Way::fused;
-  });
-  return way_ == Way::fused;
+Fusing ShortCopy::fuse(OperationContext& op) {
+  if (!would_fuse(*user_, bytes_) || !staged_->pinned() || !staged_->layout().contiguous() ||
+      (!uploads_ && !take_ll_buffer(op, *user_, bytes_)))
+    return Fusing::refused;
+  const gpu::FusedJob upload{
+      0, staged_->contiguous_start(), 0, static_cast<std::uint32_t>(bytes_), gpu::FusedKind::unpack, 0, 0};
+  const Fusing fusing = start_fused(op, fused_, *user_, uploads_ ? upload : ll_.job(gpu::FusedKind::put_ll));
+  if (fusing == Fusing::queued) way_ = Way::fused;
+  return fusing;
 }
 
 bool ShortCopy::start_ordinary(OperationContext& op) {
@@ -81,15 +102,16 @@ bool ShortCopy::start_ordinary(OperationContext& op) {
 bool ShortCopy::has_ended(OperationContext& op) {
   if (way_ == Way::none) return true;
   if (fused_.in_flight()) return false;
-  if (way_ <= Way::gated && fused_.state() == FusedState::done) {
+  if (way_ <= Way::anticipated && fused_.state() == gpu::FusedCopy::State::done) {
+    if (!uploads_ && !ll_.read(pointer_to(staged_->contiguous_start()))) return false;
     op.entry.host_bytes += std::exchange(bytes_, 0);
-    if (std::exchange(ordered_, false)) op.dependency.clear();
+    op.dependency.clear();
     return true;
   }
-  if (way_ <= Way::gated && std::exchange(way_, Way::retry) == Way::gated && start_fused(op)) return false;
-  if (way_ == Way::retry && !start_ordinary(op)) return false;
+  if (way_ == Way::anticipated && fuse(op) == Fusing::queued) return false;
+  if (way_ != Way::ordinary && !start_ordinary(op)) return false;
   if (!op.has_ended(ordinary_)) return false;
-  gpu::Context* const context = op.failed() ? nullptr : context_for_fusing(*user_, *staged_, bytes_);
+  gpu::Context* const context = op.failed() ? nullptr : context_for_fusing(*user_, bytes_);
   if (context != nullptr && context->fused().needs_preparing()) context->fused().prepare();
   return true;
 }

@@ -42,9 +42,12 @@ constexpr std::size_t copy_bytes_per_tick = 4;
 constexpr std::size_t fused_lanes = 3;
 // So many blocks are resident at once on any GPU for a cluster.
 constexpr std::size_t most_fused_blocks = 512;
-constexpr std::size_t most_queued_fused_copies = 256;
+// Those of one blocking call must fit in one launch.
+constexpr std::size_t most_queued_fused_copies = 256, most_copies_of_a_call = 4;
 // A copy engine crosses PCIe sooner with more than this.
-constexpr std::size_t largest_fused_host_copy = 32 * KiB;
+constexpr std::size_t largest_fused_host_copy = 8 * KiB;
+// A waiting block looks at its clock only now and then.
+constexpr std::chrono::microseconds fused_wait_slack{50};
 // Several times what a cancelled launch has cost.
 constexpr std::chrono::milliseconds shortest_fused_backoff{1};
 
@@ -144,6 +147,9 @@ constexpr std::size_t device_pool_threshold_factor = 8;
 constexpr std::size_t pool_share_of_mailboxes = 16, largest_mailbox = 2 * MiB;
 // A longer message is quicker with one copy.
 constexpr std::size_t largest_mailbox_message = 512 * KiB;
+// Eager messages that wait in pinned memory for their receivers. Some more are sent before the first is
+// looked at.
+constexpr std::size_t most_eager_slots = 256, eager_slots_per_sweep = 8;
 // What a peer may be asked to keep.
 constexpr std::size_t most_tables = 1024, most_table_entries = 2 * MiB;
 // Eight chunks overlap the two copies well; below 256 KiB a chunk's fixed cost outweighs that.

@@ -18,8 +18,9 @@ struct Peer {
   bool pool_unreachable = false;
   bool ipc_refused = false;
   bool mapped_before = false;
-  OwnMailbox own_mailbox;                     // for its messages
-  std::shared_ptr<PeersMailbox> its_mailbox;  // null until it has granted one
+  bool offered_slots = false, takes_slots = false;  // of this rank's, for eager messages
+  OwnMailbox own_mailbox;                           // for its messages
+  std::shared_ptr<PeersMailbox> its_mailbox;        // null until it has granted one
   // Its long messages from this rank's pinned memory go to host memory, and so are best left to the host MPI.
   bool receives_on_host = false;
   // This rank has told it the same, and takes that back after so many of its messages have gone to a GPU.

@@ -69,11 +69,16 @@ const char* reason_for_no_ticket(SendKind kind, const layout::Buffer& buffer, in
 
 }  // namespace
 
-bool Situation::is_better_without_turn() const {
+const char* Situation::why_kernel_would_wait() const {
   const End& source = ticket.source;
-  return source.on_gpu != 0 && target.on_gpu != 0 && source.gpu == target.gpu &&
-         std::max(source.scattered, target.scattered) < 2 && bytes < settings().ipc_threshold_same_gpu &&
-         gpu::ranks_take_turns(source.gpu);
+  if (source.on_gpu == 0 || target.on_gpu == 0 || source.gpu != target.gpu ||
+      std::max(source.scattered, target.scattered) == 2 || bytes >= settings().ipc_threshold_same_gpu)
+    return nullptr;
+  if (gpu::sharing_of(source.gpu) == gpu::Sharing::concurrent)
+    return gpu::may_have_no_room(source.gpu) ? "the program's kernels leave the GPU no room" : nullptr;
+  return gpu::ranks_take_turns(source.gpu)
+             ? "the ranks take turns on one GPU, and this is below FERRY_IPC_THRESHOLD_SAME_GPU"
+             : nullptr;
 }
 
 const Protocol& protocol_of(Route route) {

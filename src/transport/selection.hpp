@@ -14,8 +14,8 @@ struct Situation {
   std::optional<Route> refused;  // the last that has been tried and given up
   gpu::Context* context;         // of the receiver's buffer, if that is one GPU allocation
 
-  // Whether a copy on the GPU would wait for a turn, and so take longer than two through the host.
-  bool is_better_without_turn() const;
+  // Why a copy within one GPU would wait, and so take longer than two through the host; null if it would not.
+  const char* why_kernel_would_wait() const;
 };
 
 struct Selection {
@@ -36,6 +36,7 @@ struct Protocol {
   // For one on a node that the sender begins before it is answered, in the hope that the receiver takes it.
   // It may write in the ticket, and returns an empty task if it does not begin.
   Task<bool> (*head_start)(Transfer& transfer) = nullptr;
+  bool follows_streams = false;  // itself, so they need not have passed
 };
 
 #define FERRY_DECLARE(name) extern const Protocol name##_route;

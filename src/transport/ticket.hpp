@@ -33,7 +33,7 @@ struct Ticket {
   Route route{};
   std::uint8_t synchronous = 0;  // the user's send mode
   std::uint16_t mailbox = 0;     // if not 0, the number of the receiver's mailbox that the sender fills
-  std::uint32_t slot = 0;        // where in it
+  std::uint32_t slot = 0;        // where in that, or on `eager` in the sender's pinned pool
   std::uint32_t unused = 0;
   std::int32_t tag = 0;  // the user's, for the log
   std::uint64_t checksum = 0;

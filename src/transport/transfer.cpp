@@ -56,7 +56,7 @@ Task<> send_between_nodes(Transfer& transfer) {
 // send has done its part, so it does not hear of a failure before that.
 Task<> run_receiver(Transfer& transfer, bool on_node) {
   End target;
-  co_await transfer.streams();
+  if (transfer.ticket.mailbox == 0) co_await transfer.streams();
   transfer.attempt([&] { target = end_of(transfer.buffer); });
   const bool declines = on_node && (transfer.entry.bytes == 0 || transfer.failed());
   if (declines || (!on_node && transfer.ticket.chunk_tag == 0)) {
@@ -69,7 +69,9 @@ Task<> run_receiver(Transfer& transfer, bool on_node) {
     select_route(transfer, target);
     transfer.refusal = Refusal::none;
     if (on_node) transfer.unsent = {transfer.entry.bytes, transfer.entry.route, transfer.variant};
-    co_await protocol_of(transfer.entry.route).receive(transfer);
+    const Protocol& protocol = protocol_of(transfer.entry.route);
+    if (!protocol.follows_streams) co_await transfer.streams();
+    co_await protocol.receive(transfer);
   } while (transfer.refusal != Refusal::none && !transfer.failed());
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int eager_bytes = 100;
+constexpr int tiny_bytes = 12, eager_bytes = 301;
 int mailbox_bytes() { return static_cast<int>(ferry::settings().eager_limit) + 104; }
 
 // With the default wait, a busy machine may send any message the other way.
@@ -55,7 +55,7 @@ struct Exchange {
 // The first messages load the kernels and make the mailboxes, and a launch that was late has its back-off.
 void warm_up() {
   for (int round = 0; round < 4; ++round) {
-    for (const int bytes : {eager_bytes, mailbox_bytes()})
+    for (const int bytes : {tiny_bytes, eager_bytes, mailbox_bytes()})
       Exchange(Memory::device, Memory::device, bytes).run();
     MPI_Barrier(world);
   }
@@ -113,7 +113,7 @@ TEST_F(Concurrent, DerivedTypesTakeTheShortPath) {
 }
 
 TEST_F(Concurrent, OneLaunchServesAWholeWaitall) {
-  Exchange exchange(Memory::device, Memory::device, eager_bytes, 26);
+  Exchange exchange(Memory::device, Memory::device, tiny_bytes, 26);
   const Launches launches;
   exchange.run();
   EXPECT_TRUE(!routes_are_certain() || launches.count() == 1) << launches.count();
@@ -174,7 +174,7 @@ TEST_F(Concurrent, ASendThatIsNotWaitedForArrives) {
 }
 
 TEST_F(Concurrent, NoKernelWaitsOnceTheCallHasReturned) {
-  for (const int bytes : {eager_bytes, mailbox_bytes()}) {
+  for (const int bytes : {tiny_bytes, eager_bytes, mailbox_bytes()}) {
     Exchange late(Memory::device, Memory::device, bytes);
     const Array soon(Memory::device, Bytes(8));
     std::array<MPI_Request, 2> requests{};
@@ -203,7 +203,7 @@ TEST_F(Concurrent, PersistentRequestsSetNothingUpAgain) {
   if (!on_simulator() || !routes_are_certain()) GTEST_SKIP() << "it watches the simulator's calls";
   static std::atomic<int> set_up_calls;
   set_up_calls = 0;
-  for (const int bytes : {eager_bytes, mailbox_bytes()}) {
+  for (const int bytes : {tiny_bytes, eager_bytes, mailbox_bytes()}) {
     Exchange exchange(Memory::device, Memory::device, bytes);
     exchange.requests.resize(2);
     MPI_Recv_init(exchange.in.data(), bytes, MPI_BYTE, previous, 0, world, exchange.requests.data());
@@ -247,7 +247,7 @@ class Impatient : public Concurrent {
 };
 
 TEST_F(Impatient, TheHostTakesOverFromAKernelThatHasWaitedTooLong) {
-  for (const int bytes : {eager_bytes, mailbox_bytes()}) {
+  for (const int bytes : {tiny_bytes, eager_bytes, mailbox_bytes()}) {
     Exchange exchange(Memory::device, Memory::device, bytes);
     if (rank == 0) hold_stream(nullptr);
     exchange.run();
@@ -257,7 +257,7 @@ TEST_F(Impatient, TheHostTakesOverFromAKernelThatHasWaitedTooLong) {
 TEST_F(Impatient, MessagesGoOnWhileTheGpuIsFull) {
   if (!on_simulator()) GTEST_SKIP() << "the tests have no kernel to fill a GPU with";
   for (const int full_rank : {0, 1}) {
-    for (const int bytes : {eager_bytes, mailbox_bytes()}) {
+    for (const int bytes : {tiny_bytes, eager_bytes, mailbox_bytes()}) {
       Exchange exchange(Memory::device, Memory::device, bytes, 3);
       std::optional<FullGpu> full;
       if (rank == full_rank) full.emplace();

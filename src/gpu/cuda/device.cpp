@@ -245,6 +245,10 @@ class CudaDevice final : public Device {
     return is_ready(driver.cuEventQuery(raw(event)), "waiting for the application's stream");
   }
 
+  void wait_for(EventHandle* event, StreamHandle* stream) override {
+    check(driver.cuStreamWaitEvent(raw(stream), raw(event), 0), "following the application's stream");
+  }
+
   IpcHandle export_ipc(Address start) override {
     return std::bit_cast<IpcHandle>(result_of("sharing GPU memory", driver.cuIpcGetMemHandle, start));
   }

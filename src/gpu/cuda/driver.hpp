@@ -17,7 +17,8 @@ namespace ferry::gpu::cuda {
   X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamGetCtx) X(cuStreamQuery) \
   X(cuStreamWriteValue64) X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuIpcGetMemHandle) \
   X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuModuleLoadData) X(cuModuleGetFunction) \
-  X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuThreadExchangeStreamCaptureMode) X(cuDeviceCanAccessPeer)
+  X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuThreadExchangeStreamCaptureMode) X(cuDeviceCanAccessPeer) \
+  X(cuStreamWaitEvent)
 // clang-format on
 
 struct Driver {

@@ -37,20 +37,32 @@ FERRY_DEVICE void raise_signal(const Signal& signal) {
   at<volatile std::uint64_t>(signal.flag) = signal.value;
 }
 
-template <class Word>
-FERRY_DEVICE Word load_acquire(std::uint64_t address) {
-  Word value;
-  if constexpr (sizeof(Word) == 8) {
-    asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
-  } else {
-    asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
-  }
+FERRY_DEVICE std::uint64_t load_acquire(std::uint64_t address) {
+  std::uint64_t value;
+  asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(value) : "l"(address) : "memory");
   return value;
 }
 
 template <class Word>
+FERRY_DEVICE Word load_relaxed(std::uint64_t address) {
+  if constexpr (sizeof(Word) == sizeof(LlLine)) {
+    Word line;
+    asm volatile("ld.volatile.global.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(line.low), "=l"(line.high)
+                 : "l"(address));
+    return line;
+  } else {
+    return at<volatile Word>(address);
+  }
+}
+
+template <class Word>
 FERRY_DEVICE void store_relaxed(std::uint64_t address, Word value) {
-  at<volatile Word>(address) = value;
+  if constexpr (sizeof(Word) == sizeof(LlLine)) {
+    asm volatile("st.volatile.global.v2.u64 [%0], {%1, %2};" ::"l"(address), "l"(value.low), "l"(value.high));
+  } else {
+    at<volatile Word>(address) = value;
+  }
 }
 
 template <class Unit>
@@ -72,18 +84,15 @@ FERRY_DEVICE std::uint64_t nanoseconds() {
 
 template <class Jobs>
 FERRY_DEVICE void run_fused(const Jobs& all) {
-  __shared__ std::uint32_t bytes;
   FusedBlock block(all, blockIdx.x);
-  if (threadIdx.x == 0) {
-    block.begin();
-    while (!block.poll()) continue;
-    bytes = block.bytes;
-  }
+  const bool first = threadIdx.x == 0;
+  LlLine line;
+  bool copies = __syncthreads_and(!first || block.is_admitted()) != 0;
+  while (copies && block.waits() && __syncthreads_and(block.is_ready(line)) == 0)
+    copies = __syncthreads_or(first && block.gives_up()) == 0;
+  if (copies) block.copy(line);
   __syncthreads();
-  block.bytes = bytes;
-  block.copy();
-  __syncthreads();
-  if (threadIdx.x == 0) block.end();
+  if (first) block.end(copies);
 }
 
 FERRY_KERNEL void ferry_fused_few(FERRY_ARGUMENT FewFusedJobs all) { run_fused(all); }

@@ -5,9 +5,11 @@
 
 namespace ferry::gpu {
 
-// The memory model, with the scope of the whole system. The simulator defines these too.
+// The memory model, with the scope of the whole system. Each vendor's unit defines these, and the simulator.
+FERRY_DEVICE std::uint64_t load_acquire(std::uint64_t address);
+// Of a line, each half is atomic.
 template <class Word>
-FERRY_DEVICE Word load_acquire(std::uint64_t address);
+FERRY_DEVICE Word load_relaxed(std::uint64_t address);
 template <class Word>
 FERRY_DEVICE void store_relaxed(std::uint64_t address, Word value);
 // Only a fence orders it.
@@ -18,8 +20,8 @@ FERRY_DEVICE void release_fence();
 FERRY_DEVICE std::uint64_t fetch_add(std::uint64_t address, std::uint64_t amount);
 FERRY_DEVICE std::uint64_t nanoseconds();
 
-// One block's part. Its first thread calls `begin`, and `poll` until that says yes. Then all call `copy`,
-// with that thread's `bytes`, and once they have, the first calls `end`.
+// One block's part, in steps between which its threads meet. All ask `is_ready` until it is true in each, or
+// the first thread `gives_up`. So they `copy` or not, and the first says so with `end`.
 template <class Jobs>
 class FusedBlock {
  public:
@@ -27,62 +29,95 @@ class FusedBlock {
     for (unsigned step = Jobs::most_jobs / 2; step > 0; step /= 2) {
       if (all.end_block[index_ + step - 1] <= block) index_ += step;
     }
+    job_ = all.jobs[index_];
     segment_ = block - (index_ == 0 ? 0 : all.end_block[index_ - 1]);
+    const std::uint32_t length = segment_bytes_of(job_.kind, job_.bytes);
+    first_ = segment_ * length;
+    end_ = job_.bytes - first_ < length ? job_.bytes : first_ + length;
   }
 
-  FERRY_DEVICE void begin() {
-    const std::uint64_t before = fetch_add(all_.header.admission, std::uint64_t{1} << 32U);
-    bytes = static_cast<std::uint32_t>(before) != 0 ? 0 : job().bytes;
-    if (job().kind >= FusedKind::gated_upload) start_ = nanoseconds();
+  // Before all that, in the first thread.
+  FERRY_DEVICE bool is_admitted() const {
+    return static_cast<std::uint32_t>(fetch_add(all_.header.admission, std::uint64_t{1} << 32U)) == 0;
   }
 
-  // The gate lies across PCIe, so a job that has a flag nearby seldom looks at it.
-  FERRY_DEVICE bool poll() {
-    constexpr unsigned polls_per_gate = 32;
-    if (bytes == 0 || job().kind < FusedKind::gated_upload) return true;
-    if (job().kind == FusedKind::get) {
-      if (load_acquire<std::uint64_t>(flag()) == job().token) return true;
-      if (++polls_ % polls_per_gate != 0) return false;
-    }
-    const auto gate = load_acquire<std::uint32_t>(all_.header.gates + index_ * sizeof(std::uint32_t));
-    if (gate == 0 && nanoseconds() - start_ < all_.header.patience) return false;
-    bytes = gate == gate_closed ? 0 : gate;
-    return true;
+  FERRY_DEVICE bool waits() const { return job_.kind >= FusedKind::get; }
+
+  FERRY_DEVICE bool is_ready(LlLine& line) const {
+    if (job_.kind == FusedKind::get) return this_thread().index != 0 || load_acquire(flag()) == job_.token;
+    if (own_line() < end_ && !line.is_written())
+      line = load_relaxed<LlLine>(job_.packed + std::uint64_t{2} * own_line());
+    return own_line() >= end_ || line.is_written();
   }
 
-  FERRY_DEVICE void copy() const {
-    const std::uint32_t first = segment_ * segment_bytes_of(job().bytes);
-    if (first >= bytes) return;
-    const std::uint32_t end = least(bytes, first + segment_bytes_of(job().bytes));
-    const std::uint32_t whole = end & ~(job().width - 1U);
-    switch (job().width) {
-      case 16: copy_range<Unit16>(first, whole); break;
-      case 8: copy_range<std::uint64_t>(first, whole); break;
-      case 4: copy_range<std::uint32_t>(first, whole); break;
-      case 2: copy_range<std::uint16_t>(first, whole); break;
-      default: break;
-    }
-    copy_range<std::uint8_t>(job().width == 1 ? first : whole, end);
+  // Looking takes a round trip to the host, so it waits for several polls of that length, or many of a flag.
+  FERRY_DEVICE bool gives_up() {
+    if (++polls_ % (job_.kind == FusedKind::get ? 64 : 8) != 0) return false;
+    if (deadline_ == 0) deadline_ = nanoseconds() + all_.header.patience;
+    return load_relaxed<std::uint32_t>(all_.header.stops + index_ * sizeof(std::uint32_t)) != 0 ||
+           nanoseconds() > deadline_;
   }
 
-  FERRY_DEVICE void end() const {
-    if (bytes != 0) release_fence();
-    if (bytes != 0 && job().kind == FusedKind::put) store_relaxed(flag(), job().token);
+  FERRY_DEVICE void copy(const LlLine& line) const {
+    if (job_.kind == FusedKind::put_ll) return put_line();
+    if (job_.kind == FusedKind::get_ll) return get_line(line);
+    const std::uint32_t whole = end_ & ~(job_.width - 1U);
+    if (job_.width == 16) copy_range<Unit16>(first_, whole);
+    if (job_.width == 8) copy_range<std::uint64_t>(first_, whole);
+    if (job_.width == 4) copy_range<std::uint32_t>(first_, whole);
+    copy_range<std::uint8_t>(job_.width < 4 ? first_ : whole, end_);
+  }
+
+  FERRY_DEVICE void end(bool copied) const {
+    if (copied && job_.kind != FusedKind::put_ll) release_fence();
+    if (copied && job_.kind == FusedKind::put) store_relaxed(flag(), job_.token);
     store_relaxed(all_.header.outcomes + block_ * sizeof(Outcome),
-                  static_cast<std::uint32_t>(bytes != 0 ? Outcome::done : Outcome::undone));
+                  static_cast<std::uint32_t>(copied ? Outcome::done : Outcome::undone));
   }
-
-  std::uint32_t bytes = 0;  // of the whole job, or 0 if this block is to copy nothing
 
  private:
-  static FERRY_DEVICE std::uint32_t least(std::uint32_t a, std::uint32_t b) { return a < b ? a : b; }
-  FERRY_DEVICE const FusedJob& job() const { return all_.jobs[index_]; }
-  FERRY_DEVICE std::uint64_t flag() const { return job().packed - std::uint64_t{segment_ + 1} * flag_bytes; }
+  FERRY_DEVICE std::uint64_t flag() const { return job_.packed - std::uint64_t{segment_ + 1} * flag_bytes; }
+  FERRY_DEVICE std::uint32_t own_line() const { return first_ + this_thread().index * ll_line_data; }
 
   FERRY_DEVICE std::uint64_t in_user_buffer(std::uint64_t position) const {
-    std::uint64_t address = job().user + position;
-    if (job().cursor != 0) resolve<1>(all_.cursors[job().cursor - 1], &position, &address);
+    std::uint64_t address = job_.user + position;
+    if (Jobs::most_cursors > 0 && job_.cursor != 0)
+      resolve<1>(all_.cursors[job_.cursor - 1], &position, &address);
     return address;
+  }
+
+  FERRY_DEVICE std::uint32_t room_in_line() const {
+    return own_line() + ll_line_data <= end_ ? ll_line_data : own_line() < end_ ? end_ - own_line() : 0;
+  }
+
+  // Visits some bytes of this thread's line in the user's buffer, in the widest units that serve, with the
+  // bit of the line's data where each lies.
+  template <class Visit>
+  FERRY_DEVICE void walk_line(std::uint32_t count, const Visit& visit) const {
+    if (job_.width >= 8 && count == 8) return visit(std::uint64_t{}, in_user_buffer(own_line()), 0);
+    FERRY_ROLLED
+    for (std::uint32_t at = 0; at < count;) {
+      const bool is_word = job_.width >= 4 && at + 4 <= count;
+      const std::uint64_t address = in_user_buffer(own_line() + at);
+      is_word ? visit(std::uint32_t{}, address, 8 * at) : visit(std::uint8_t{}, address, 8 * at);
+      at += is_word ? 4 : 1;
+    }
+  }
+
+  FERRY_DEVICE void put_line() const {
+    const std::uint32_t count = room_in_line();
+    std::uint64_t data = 0;
+    walk_line(count, [&](auto unit, std::uint64_t address, unsigned bit) {
+      data |= std::uint64_t{at<decltype(unit)>(address)} << bit;
+    });
+    if (count > 0) store_relaxed(job_.packed + std::uint64_t{2} * own_line(), LlLine::of(data, count));
+  }
+
+  FERRY_DEVICE void get_line(const LlLine& line) const {
+    walk_line(line.count() < room_in_line() ? line.count() : room_in_line(),
+              [&](auto unit, std::uint64_t address, unsigned bit) {
+                store_weak(address, static_cast<decltype(unit)>(line.data() >> bit));
+              });
   }
 
   // A thread's loads are under way together.
@@ -90,28 +125,32 @@ class FusedBlock {
   FERRY_DEVICE void copy_range(std::uint32_t first, std::uint32_t end) const {
     constexpr unsigned units = most_units_per_thread;
     constexpr std::uint32_t step = block_threads * sizeof(Unit);
-    const bool packs = job().kind <= FusedKind::put;
+    const bool packs = job_.kind == FusedKind::put;
+    FERRY_ROLLED
     for (std::uint32_t own = first + this_thread().index * std::uint32_t{sizeof(Unit)}; own < end;
          own += units * step) {
-      std::uint64_t user[units] = {};
+      std::uint64_t to[units] = {};
       Unit values[units] = {};
       FERRY_UNROLL
       for (unsigned i = 0; i < units; ++i) {
-        if (own + i * step >= end) break;
-        user[i] = in_user_buffer(own + i * step);
-        values[i] = at<Unit>(packs ? user[i] : job().packed + own + std::uint64_t{i} * step);
+        const std::uint32_t position = own + i * step;
+        if (position >= end) break;
+        const std::uint64_t user = in_user_buffer(position);
+        to[i] = packs ? job_.packed + position : user;
+        values[i] = at<Unit>(packs ? user : job_.packed + position);
       }
       FERRY_UNROLL
       for (unsigned i = 0; i < units; ++i) {
-        if (own + i * step < end)
-          store_weak(packs ? job().packed + own + std::uint64_t{i} * step : user[i], values[i]);
+        if (own + i * step < end) store_weak(to[i], values[i]);
       }
     }
   }
 
   const Jobs& all_;
+  FusedJob job_{};
   unsigned block_, index_ = 0, segment_ = 0, polls_ = 0;
-  std::uint64_t start_ = 0;
+  std::uint32_t first_ = 0, end_ = 0;
+  std::uint64_t deadline_ = 0;
 };
 
 }  // namespace ferry::gpu

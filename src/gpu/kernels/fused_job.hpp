@@ -5,18 +5,38 @@
 
 namespace ferry::gpu {
 
-// The first two pack the user's buffer, and the last two wait.
+// The first two pack the user's buffer, and the last two wait for their data.
 enum class FusedKind : std::uint8_t {
-  download,
-  put,  // into a slot of a peer's mailbox; it sets each segment's flag to `token`
-  upload,
-  gated_upload,  // once the host has written the size to the job's gate
-  get,           // out of a slot of this rank's mailbox, each segment once its flag is set
+  put,     // into a slot of a peer's mailbox, and then sets each segment's flag to `token`
+  put_ll,  // into pinned memory
+  unpack,
+  get,  // out of a slot of this rank's mailbox
+  get_ll,
+};
+
+// LL, as NCCL calls it, is for data that crosses PCIe, where a fence or a second read costs a round trip.
+// Each 8-byte word starts as 0, and is written once: four bytes of data, then a flag. A line is two words.
+// The flag's upper bits count the bytes of data in its line, so a reader need not know how many will come.
+constexpr std::uint64_t ll_flag = std::uint64_t{1} << 32U;
+constexpr unsigned ll_count_shift = 33;
+constexpr std::uint32_t ll_line_data = 8;
+
+struct LlLine {
+  static FERRY_ANYWHERE constexpr LlLine of(std::uint64_t data, std::uint64_t count) {
+    return {(data & (ll_flag - 1)) | ll_flag | count << ll_count_shift, data >> 32U | ll_flag};
+  }
+  FERRY_ANYWHERE constexpr bool is_written() const { return (low & high & ll_flag) != 0; }
+  FERRY_ANYWHERE constexpr std::uint64_t data() const { return (low & (ll_flag - 1)) | high << 32U; }
+  FERRY_ANYWHERE constexpr std::uint32_t count() const {
+    return static_cast<std::uint32_t>(low >> ll_count_shift);
+  }
+
+  std::uint64_t low = 0, high = 0;
 };
 
 struct FusedJob {
   std::uint64_t user;    // its first byte, unless there is a cursor
-  std::uint64_t packed;  // in a slot, the flags lie before it
+  std::uint64_t packed;  // in a mailbox, the flags lie before it
   std::uint64_t token;   // no other data equals it
   std::uint32_t bytes;
   FusedKind kind;
@@ -25,13 +45,11 @@ struct FusedJob {
 };
 
 // A block of threads copies one segment. Both ends of a slot work these out alike.
-FERRY_ANYWHERE constexpr std::uint32_t segment_bytes_of(std::uint32_t bytes) {
+FERRY_ANYWHERE constexpr std::uint32_t segment_bytes_of(FusedKind kind, std::size_t bytes) {
+  if (kind == FusedKind::put_ll || kind == FusedKind::get_ll) return block_threads * ll_line_data;
   return bytes <= 1U << 17U ? 4096 : 16384;
 }
 constexpr std::uint32_t flag_bytes = 8;
-
-// A gate starts as 0. This ends its job's wait, of either kind.
-constexpr std::uint32_t gate_closed = UINT32_MAX;
 
 // What each block writes to pinned memory as it ends.
 enum class Outcome : std::uint32_t { pending, done, undone };
@@ -43,7 +61,8 @@ struct alignas(8) Admission {
 };
 
 struct FusedHeader {
-  std::uint64_t admission, outcomes, gates;
+  std::uint64_t admission, outcomes;
+  std::uint64_t stops;     // a 32-bit word for each job, which the host sets to end its wait
   std::uint64_t patience;  // in nanoseconds; a block that has waited so long ends undone
 };
 
@@ -53,11 +72,11 @@ struct FusedJobs {
   FusedHeader header;
   std::uint16_t end_block[Jobs];  // the largest number where there is no job
   FusedJob jobs[Jobs];
-  Cursor cursors[Cursors];
+  Cursor cursors[Cursors > 0 ? Cursors : 1];
 };
 
-// Short arguments make a launch quicker, and 4 KiB is the most that every driver takes.
-using FewFusedJobs = FusedJobs<8, 2>;
+// Short arguments and short code each make a launch quicker. 4 KiB is the most that every driver takes.
+using FewFusedJobs = FusedJobs<16, 0>;
 using ManyFusedJobs = FusedJobs<64, 14>;
 static_assert(sizeof(ManyFusedJobs) <= 4096);
 

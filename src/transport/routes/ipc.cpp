@@ -42,8 +42,7 @@ Selection select_ipc(const Situation& s) {
   const bool same_gpu = source.on_gpu != 0 && s.target.on_gpu != 0 && source.gpu == s.target.gpu;
   if (source.scattered == 0 && s.target.scattered == 0 && s.bytes < settings().ipc_threshold)
     return {false, "below FERRY_IPC_THRESHOLD"};
-  if (s.is_better_without_turn())
-    return {false, "the ranks take turns on one GPU, and this is below FERRY_IPC_THRESHOLD_SAME_GPU"};
+  if (const char* const why = s.why_kernel_would_wait()) return {false, why};
   return select_ipc_variant(s, same_gpu);
 }
 

@@ -3,12 +3,10 @@
 // shares that of its round, and no buffer of the user's is mapped.
 //
 // The sender keeps its buffer until the receiver has the data, so either can still go on to the next route.
-#include <fmt/format.h>
-
 #include "gpu/node_gpu_table.hpp"
-#include "layout/fused.hpp"
 #include "runtime/engine.hpp"
-#include "support/settings.hpp"
+#include "staging/short_copy.hpp"
+#include "transport/data_wait.hpp"
 #include "transport/selection.hpp"
 
 namespace ferry::transport {
@@ -22,7 +20,7 @@ enum class SlotNews : std::uint8_t { emptied, awaited };
 
 std::size_t flags_bytes(std::size_t payload) {
   constexpr std::size_t line = 128;
-  return round_up(divide_up(payload, gpu::segment_bytes_of(narrow<std::uint32_t>(payload))) * gpu::flag_bytes,
+  return round_up(divide_up(payload, gpu::segment_bytes_of(gpu::FusedKind::put, payload)) * gpu::flag_bytes,
                   line);
 }
 
@@ -52,13 +50,9 @@ Task<bool> fill_slot(Transfer& transfer, Slot slot) {
   const gpu::FusedJob job =
       slot_job(gpu::FusedKind::put, transfer.ticket, slot.mapping->translate(slot.space.start()));
   FusedCopy put;
-  const bool ordered = transfer.dependency.can_queue_on(*layout::sole_context_of(transfer.buffer)) &&
-                       layout::start_fused(put, transfer.buffer, job, true);
-  if (!ordered) {
-    co_await transfer.streams();
-    transfer.throw_if_failed();
-    layout::start_fused(put, transfer.buffer, job, false);
-  }
+  co_await Until(
+      [&] { return staging::start_fused(transfer, put, transfer.buffer, job) != layout::Fusing::must_wait; });
+  transfer.throw_if_failed();
   co_await Until([&] { return !put.in_flight(); });
   if (put.state() == FusedCopy::State::done) transfer.dependency.clear();
   co_return put.state() == FusedCopy::State::done;
@@ -82,7 +76,8 @@ Task<bool> take_slot(Transfer& transfer) {
     return {};
   Slot slot{mailbox, mailbox->mapping_in(*context), {}};
   if (!slot.mapping) return mailbox->needs_mapping() ? map_mailbox(transfer, mailbox) : Task<bool>();
-  if (context->fused().accepts(false)) slot.space = mailbox->take(flags_bytes(bytes) + bytes);
+  if (context->fused().accepts(gpu::FusedQueue::Order::none))
+    slot.space = mailbox->take(flags_bytes(bytes) + bytes);
   if (!slot.space) return {};
   transfer.ticket.mailbox = static_cast<std::uint16_t>(mailbox->grant.number);
   transfer.ticket.slot = narrow<std::uint32_t>(slot.space.start() - mailbox->grant.start);
@@ -114,43 +109,42 @@ Task<> send_by_mailbox(Transfer& transfer) {
   }
 }
 
-Task<> hear_from_sender(Transfer& transfer) {
-  const std::chrono::nanoseconds limit = settings().wait_limit;
-  const auto deadline = std::chrono::steady_clock::now() + limit;
+// The host waits until the slot is full.
+Task<> empty_slot_later(Transfer& transfer, FusedCopy& get, Address slot) {
+  transfer.send(bytes_of(SlotNews::awaited));
   Transfer::Answer answer = transfer.receive();
-  if (limit.count() > 0) {
-    co_await Until([&] { return answer.await_ready() || std::chrono::steady_clock::now() > deadline; });
-    if (!answer.await_ready())
-      throw Error(Fault::peer,
-                  fmt::format("rank {} has not sent its data within FERRY_WAIT_LIMIT", transfer.peer));
+  const DataWait wait(transfer.peer);
+  if (DataWait::is_bounded()) {
+    co_await Until([&] {
+      if (!answer.await_ready()) wait.check();
+      return answer.await_ready();
+    });
   }
   co_await answer;
+  co_await transfer.streams();
+  if (transfer.works())
+    staging::start_fused(transfer, get, transfer.buffer,
+                         slot_job(gpu::FusedKind::unpack, transfer.ticket, slot));
+  co_await Until([&] { return !get.in_flight(); });
 }
 
-// The first get may have to wait. If it cannot, or gives up, the host waits instead.
 Task<> receive_by_mailbox(Transfer& transfer) {
   const Address slot = slot_of(transfer.ticket, *layout::sole_context_of(transfer.buffer));
   FusedCopy get;
-  for (const gpu::FusedKind kind : {gpu::FusedKind::get, gpu::FusedKind::upload}) {
-    if (kind == gpu::FusedKind::upload) {
-      transfer.send(bytes_of(SlotNews::awaited));
-      co_await hear_from_sender(transfer);
-    }
-    if (kind == gpu::FusedKind::upload || gpu::BlockedInMpi::any())
-      transfer.try_route(
-          [&] { layout::start_fused(get, transfer.buffer, slot_job(kind, transfer.ticket, slot), false); });
-    co_await Until([&] {
-      if (channel().has_died(transfer.peer)) get.stop();
-      return !get.in_flight();
-    });
-    if (get.state() == FusedCopy::State::done) break;
-  }
+  if (gpu::BlockedInMpi::any())
+    staging::start_fused(transfer, get, transfer.buffer,
+                         slot_job(gpu::FusedKind::get, transfer.ticket, slot));
+  co_await Until([&] {
+    if (channel().has_died(transfer.peer)) get.stop();
+    return !get.in_flight();
+  });
+  if (get.state() != FusedCopy::State::done) co_await empty_slot_later(transfer, get, slot);
   if (get.state() != FusedCopy::State::done) transfer.refusal = Refusal::this_time;
   transfer.send(bytes_of(SlotNews::emptied));
 }
 
 }  // namespace
 
-const Protocol mailbox_route{select_mailbox, send_by_mailbox, receive_by_mailbox, nullptr, take_slot};
+const Protocol mailbox_route{select_mailbox, send_by_mailbox, receive_by_mailbox, nullptr, take_slot, true};
 
 }  // namespace ferry::transport

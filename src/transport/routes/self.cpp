@@ -1,4 +1,4 @@
-// A rank sends to itself: one copy, or two through the host where one would wait for a turn.
+// A rank sends to itself: one copy, or two through the host where one would have to wait.
 #include "runtime/engine.hpp"
 #include "support/settings.hpp"
 #include "transport/selection.hpp"
@@ -11,7 +11,7 @@ constexpr std::uint8_t through_host = 1;
 Selection select_self(const Situation& s) {
   if (!s.on_node || s.ticket.sender != engine().job.rank()) return {};
   if (!settings().allow_self) return {false, "FERRY_ROUTES leaves it out"};
-  if (s.is_better_without_turn())
+  if (s.why_kernel_would_wait() != nullptr)
     return {true, "a rank sends to itself, through pinned memory", through_host};
   return {true, "a rank sends to itself"};
 }
