@@ -134,7 +134,8 @@ std::function<bool()> bind_fused(void** arguments, unsigned blocks, unsigned) {
   };
 }
 
-std::array<CUfunc_st, 8> functions{{
+std::array<CUfunc_st, 9> functions{{
+    {"ferry_fused_typed", bind_fused<gpu::TypedFusedJobs>},
     {"ferry_fused_few", bind_fused<gpu::FewFusedJobs>},
     {"ferry_fused_many", bind_fused<gpu::ManyFusedJobs>},
     {"bench_add", bind_bench_add},
@@ -257,6 +258,8 @@ inline void store_weak(std::uint64_t address, Unit value) {
 }
 
 inline void release_fence() { sim::make_visible(sim::running.weak_stores); }
+
+inline void local_fence() { release_fence(); }
 
 inline std::uint64_t fetch_add(std::uint64_t address, std::uint64_t amount) {
   return std::atomic_ref(at<std::uint64_t>(address)).fetch_add(amount);

@@ -64,9 +64,9 @@ layout::Buffer Collective::buffer_of(const datatype::Data& data) {
   return buffer;
 }
 
-void Collective::report() {
-  if (failed() || !usage || !usage->touches_gpu) return;
-  entry.bytes = usage->bytes;
+void Collective::report(std::size_t bytes) {
+  if (failed()) return;
+  entry.bytes = bytes;
   counters.collectives[entry.route].add();
   if (settings().log_routes)
     say(fmt::format("{} of {} B: {} ({})", call.name, entry.bytes, name_of(entry.route), entry.why));

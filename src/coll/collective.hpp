@@ -42,7 +42,10 @@ class Collective final : public Operation {
   Group& group() const { return *shared_group; }
   Topic topic() const { return subtopic(subtopic(id.communicator, id.number), id.start); }
   // Counts and logs the call, if it succeeded with a GPU buffer on this rank.
-  void report();
+  void report() {
+    if (usage && usage->touches_gpu) report(usage->bytes);
+  }
+  void report(std::size_t bytes);
 
   const Call& call;
   const Shape& shape;

@@ -7,6 +7,7 @@
 #include "coll/movement.hpp"
 #include "coll/reduction.hpp"
 #include "coll/selection.hpp"
+#include "coll/small_call.hpp"
 #include "coll/staged_call.hpp"
 #include "compat/quirks.hpp"
 #include "datatype/recent_host_array.hpp"
@@ -67,11 +68,6 @@ void start_in_background(Collective& op, Task<> task) {
 
 [[gnu::tls_model("initial-exec")]] thread_local constinit std::array<datatype::RecentHostArray, 2>
     recent_sides;
-
-bool has_one_block(const Call& call) {
-  return call.timing == Timing::blocking &&
-         (call.kind == Kind::allreduce || call.kind == Kind::bcast || call.kind == Kind::reduce);
-}
 
 datatype::Data block_of(const Side& side) { return {side.pointer, side.counts.as<MPI_Count>(), side.type}; }
 
@@ -268,7 +264,8 @@ class Dispatch {
   std::shared_ptr<Team> team_;  // null unless the call takes a turn
 };
 
-[[gnu::noinline]] int dispatch(const Call& call, MPI_Request* request) {
+[[gnu::noinline]] int dispatch(const Call& call, Communicator* known, MPI_Request* request) {
+  if (known != nullptr && perform_small_call(call, *known)) return MPI_SUCCESS;
   return Dispatch(call, request).run();
 }
 
@@ -289,7 +286,7 @@ int perform(const Call& call, MPI_Request* request) {
   if (call.comm == MPI_COMM_NULL) return call.pass_to_host(request);
   Communicator* const communicator = Communicator::if_known(call.comm);
   if (communicator == nullptr || !is_like_last_small_call(call, *communicator))
-    return dispatch(call, request);
+    return dispatch(call, communicator, request);
   const Blocking blocking;
   const int code = call.pass_to_host();
   const bool counts = communicator->id() != 0 && (code == MPI_SUCCESS || well_formed(call, Shape(call)));

@@ -10,7 +10,7 @@ namespace ferry::coll {
 using layout::Layout;
 
 void StagedSide::substitute(Collective& op, Side& side, const std::vector<Piece>& pieces, int blocks) {
-  if (std::ranges::none_of(pieces, [](const Piece& piece) { return piece.data.touches_gpu(); })) return;
+  if (pieces.empty() || !pieces.back().on_gpu) return;
   std::vector<Layout> packed;
   if (!op.call.reduces())
     packed =

@@ -13,6 +13,7 @@ struct Piece {
   MPI_Count displacement = 0;
   bool read = false;
   bool written = false;
+  bool on_gpu = false;  // it or an earlier piece of its side
 };
 
 struct Usage {

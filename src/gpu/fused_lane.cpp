@@ -60,9 +60,9 @@ std::size_t FusedLane::launch_as(std::span<FusedCopy* const> copies) {
 std::size_t FusedLane::launch(std::span<FusedCopy* const> copies, Backoff& backoff) noexcept try {
   const auto has_cursor = [](const FusedCopy* copy) { return copy->cursor.has_value(); };
   backoff_ = &backoff;
-  return copies.size() <= FewFusedJobs::most_jobs && std::ranges::none_of(copies, has_cursor)
-             ? launch_as<FewFusedJobs>(copies)
-             : launch_as<ManyFusedJobs>(copies);
+  if (std::ranges::any_of(copies, has_cursor)) return launch_as<TypedFusedJobs>(copies);
+  return copies.size() <= FewFusedJobs::most_jobs ? launch_as<FewFusedJobs>(copies)
+                                                  : launch_as<ManyFusedJobs>(copies);
 } catch (...) {
   give_up_copies();
   backoff.begin();

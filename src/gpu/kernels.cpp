@@ -34,8 +34,8 @@ bool can_pack(const ReduceJob& job) {
 // If threads race, the first to finish decides, and the others' kernels stay unused.
 bool Kernels::load() {
   constexpr std::array<const char*, kernel_count> names{
-      "ferry_copy_one",    "ferry_copy_many", "ferry_spread",    "ferry_reduce_narrow",
-      "ferry_reduce_wide", "ferry_fused_few", "ferry_fused_many"};
+      "ferry_copy_one",    "ferry_copy_many", "ferry_spread",     "ferry_reduce_narrow",
+      "ferry_reduce_wide", "ferry_fused_few", "ferry_fused_many", "ferry_fused_typed"};
   try {
     std::array<KernelHandle*, kernel_count> loaded{};
     BlockingScope(context_)->load_kernels(names, loaded);

@@ -39,7 +39,10 @@ class Kernels {
   template <class Jobs>
   void fused(const Jobs& jobs, std::size_t blocks, StreamHandle* stream) {
     Launching launching{stream};
-    launch(std::is_same_v<Jobs, FewFusedJobs> ? fused_few : fused_many, blocks, &jobs, false, launching);
+    launch(std::is_same_v<Jobs, FewFusedJobs> ? fused_few
+           : Jobs::most_cursors == 0          ? fused_many
+                                              : fused_typed,
+           blocks, &jobs, false, launching);
   }
 
  private:
@@ -51,6 +54,7 @@ class Kernels {
     reduce_wide,
     fused_few,
     fused_many,
+    fused_typed,
     kernel_count
   };
   bool load();

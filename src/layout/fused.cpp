@@ -12,6 +12,7 @@ Fusing start_fused(gpu::FusedCopy& copy, const Buffer& user, const gpu::FusedJob
   const Layout& layout = user.layout();
   const Address base = user.runs().front().base;
   copy.job = job;
+  copy.job.is_local = user.runs().front().memory.exportable;
   copy.job.user = displaced(base, layout.origin());
   std::uint64_t bits = copy.job.user | job.packed | 2 * sizeof(std::uint64_t);
   if (!layout.contiguous()) {

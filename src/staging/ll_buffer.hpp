@@ -17,9 +17,7 @@ class LlBuffer {
   LlBuffer(Address start, std::size_t bytes) : start_(start), bytes_(bytes) {}
 
   void clear() const { std::memset(pointer_to(start_), 0, room_for(bytes_)); }
-  gpu::FusedJob job(gpu::FusedKind kind) const {
-    return {0, start_, 0, static_cast<std::uint32_t>(bytes_), kind, 0, 0};
-  }
+  gpu::FusedJob job(gpu::FusedKind kind) const { return gpu::fused_job(kind, start_, bytes_); }
 
   // It may be fewer bytes than there is room for.
   void write(const std::byte* data, std::size_t bytes) const {

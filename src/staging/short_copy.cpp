@@ -85,8 +85,7 @@ Fusing ShortCopy::fuse(OperationContext& op) {
   if (!would_fuse(*user_, bytes_) || !staged_->pinned() || !staged_->layout().contiguous() ||
       (!uploads_ && !take_ll_buffer(op, *user_, bytes_)))
     return Fusing::refused;
-  const gpu::FusedJob upload{
-      0, staged_->contiguous_start(), 0, static_cast<std::uint32_t>(bytes_), gpu::FusedKind::unpack, 0, 0};
+  const gpu::FusedJob upload = gpu::fused_job(gpu::FusedKind::unpack, staged_->contiguous_start(), bytes_);
   const Fusing fusing = start_fused(op, fused_, *user_, uploads_ ? upload : ll_.job(gpu::FusedKind::put_ll));
   if (fusing == Fusing::queued) way_ = Way::fused;
   return fusing;

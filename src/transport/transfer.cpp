@@ -126,7 +126,7 @@ void Transfer::post(std::optional<std::span<const std::byte>> body) {
 }
 
 Transfer::Answer Transfer::receive() {
-  if (unsent) post(std::nullopt);
+  send_acceptance();
   return {inbox->receive(*this, peer), *this};
 }
 

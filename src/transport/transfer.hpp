@@ -21,6 +21,10 @@ struct Transfer : OperationContext {
 
   // The two ends' messages. Like a failure, a refusal travels with them, while the route runs to its end.
   void send(std::span<const std::byte> body = {}) { post(body); }
+  // For a receiver whose first message may be long in coming.
+  void send_acceptance() {
+    if (unsent) post(std::nullopt);
+  }
   struct Answer : Inbox::Arrival {
     bool await_ready() noexcept { return transfer.unread.left() > 0 || Arrival::await_ready(); }
     Reader await_resume();  // valid until the next one

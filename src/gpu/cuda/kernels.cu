@@ -72,6 +72,8 @@ FERRY_DEVICE void store_weak(std::uint64_t address, Unit value) {
 
 FERRY_DEVICE void release_fence() { asm volatile("fence.acq_rel.sys;" ::: "memory"); }
 
+FERRY_DEVICE void local_fence() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
 FERRY_DEVICE std::uint64_t fetch_add(std::uint64_t address, std::uint64_t amount) {
   return atomicAdd(&at<unsigned long long>(address), amount);
 }
@@ -97,5 +99,6 @@ FERRY_DEVICE void run_fused(const Jobs& all) {
 
 FERRY_KERNEL void ferry_fused_few(FERRY_ARGUMENT FewFusedJobs all) { run_fused(all); }
 FERRY_KERNEL void ferry_fused_many(FERRY_ARGUMENT ManyFusedJobs all) { run_fused(all); }
+FERRY_KERNEL void ferry_fused_typed(FERRY_ARGUMENT TypedFusedJobs all) { run_fused(all); }
 
 }  // namespace ferry::gpu

@@ -16,7 +16,8 @@ FERRY_DEVICE void store_relaxed(std::uint64_t address, Word value);
 template <class Unit>
 FERRY_DEVICE void store_weak(std::uint64_t address, Unit value);
 FERRY_DEVICE void release_fence();
-// Among the threads of one GPU. Returns the earlier value.
+// These two have the scope of one GPU. The second returns the earlier value.
+FERRY_DEVICE void local_fence();
 FERRY_DEVICE std::uint64_t fetch_add(std::uint64_t address, std::uint64_t amount);
 FERRY_DEVICE std::uint64_t nanoseconds();
 
@@ -69,7 +70,8 @@ class FusedBlock {
   }
 
   FERRY_DEVICE void end(bool copied) const {
-    if (copied && job_.kind != FusedKind::put_ll) release_fence();
+    if (copied && job_.kind != FusedKind::put_ll)
+      job_.is_local&& job_.kind != FusedKind::put ? local_fence() : release_fence();
     if (copied && job_.kind == FusedKind::put) store_relaxed(flag(), job_.token);
     store_relaxed(all_.header.outcomes + block_ * sizeof(Outcome),
                   static_cast<std::uint32_t>(copied ? Outcome::done : Outcome::undone));

@@ -42,7 +42,14 @@ struct FusedJob {
   FusedKind kind;
   std::uint8_t width;   // of a unit, as in CopyJob, but bytes may be left over at the end
   std::uint8_t cursor;  // its index plus 1, or 0 for a contiguous buffer
+  bool is_local;  // the user's buffer is this GPU's own memory, which all others reach through its cache
 };
+
+// One whose user's end is yet to be filled in.
+constexpr FusedJob fused_job(FusedKind kind, std::uint64_t packed, std::size_t bytes,
+                             std::uint64_t token = 0) {
+  return {0, packed, token, static_cast<std::uint32_t>(bytes), kind, 0, 0, false};
+}
 
 // A block of threads copies one segment. Both ends of a slot work these out alike.
 FERRY_ANYWHERE constexpr std::uint32_t segment_bytes_of(FusedKind kind, std::size_t bytes) {
@@ -77,7 +84,8 @@ struct FusedJobs {
 
 // Short arguments and short code each make a launch quicker. 4 KiB is the most that every driver takes.
 using FewFusedJobs = FusedJobs<16, 0>;
-using ManyFusedJobs = FusedJobs<64, 14>;
-static_assert(sizeof(ManyFusedJobs) <= 4096);
+using ManyFusedJobs = FusedJobs<64, 0>;
+using TypedFusedJobs = FusedJobs<64, 14>;
+static_assert(sizeof(TypedFusedJobs) <= 4096);
 
 }  // namespace ferry::gpu

@@ -2,7 +2,8 @@
 // the receiver's mailbox, and the receiver's kernel waits for it there. So the two launches overlap, each
 // shares that of its round, and no buffer of the user's is mapped.
 //
-// The sender keeps its buffer until the receiver has the data, so either can still go on to the next route.
+// The sender keeps its buffer until the slot is full and accepted, so that it can still go on to the next
+// route.
 #include "gpu/node_gpu_table.hpp"
 #include "runtime/engine.hpp"
 #include "staging/short_copy.hpp"
@@ -25,13 +26,8 @@ std::size_t flags_bytes(std::size_t payload) {
 }
 
 gpu::FusedJob slot_job(gpu::FusedKind kind, const Ticket& ticket, Address slot) {
-  return {0,
-          slot + flags_bytes(ticket.bytes),
-          ticket.topic ^ engine().job.secret()[1],
-          narrow<std::uint32_t>(ticket.bytes),
-          kind,
-          0,
-          0};
+  return gpu::fused_job(kind, slot + flags_bytes(ticket.bytes), ticket.bytes,
+                        ticket.topic ^ engine().job.secret()[1]);
 }
 
 bool are_concurrent(std::uint64_t gpu, std::uint64_t other) {
@@ -101,12 +97,29 @@ Selection select_mailbox(const Situation& s) {
 }
 
 Task<> send_by_mailbox(Transfer& transfer) {
+  if (transfer.head_start.result()) transfer.mark_complete();
   for (;;) {
     Reader news = co_await transfer.receive();
     if (news.get<SlotNews>() == SlotNews::emptied) co_return;
     if (!transfer.head_start.result()) transfer.refusal = Refusal::this_time;
     transfer.send();
   }
+}
+
+// Only the copy engines work while the GPU has no room for a kernel, and not within it.
+Task<> empty_slot_through_host(Transfer& transfer, Address slot) {
+  const std::size_t bytes = transfer.ticket.bytes;
+  staging::Block block;
+  layout::Buffer full;
+  layout::Buffer staged;
+  transfer.attempt([&] {
+    block = staging::Block::on_host(bytes, transfer.buffer.context());
+    staged = block.view(bytes);
+    full = layout::Buffer::locate(slot + flags_bytes(bytes), layout::Layout(bytes));
+  });
+  Task<> download = transfer.copy({full}, {staged}, bytes);
+  co_await download;
+  co_await transfer.copy_chunk(0, staged);
 }
 
 // The host waits until the slot is full.
@@ -126,11 +139,14 @@ Task<> empty_slot_later(Transfer& transfer, FusedCopy& get, Address slot) {
     staging::start_fused(transfer, get, transfer.buffer,
                          slot_job(gpu::FusedKind::unpack, transfer.ticket, slot));
   co_await Until([&] { return !get.in_flight(); });
+  if (transfer.works() && get.state() != FusedCopy::State::done)
+    co_await empty_slot_through_host(transfer, slot);
 }
 
 Task<> receive_by_mailbox(Transfer& transfer) {
   const Address slot = slot_of(transfer.ticket, *layout::sole_context_of(transfer.buffer));
   FusedCopy get;
+  transfer.send_acceptance();
   if (gpu::BlockedInMpi::any())
     staging::start_fused(transfer, get, transfer.buffer,
                          slot_job(gpu::FusedKind::get, transfer.ticket, slot));
@@ -139,7 +155,6 @@ Task<> receive_by_mailbox(Transfer& transfer) {
     return !get.in_flight();
   });
   if (get.state() != FusedCopy::State::done) co_await empty_slot_later(transfer, get, slot);
-  if (get.state() != FusedCopy::State::done) transfer.refusal = Refusal::this_time;
   transfer.send(bytes_of(SlotNews::emptied));
 }
 
