@@ -68,16 +68,21 @@ void FusedQueue::launch(Batch& batch, FusedLane& lane, bool may_wait) noexcept {
   auto& copies = batch.copies;
   const auto waiting = std::ranges::partition(copies, std::not_fn(&FusedCopy::waits));
   const std::span<FusedCopy* const> wanted(copies.begin(), may_wait ? copies.end() : waiting.begin());
-  if (!wanted.empty())
-    copies.erase(copies.begin(), copies.begin() + narrow<std::ptrdiff_t>(lane.launch(wanted, batch.backoff)));
+  if (wanted.empty()) return;
+  copies.erase(copies.begin(), copies.begin() + narrow<std::ptrdiff_t>(lane.launch(wanted, batch.backoff)));
+  last_launch_ = ticks();
 }
 
-// Copies that wait leave a lane free for the others.
+// Copies that wait leave a lane free for the others. Just after a launch they are likely to be the first of a
+// burst from a later peer, and so collect for a moment.
 void FusedQueue::launch() noexcept {
   if (has_queued(Order::on_default_stream))
     launch(batch_for(Order::on_default_stream), *lanes_.front(), true);
   const auto own = std::span(lanes_).subspan(1);
   for (Batch& batch : std::span(batches_).first(2)) {
+    if (batch.copies.empty() || (std::ranges::all_of(batch.copies, &FusedCopy::waits) &&
+                                 ticks() - last_launch_ < tuning::ticks_between_waiting_launches))
+      continue;
     for (auto lane = own.begin(); lane != own.end() && !batch.copies.empty(); ++lane) {
       if ((*lane)->idle())
         launch(batch, **lane,

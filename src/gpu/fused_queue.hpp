@@ -49,6 +49,7 @@ class FusedQueue : Immovable {
   Mapping words_;
   Lease admissions_;
   std::array<Batch, 3> batches_;
+  Ticks last_launch_ = 0;
 };
 
 inline auto* const busy_fused_queues = new std::vector<FusedQueue*>;

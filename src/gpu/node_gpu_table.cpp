@@ -119,10 +119,12 @@ void report_wait_for_turn(std::chrono::nanoseconds wait) {
   backoff = std::min(2 * backoff, tuning::last_backoff);
 }
 
+// The clock is read only if that could change the answer.
 bool ranks_take_turns(std::uint64_t gpu) {
-  const std::int64_t now = nanoseconds_now();
+  static std::int64_t now = 0;
   return own_entry == nullptr || std::ranges::any_of(rank_entries, [&](const RankEntry& entry) {
-           return entry.backoff_until > now && entry.uses(gpu);
+           return entry.backoff_until > now && entry.uses(gpu) &&
+                  entry.backoff_until > (now = nanoseconds_now());
          });
 }
 

@@ -46,6 +46,8 @@ constexpr std::size_t most_fused_blocks = 512;
 constexpr std::size_t most_queued_fused_copies = 256, most_copies_of_a_call = 4;
 // A copy engine crosses PCIe sooner with more than this.
 constexpr std::size_t largest_fused_host_copy = 8 * KiB;
+// The data of a message comes several times as long after its ticket.
+constexpr std::uint64_t ticks_between_waiting_launches = 6000;
 // A waiting block looks at its clock only now and then.
 constexpr std::chrono::microseconds fused_wait_slack{50};
 // Several times what a cancelled launch has cost.

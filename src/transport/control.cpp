@@ -53,13 +53,19 @@ std::size_t deliver_whole_messages(int peer, std::span<const std::byte> bytes) {
   return bytes.size() - in.left();
 }
 
-void write_message(Bytes& to, const OperationContext* op, Topic topic, std::span<const std::byte> body) {
+void write_message(Bytes& to, const OperationContext* op, Topic topic, std::span<const std::byte> head,
+                   std::span<const std::byte> rest = {}) {
   const bool failed = op != nullptr && op->failed();
-  Writer out(to);
-  out.put(Header{topic, narrow<std::uint32_t>(body.size() + (failed ? sizeof(ErrorNotice) : 0)),
-                 failed ? 1U : 0U});
-  if (failed) out.put(op->notice());
-  out.put_all(body);
+  const Header header{topic,
+                      narrow<std::uint32_t>(head.size() + rest.size() + (failed ? sizeof(ErrorNotice) : 0)),
+                      failed ? 1U : 0U};
+  to.resize(to.size() + sizeof header + header.bytes);
+  std::byte* next = to.data() + to.size() - sizeof header - header.bytes;
+  const auto put = [&](std::span<const std::byte> part) { next = std::copy(part.begin(), part.end(), next); };
+  put(bytes_of(header));
+  if (failed) put(bytes_of(op->notice()));
+  put(head);
+  put(rest);
 }
 
 void look_for_dead_peers() {
@@ -126,14 +132,15 @@ void read_packets() noexcept {
   complaining([] { channel().read_packets(); });
 }
 
-void send(const OperationContext* op, int peer, Topic topic, std::span<const std::byte> body, bool in_burst) {
+void send_in_parts(const OperationContext* op, int peer, Topic topic, std::span<const std::byte> head,
+                   std::span<const std::byte> rest, bool in_burst) {
   if (peer == engine().job.rank()) {
     Bytes message;
-    write_message(message, op, topic, body);
+    write_message(message, op, topic, head, rest);
     deliver_whole_messages(peer, message);
     return;
   }
-  write_message(channel().outgoing(peer), op, topic, body);
+  write_message(channel().outgoing(peer), op, topic, head, rest);
   channel().written(peer, op == nullptr ? Doorbell::work : Doorbell::answers, in_burst);
 }
 

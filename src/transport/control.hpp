@@ -44,10 +44,13 @@ void hear_all();
 // What a wait for a peer that has died on this node ends with.
 ErrorNotice notice_of_death(int peer);
 
-// It never waits. `op` is null for a message that is no part of an operation. Those of a burst leave
-// together, at the end of the round, so that the copies which they set off share a batch.
-void send(const OperationContext* op, int peer, Topic topic, std::span<const std::byte> body = {},
-          bool in_burst = false);
+// They never wait. `op` is null for a message that is no part of an operation. Those of a burst collect, at
+// most until the end of the round, so that the copies which they set off share a batch.
+void send_in_parts(const OperationContext* op, int peer, Topic topic, std::span<const std::byte> head,
+                   std::span<const std::byte> rest, bool in_burst);
+inline void send(const OperationContext* op, int peer, Topic topic, std::span<const std::byte> body = {}) {
+  send_in_parts(op, peer, topic, body, {}, false);
+}
 // See Channel::send_synchronously.
 std::uint64_t send_synchronously(const OperationContext& op, int peer, Topic topic,
                                  std::span<const std::byte> body);

@@ -34,6 +34,7 @@ void write_shape(Writer& out, const Layout& layout) {
 template <class FindTable>
 Layout read_shape(Reader& in, const FindTable& find_table) {
   const auto head = in.get<ShapeHead>();
+  if (head.depth == 0 && head.table == 0 && head.origin == 0) return Layout(head.leaf_bytes);
   if (head.depth > gpu::max_levels) reject();
   const auto strides = in.get_all<layout::Stride>(head.depth);
   Layout layout = head.table == 0 ? Layout(head.leaf_bytes) : Layout(find_table(head.table));

@@ -16,6 +16,7 @@ End end_of(const layout::Buffer& buffer) {
   end.exportable =
       std::ranges::all_of(buffer.runs(), [](const layout::Run& run) { return run.memory.exportable; }) ? 1
                                                                                                        : 0;
+  if (buffer.layout().contiguous()) return end;
   const double by_rows = layout::copy_engine_microseconds(buffer.layout());
   if (by_rows > tuning::most_copy_engine_microseconds)
     end.scattered = by_rows > tuning::shared_kernel_microseconds ? 2 : 1;

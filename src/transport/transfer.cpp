@@ -115,14 +115,13 @@ Transfer::Transfer(bool sends, int other, const Ticket& about, layout::Buffer ow
     : sending(sends), peer(other), ticket(about), buffer(std::move(own)) {}
 
 void Transfer::post(std::optional<std::span<const std::byte>> body) {
-  static auto* const message = new Bytes;
-  message->clear();
-  Writer out(*message);
-  if (unsent) out.put(Refusal::none);
-  if (unsent) out.put(*std::exchange(unsent, std::nullopt));
-  if (body) out.put(refusal);
-  if (body) out.put_all(*body);
-  transport::send(this, peer, topic_to(!sending, ticket), *message, matched_transfers > 1);
+  std::array<std::byte, 2 * sizeof(Refusal) + sizeof(Acceptance)> head{};
+  std::size_t used = unsent ? sizeof(Refusal) + sizeof(Acceptance) : 0;
+  if (unsent) std::memcpy(&head[sizeof(Refusal)], &*unsent, sizeof(Acceptance));
+  if (body) head[used++] = static_cast<std::byte>(refusal);
+  unsent.reset();
+  send_in_parts(this, peer, topic_to(!sending, ticket), std::span(head).first(used),
+                body.value_or(std::span<const std::byte>()), matched_transfers > 1);
 }
 
 Transfer::Answer Transfer::receive() {

@@ -47,7 +47,8 @@ Selection select_ipc(const Situation& s) {
 }
 
 Task<> describe_buffer(Transfer& transfer) {
-  Bytes description;
+  static Bytes& description = *new Bytes;  // the lock is not given up while it is in use
+  description.clear();
   transfer.try_route([&] { describe(transfer.peer, transfer.buffer, description); });
   transfer.send(description);
   co_await transfer.receive();
