@@ -10,7 +10,8 @@ extern "C" {
 
 /* The value of one of this process's counters, or -1 for a name that is not one:
  *
- *   sent.ROUTE, received.ROUTE   messages that took self, ipc, shared, pipeline, native, staged or eager
+ *   sent.ROUTE, received.ROUTE   messages that took self, mailbox, ipc, shared, pipeline, native, staged
+ *                                or eager
  *   collectives.ROUTE            collective calls with a GPU buffer on this rank that took self, ipc,
  *                                nccl, pairwise, levels, native or staged
  *   one_sided.ROUTE              one-sided calls of this rank, with GPU memory at either end, that took

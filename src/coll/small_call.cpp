@@ -23,12 +23,17 @@ struct SmallSide {
   }
 };
 
+// A failure in these two is left for the general way, which plays its part all the same.
 bool find_array(const void* start, const Call& call, std::span<const gpu::Memory> known,
                 layout::Buffer& array) try {
   array = datatype::Data{start, call.receive.counts[0], call.receive.type}.locate(known);
   array.bind();
   return staging::is_worth_fusing(array);
 } catch (const Error&) {
+  return false;
+}
+
+bool is_usable(const staging::Block& block) try { return block.is_pinned(); } catch (const Error&) {
   return false;
 }
 
@@ -72,7 +77,7 @@ bool perform_small_call(const Call& call, Communicator& communicator) {
     return false;
   const std::size_t room = round_up(bytes, 64);
   block = staging::Block::pinned(2 * room, layout::sole_context_of(reads ? input.user : output.user));
-  if (!block.is_pinned()) return false;
+  if (!is_usable(block)) return false;
   output.staged = block.view(bytes);
   input.staged = block.view(layout::Layout(bytes), narrow<std::int64_t>(has_send ? room : 0));
   Call staged = call;

@@ -4,6 +4,9 @@
 #include <functional>
 #include <unordered_map>
 
+#include "gpu/node_gpu_table.hpp"
+#include "support/settings.hpp"
+
 namespace ferry::gpu {
 namespace {
 
@@ -19,7 +22,9 @@ Context& find_context(const Memory& memory) {
 }
 
 Context& published(Context& context) {
+  if (!context.note_use()) return context;
   publish_gpu(context.gpu(), context.under_mps());
+  if (settings().kernel_wait.count() > 0) unprepared_contexts->push_back(&context);
   return context;
 }
 
@@ -75,6 +80,19 @@ void load_kernels_early() noexcept try {
     find_context({.owner = current}).kernels().available();
 } catch (const Error&) {
   return;  // a call that needs the context meets the failure again
+}
+
+// A time-sliced GPU never becomes concurrent.
+void prepare_contexts() noexcept {
+  std::vector<Context*>& all = *unprepared_contexts;
+  std::erase_if(
+      all, [](Context* each) { return !each->alive() || sharing_of(each->gpu()) == Sharing::time_sliced; });
+  const auto found = std::ranges::find_if(
+      all, [](Context* each) { return each->under_mps() || sharing_of(each->gpu()) == Sharing::concurrent; });
+  if (found == all.end()) return;
+  Context& context = **found;
+  all.erase(found);
+  context.fused().prepare();
 }
 
 void release(const Context& context, void (BlockingCalls::*call)(Address), Address start) noexcept {

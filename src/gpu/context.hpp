@@ -26,6 +26,8 @@ class Context {
   ContextHandle* handle() const { return handle_; }
   // Names the physical GPU, the same in every process. Never 0.
   std::uint64_t gpu() const { return facts_.gpu; }
+  // For a buffer in it. Returns true the first time.
+  bool note_use() { return !std::exchange(used_, true); }
   bool under_mps() const { return facts_.under_mps; }
   bool kernels_reach_pinned_memory() const { return facts_.kernels_reach_pinned_memory; }
 
@@ -45,6 +47,7 @@ class Context {
   ContextHandle* handle_;
   std::uint64_t id_;
   ContextFacts facts_;
+  bool used_ = false;
   std::array<BatchedStream*, traffic_kinds> streams_{};
   std::vector<std::unique_ptr<BatchedStream>> created_streams_;
   std::vector<EventHandle*> spare_events_;
@@ -61,6 +64,14 @@ Context& context_of(const Memory& memory);
 // Loading waits for every running kernel, so it is best done before the program has launched any. This does
 // it if the thread has a context. The driver must be in use.
 void load_kernels_early() noexcept;
+
+// Otherwise it is done as a blocking call ends, the first that finds the ranks concurrent. These prepare a
+// context's fused copies then, and may give up the lock.
+inline auto* const unprepared_contexts = new std::vector<Context*>;
+void prepare_contexts() noexcept;
+inline void prepare_after_wait() noexcept {
+  if (!unprepared_contexts->empty()) prepare_contexts();
+}
 
 // Called when a new context shows that a GPU was reset: host memory may now get the addresses that it had.
 inline std::atomic<void (*)()> on_reset{nullptr};

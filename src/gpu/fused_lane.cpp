@@ -138,14 +138,16 @@ void FusedLane::follow_cancellation() {
   move_admission(Stage::clearing, sizeof(Admission));
 }
 
-// A kernel that has failed reports nothing.
+// A kernel that has failed reports nothing. Its error stays, unlike one that is about the question alone.
 void FusedLane::ask_driver() {
   if (Clock::now() < due_) return;
   due_ = Clock::now() + tuning::shortest_fused_backoff;
   try {
     const Current current(has_.context->checked());
     device().idle(has_.stream, "copying GPU memory");
+    errors_ = 0;
   } catch (const Error&) {
+    if (++errors_ < tuning::errors_of_failed_gpu) return;
     give_up_copies();
     stage_ = Stage::broken;
   }

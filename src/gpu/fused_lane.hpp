@@ -60,7 +60,7 @@ class FusedLane : Immovable {
   Resources has_;
   Stage stage_ = Stage::idle;
   std::array<FusedCopy*, ManyFusedJobs::most_jobs> copies_{};  // null once ended
-  unsigned count_ = 0, blocks_ = 0, blocks_ended_ = 0;
+  unsigned count_ = 0, blocks_ = 0, blocks_ended_ = 0, errors_ = 0;
   std::uint32_t earlier_blocks_ = 0;  // what the admission counted before this launch
   Completion moving_;
   std::uint64_t mark_ = 0;  // that the launch follows

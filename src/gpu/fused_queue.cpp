@@ -10,15 +10,11 @@ namespace ferry::gpu {
 
 bool FusedQueue::is_concurrent() const { return sharing_of(context_.gpu()) == Sharing::concurrent; }
 
-bool FusedQueue::needs_preparing() const {
-  return !prepared_ && settings().kernel_wait.count() > 0 && is_concurrent();
-}
-
 // Other threads find no lanes until all are made. What the GPU may have been given is kept after a failure
 // too.
 void FusedQueue::prepare() noexcept try {
-  constexpr std::size_t count = 1 + tuning::fused_lanes;
-  if (std::exchange(prepared_, true) || !context_.kernels_reach_pinned_memory()) return;
+  constexpr std::size_t count = tuning::fused_lanes;
+  if (!context_.kernels_reach_pinned_memory()) return;
   words_ = Mapping(round_up(count * sizeof(LaneWords), 4 * KiB));
   BlockingScope(context_)->pin(words_.start(), words_.bytes());
   admissions_ = context_.pool().take(count * sizeof(Admission));
@@ -27,7 +23,7 @@ void FusedQueue::prepare() noexcept try {
   BatchedStream& download = context_.stream(Traffic::download);
   std::vector<std::unique_ptr<FusedLane>> lanes;
   for (std::size_t i = 0; i < count; ++i) {
-    StreamHandle* const stream = i == 0 ? legacy_stream() : BlockingScope(context_)->create_stream(true);
+    StreamHandle* const stream = BlockingScope(context_)->create_stream(true);
     lanes.push_back(std::make_unique<FusedLane>(FusedLane::Resources{
         &context_, stream, &upload, &download, reinterpret_cast<LaneWords*>(pointer_to(words_.start())) + i,
         admissions_.start() + i * sizeof(Admission)}));
@@ -37,16 +33,12 @@ void FusedQueue::prepare() noexcept try {
   return;  // the other routes meet the same failure, and tell of it
 }
 
-bool FusedQueue::is_held_up() const {
-  return std::any_of(lanes_.begin() + 1, lanes_.end(), std::mem_fn(&FusedLane::is_held_up));
-}
+bool FusedQueue::is_held_up() const { return std::ranges::any_of(lanes_, &FusedLane::is_held_up); }
 
 bool FusedQueue::accepts(Order order) {
-  if (lanes_.empty() || !is_concurrent() || batch_for(order).backoff.lasts()) return false;
-  const std::size_t queued = batch_for(order).copies.size();
-  if (order == Order::on_default_stream)
-    return lanes_.front()->idle() && queued < tuning::most_copies_of_a_call;
-  return queued < tuning::most_queued_fused_copies && !is_held_up();
+  Batch& batch = batch_for(order);
+  return !lanes_.empty() && is_concurrent() && !batch.backoff.lasts() &&
+         batch.copies.size() < tuning::most_queued_fused_copies && !is_held_up();
 }
 
 void FusedQueue::add(FusedCopy& copy, Order order, std::uint64_t mark) {
@@ -76,17 +68,14 @@ void FusedQueue::launch(Batch& batch, FusedLane& lane, bool may_wait) noexcept {
 // Copies that wait leave a lane free for the others. Just after a launch they are likely to be the first of a
 // burst from a later peer, and so collect for a moment.
 void FusedQueue::launch() noexcept {
-  if (has_queued(Order::on_default_stream))
-    launch(batch_for(Order::on_default_stream), *lanes_.front(), true);
-  const auto own = std::span(lanes_).subspan(1);
-  for (Batch& batch : std::span(batches_).first(2)) {
+  for (Batch& batch : batches_) {
     if (batch.copies.empty() || (std::ranges::all_of(batch.copies, &FusedCopy::waits) &&
                                  ticks() - last_launch_ < tuning::ticks_between_waiting_launches))
       continue;
-    for (auto lane = own.begin(); lane != own.end() && !batch.copies.empty(); ++lane) {
+    for (auto lane = lanes_.begin(); lane != lanes_.end() && !batch.copies.empty(); ++lane) {
       if ((*lane)->idle())
         launch(batch, **lane,
-               std::ranges::count_if(own, &FusedLane::has_waiting_copies) + 1 < std::ssize(own));
+               std::ranges::count_if(lanes_, &FusedLane::has_waiting_copies) + 1 < std::ssize(lanes_));
     }
     while (!batch.copies.empty() && is_held_up()) remove(*batch.copies.back());
   }
@@ -98,7 +87,7 @@ bool FusedQueue::poll() noexcept {
     lane->poll();
     listed_ = listed_ || lane->busy();
   }
-  publish_no_room(is_held_up());
+  publish_no_room(listed_ && is_held_up());
   return listed_;
 }
 

@@ -12,17 +12,15 @@ class FusedQueue : Immovable {
  public:
   explicit FusedQueue(Context& context) : context_(context) {}
 
-  // Whether the ranks on this GPU are concurrent, and `prepare` has yet to be called.
-  bool needs_preparing() const;
-  // Gives up the lock, and waits for every running kernel.
+  // Gives up the lock, and waits for every running kernel. Until then it accepts nothing.
   void prepare() noexcept;
 
-  // Queueing a launch behind the program's work is quicker than asking whether that has ended.
-  enum class Order : std::uint8_t { none, behind_mark, on_default_stream };
+  // Queueing a launch behind the program's work is quicker than asking whether that has ended. None goes on
+  // the default stream itself, where one that found no room would hold up the copies that replace it.
+  enum class Order : std::uint8_t { none, behind_mark };
   bool accepts(Order order);
   // Only if it accepts. One that waits needs a BlockedInMpi.
   void add(FusedCopy& copy, Order order, std::uint64_t mark = 0);
-  bool has_queued(Order order) { return !batch_for(order).copies.empty(); }
 
   // For the functions below, and FusedCopy.
   void remove(FusedCopy& copy);
@@ -43,12 +41,11 @@ class FusedQueue : Immovable {
   bool is_concurrent() const;
 
   Context& context_;
-  bool prepared_ = false, listed_ = false;
-  std::vector<std::unique_ptr<FusedLane>>
-      lanes_;  // the first is the default stream; none if they could not be made
+  bool listed_ = false;
+  std::vector<std::unique_ptr<FusedLane>> lanes_;  // none if they could not be made
   Mapping words_;
   Lease admissions_;
-  std::array<Batch, 3> batches_;
+  std::array<Batch, 2> batches_;
   Ticks last_launch_ = 0;
 };
 

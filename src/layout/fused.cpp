@@ -5,7 +5,7 @@
 namespace ferry::layout {
 
 Fusing start_fused(gpu::FusedCopy& copy, const Buffer& user, const gpu::FusedJob& job,
-                   gpu::StreamDependency& dependency, bool may_use_default_stream) {
+                   gpu::StreamDependency& dependency) {
   using Order = gpu::FusedQueue::Order;
   gpu::Context& context = *sole_context_of(user);
   gpu::FusedQueue& queue = context.fused();
@@ -21,10 +21,7 @@ Fusing start_fused(gpu::FusedCopy& copy, const Buffer& user, const gpu::FusedJob
     bits |= layout.alignment_bits();
   }
   copy.job.width = static_cast<std::uint8_t>(bits & -bits);
-  if (may_use_default_stream && dependency.can_queue_on(context) && queue.accepts(Order::on_default_stream)) {
-    queue.add(copy, Order::on_default_stream);
-  } else if (const auto mark =
-                 queue.accepts(Order::behind_mark) ? dependency.sole_mark_on(context) : std::nullopt) {
+  if (const auto mark = queue.accepts(Order::behind_mark) ? dependency.sole_mark_on(context) : std::nullopt) {
     queue.add(copy, Order::behind_mark, *mark);
   } else {
     if (!queue.accepts(Order::none)) return Fusing::refused;

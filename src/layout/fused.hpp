@@ -19,10 +19,9 @@ inline bool fuses_at_once(const Buffer& buffer) {
 }
 
 // Queues `copy` for such a buffer, as `job` says but for the user's end, so that it follows `dependency`. It
-// may go on the default stream itself if that is allowed, and the dependency is a blocking call's. It does
-// nothing if it must wait for a stream or is refused. May give up the lock.
+// does nothing if it must wait for a stream or is refused. May give up the lock.
 enum class Fusing { queued, must_wait, refused };
 Fusing start_fused(gpu::FusedCopy& copy, const Buffer& user, const gpu::FusedJob& job,
-                   gpu::StreamDependency& dependency, bool may_use_default_stream);
+                   gpu::StreamDependency& dependency);
 
 }  // namespace ferry::layout

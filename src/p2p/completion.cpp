@@ -41,6 +41,7 @@ class Poller {
     }
     if (block) {
       drive(look);
+      gpu::prepare_after_wait();
       return true;
     }
     advance();

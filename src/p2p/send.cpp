@@ -106,7 +106,7 @@ bool Send::choose_route(const Data& data, bool blocking) {
   if (entry.route == Route::native) compat::check_ucx_cache(address_of(payload_), bytes);
   counters.sent[entry.route].add();
   if (settings().log_routes)
-    say(fmt::format("send {} B to rank {}, tag {}, from GPU: {} ({}{})", bytes, to_.rank, to_.tag,
+    say(fmt::format("send {} B to rank {}, tag {}, from GPU: {} ({}){}", bytes, to_.rank, to_.tag,
                     name_of(entry.route), entry.why, transport::sharing_note(gpu, gpu)));
   return true;
 }

@@ -34,6 +34,7 @@ State Operation::resume() noexcept {
 int Operation::wait(MPI_Status* user_status) {
   anticipate();
   drive([&] { return poll() == State::complete; });
+  gpu::prepare_after_wait();
   give_status(user_status);
   throw_if_failed();
   return MPI_SUCCESS;

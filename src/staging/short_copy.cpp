@@ -1,6 +1,5 @@
 #include "staging/short_copy.hpp"
 
-#include "runtime/engine.hpp"
 #include "support/tuning.hpp"
 
 namespace ferry::staging {
@@ -22,14 +21,10 @@ bool would_fuse(const layout::Buffer& user, std::size_t bytes) {
 
 bool is_worth_fusing(const layout::Buffer& user) { return would_fuse(user, user.bytes()); }
 
-// A kernel that waited on the default stream would hold up other threads' work.
 Fusing start_fused(OperationContext& op, gpu::FusedCopy& copy, const layout::Buffer& user,
                    const gpu::FusedJob& job) {
   Fusing result = Fusing::refused;
-  op.attempt([&] {
-    result = layout::start_fused(copy, user, job, op.dependency,
-                                 job.kind < gpu::FusedKind::get || !engine().user_threads);
-  });
+  op.attempt([&] { result = layout::start_fused(copy, user, job, op.dependency); });
   return result;
 }
 
@@ -45,17 +40,11 @@ bool ShortCopy::take_ll_buffer(OperationContext& op, const layout::Buffer& user,
   return static_cast<bool>(ll_block_);
 }
 
-// The data may depend on a send of this call's, which the default stream must then not keep waiting. So it
-// goes there only to share that send's launch.
 void ShortCopy::anticipate(OperationContext& op, const layout::Buffer& user) {
   if (way_ != Way::none || fused_.in_flight() || !is_worth_fusing(user) ||
       !take_ll_buffer(op, user, user.bytes()))
     return;
-  const bool shares = layout::sole_context_of(user)->fused().has_queued(FusedOrder::on_default_stream);
-  op.attempt([&] {
-    layout::start_fused(fused_, user, ll_.job(gpu::FusedKind::get_ll), op.dependency,
-                        shares && !engine().user_threads);
-  });
+  start_fused(op, fused_, user, ll_.job(gpu::FusedKind::get_ll));
 }
 
 // A kernel sees its lines sooner than a stop.
@@ -67,7 +56,7 @@ void ShortCopy::cancel() {
 
 bool ShortCopy::start(OperationContext& op, const layout::Buffer& user, const layout::Buffer& staged,
                       std::size_t bytes, bool uploads) {
-  if (way_ != Way::none) return true;
+  if (starting_ || way_ != Way::none) return !starting_;
   user_ = &user;
   staged_ = &staged;
   bytes_ = bytes;
@@ -77,8 +66,11 @@ bool ShortCopy::start(OperationContext& op, const layout::Buffer& user, const la
     way_ = Way::anticipated;
     return true;
   }
+  starting_ = true;
   const Fusing fusing = fuse(op);
-  return fusing == Fusing::refused ? start_ordinary(op) : fusing == Fusing::queued;
+  const bool started = fusing == Fusing::refused ? start_ordinary(op) : fusing == Fusing::queued;
+  starting_ = false;
+  return started;
 }
 
 Fusing ShortCopy::fuse(OperationContext& op) {
@@ -109,10 +101,7 @@ bool ShortCopy::has_ended(OperationContext& op) {
   }
   if (way_ == Way::anticipated && fuse(op) == Fusing::queued) return false;
   if (way_ != Way::ordinary && !start_ordinary(op)) return false;
-  if (!op.has_ended(ordinary_)) return false;
-  gpu::Context* const context = op.failed() ? nullptr : context_for_fusing(*user_, bytes_);
-  if (context != nullptr && context->fused().needs_preparing()) context->fused().prepare();
-  return true;
+  return op.has_ended(ordinary_);
 }
 
 }  // namespace ferry::staging

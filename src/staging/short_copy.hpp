@@ -46,6 +46,7 @@ class ShortCopy : Immovable {
   std::size_t bytes_ = 0;
   Way way_ = Way::none;
   bool uploads_ = false;
+  bool starting_ = false;  // another thread has given the lock up in `start`
 };
 
 }  // namespace ferry::staging

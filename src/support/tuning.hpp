@@ -38,18 +38,19 @@ constexpr std::size_t copy_bytes_per_tick = 4;
 
 // gpu/: fused copies
 
-// Besides the default stream. A halo exchange seldom has more than two launches in flight.
+// A halo exchange seldom has more than two launches in flight.
 constexpr std::size_t fused_lanes = 3;
 // So many blocks are resident at once on any GPU for a cluster.
 constexpr std::size_t most_fused_blocks = 512;
-// Those of one blocking call must fit in one launch.
-constexpr std::size_t most_queued_fused_copies = 256, most_copies_of_a_call = 4;
+constexpr std::size_t most_queued_fused_copies = 256;
 // A copy engine crosses PCIe sooner with more than this.
 constexpr std::size_t largest_fused_host_copy = 8 * KiB;
 // The data of a message comes several times as long after its ticket.
 constexpr std::uint64_t ticks_between_waiting_launches = 6000;
 // A waiting block looks at its clock only now and then.
 constexpr std::chrono::microseconds fused_wait_slack{50};
+// In a row, a millisecond apart.
+constexpr unsigned errors_of_failed_gpu = 16;
 // Several times what a cancelled launch has cost.
 constexpr std::chrono::milliseconds shortest_fused_backoff{1};
 
@@ -66,6 +67,7 @@ constexpr unsigned most_refused_imports = 32;
 
 // gpu/: detecting that ranks are time-sliced
 
+constexpr double turn_microseconds = 140;
 // Half of a turn on the compute engine: a device copy that is this late has waited for one.
 constexpr std::chrono::microseconds turn_grace{70};
 // Slower than any GPU's memory, so that a long copy is not taken for a wait.

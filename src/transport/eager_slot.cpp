@@ -27,12 +27,12 @@ Address slot_in(const gpu::Arena& pool, const Ticket& ticket) {
 
 auto* const filled_slots = new std::vector<staging::Block>;
 
+std::size_t slots_after_sweep = 0;
+
 void sweep_slots() {
-  static std::size_t kept = 0;
-  if (filled_slots->size() < std::min(kept + tuning::eager_slots_per_sweep, tuning::most_eager_slots)) return;
   std::erase_if(*filled_slots,
                 [](const staging::Block& slot) { return header_at(slot.start()).emptied != 0; });
-  kept = filled_slots->size();
+  slots_after_sweep = filled_slots->size();
 }
 
 // The first message asks.
@@ -95,6 +95,7 @@ staging::Block take_eager_slot(int peer, const layout::Buffer& buffer, int tag, 
   if (filled_slots->size() >= tuning::most_eager_slots) sweep_slots();
   if (filled_slots->size() >= tuning::most_eager_slots) return {};
   staging::Block slot = staging::Block::pinned(slot_bytes(buffer.bytes()), layout::sole_context_of(buffer));
+  if (!slot) sweep_slots();
   const std::size_t place = (slot.start() - pool_of(job.rank())->start()) / sizeof(SlotHeader);
   if (!slot.is_pinned() || place > UINT32_MAX) return {};
   std::memset(pointer_to(slot.start()), 0, slot_bytes(buffer.bytes()));
@@ -122,7 +123,9 @@ Task<> fill_eager_slot(OperationContext& op, const layout::Buffer& user, staging
     return staging::start_fused(op, put, user, payload.job(gpu::FusedKind::put_ll)) != Fusing::must_wait;
   });
   co_await Until([&] {
-    if (put.state() == gpu::FusedCopy::State::running) sweep_slots();
+    if (put.state() == gpu::FusedCopy::State::running &&
+        filled_slots->size() >= slots_after_sweep + tuning::eager_slots_per_sweep)
+      sweep_slots();
     return !put.in_flight();
   });
   if (put.state() == gpu::FusedCopy::State::done) {

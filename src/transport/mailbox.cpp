@@ -25,7 +25,6 @@ void OwnMailbox::grant(int sender, gpu::Context& context) noexcept try {
   if (context_ != nullptr && context_->alive()) return;
   context_ = &context;
   space_ = {};
-  if (context.fused().needs_preparing()) context.fused().prepare();
   space_ = context.pool().take(mailbox_bytes());
   number_ = static_cast<std::uint16_t>(number_ % UINT16_MAX + 1);
   if (!space_) return;

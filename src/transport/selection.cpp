@@ -38,6 +38,14 @@ void take_first_route(Transfer& transfer, const End& target, std::string* reason
   }
 }
 
+// One turn would serve all the messages of a round, so their rows count together.
+bool is_quicker_than_turn(double microseconds) {
+  static std::uint64_t round = 0;
+  static double total = 0;
+  if (std::exchange(round, rounds_made()) != rounds_made()) total = 0;
+  return microseconds == 0 || (total += microseconds) <= tuning::turn_microseconds;
+}
+
 const char* memory_name(const End& end) {
   if (end.on_gpu != 0) return "GPU";
   return end.gpu != 0 ? "pinned" : "host";
@@ -71,12 +79,12 @@ const char* reason_for_no_ticket(SendKind kind, const layout::Buffer& buffer, in
 
 const char* Situation::why_kernel_would_wait() const {
   const End& source = ticket.source;
-  if (source.on_gpu == 0 || target.on_gpu == 0 || source.gpu != target.gpu ||
-      std::max(source.scattered, target.scattered) == 2 || bytes >= settings().ipc_threshold_same_gpu)
+  if (source.on_gpu == 0 || target.on_gpu == 0 || source.gpu != target.gpu || bytes >= settings().ipc_threshold_same_gpu)
     return nullptr;
+  const double by_rows = std::max(source.rows_microseconds, target.rows_microseconds);
   if (gpu::sharing_of(source.gpu) == gpu::Sharing::concurrent)
-    return gpu::may_have_no_room(source.gpu) ? "the program's kernels leave the GPU no room" : nullptr;
-  return gpu::ranks_take_turns(source.gpu)
+    return by_rows < tuning::shared_kernel_microseconds && gpu::may_have_no_room(source.gpu) ? "the program's kernels leave the GPU no room" : nullptr;
+  return gpu::ranks_take_turns(source.gpu) && is_quicker_than_turn(by_rows)
              ? "the ranks take turns on one GPU, and this is below FERRY_IPC_THRESHOLD_SAME_GPU"
              : nullptr;
 }
@@ -98,10 +106,11 @@ void select_route(Transfer& transfer, const End& target) {
   take_first_route(transfer, target, logs ? &reasons : nullptr);
   if (transfer.ticket.chunk_tag != 0 && transfer.entry.route != transfer.ticket.route) protocol_error();
   if (logs) {
-    if (engine().job.is_local(transfer.peer)) reasons += sharing_note(transfer.ticket.source.gpu, target.gpu);
-    say(fmt::format("receive {} B from rank {}, tag {}, {} to {}: {} ({})", transfer.entry.bytes,
-                    transfer.peer, transfer.ticket.tag, memory_name(transfer.ticket.source),
-                    memory_name(target), name_of(transfer.entry.route), reasons));
+    say(fmt::format(
+        "receive {} B from rank {}, tag {}, {} to {}: {} ({}){}", transfer.entry.bytes, transfer.peer,
+        transfer.ticket.tag, memory_name(transfer.ticket.source), memory_name(target),
+        name_of(transfer.entry.route), reasons,
+        engine().job.is_local(transfer.peer) ? sharing_note(transfer.ticket.source.gpu, target.gpu) : ""));
   }
 }
 

@@ -18,8 +18,8 @@ End end_of(const layout::Buffer& buffer) {
                                                                                                        : 0;
   if (buffer.layout().contiguous()) return end;
   const double by_rows = layout::copy_engine_microseconds(buffer.layout());
-  if (by_rows > tuning::most_copy_engine_microseconds)
-    end.scattered = by_rows > tuning::shared_kernel_microseconds ? 2 : 1;
+  end.scattered = by_rows > tuning::most_copy_engine_microseconds ? 1 : 0;
+  end.rows_microseconds = static_cast<std::uint32_t>(std::min<double>(by_rows, UINT32_MAX));
   return end;
 }
 

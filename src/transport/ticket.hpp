@@ -14,8 +14,9 @@ struct End {
   std::uint64_t gpu = 0;        // the GPU that its copies would use; 0 for pageable memory
   std::uint8_t on_gpu = 0;      // some of it is GPU memory
   std::uint8_t exportable = 0;  // a peer can map all of it
-  std::uint8_t scattered = 0;   // 1 if a kernel packs it best, and 2 if that is even worth a turn
-  std::array<std::uint8_t, 5> unused{};
+  std::uint8_t scattered = 0;   // it needs a kernel
+  std::uint8_t unused = 0;
+  std::uint32_t rows_microseconds = 0;  // what the copy engines would take instead, beyond the time for its bytes
 };
 
 End end_of(const layout::Buffer& buffer);

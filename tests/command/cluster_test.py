@@ -21,6 +21,12 @@ SMALL = {
     "FERRY_CHUNK_SIZE": "4k",
 }
 FAILING = [*TWO_RANKS, *SIMULATE, TESTS, "--gtest_filter=Failing.*"]
+# The flags and settings of each way to place two ranks.
+LAYOUTS = {
+    "one GPU": ([], {}),
+    "two GPUs": (["--spread"], {"FERRY_KERNEL_WAIT": "50ms"}),
+    "two nodes": ([], {"FERRY_RANKS_PER_NODE": "1"}),
+}
 NOT_SWEPT = {
     "cuInit": "the simulator cannot fail it",
     "cuGetErrorName": "the simulator cannot fail it",
@@ -66,11 +72,19 @@ class Cluster(Case):
         self.assertEqual(done.stdout.count("600 /memfd:ferry-pool (deleted)"), 2, done.stdout)
         self.assertEqual([name for name in os.listdir("/dev/shm") if "ferry" in name], [])
 
-    def test_a_rank_that_dies_leaves_no_peer_waiting(self):
+    def outlive(self, mode, **variables):
         """The shell outlives the killed rank, so that the launcher does not end the job for it."""
         shell = ["sh", "-c", '"$@" || [ $? = 1 ] || sleep 20; exit 1', "sh"]
         keep_going = ["-disable-auto-cleanup"] if ABI == "mpich" else []
-        done = run(*TWO_RANKS, *keep_going, *shell, *SIMULATE, MIXED, "outlive")
+        return run(*TWO_RANKS, *keep_going, *shell, *SIMULATE, MIXED, mode, **variables)
+
+    def test_a_rank_that_dies_leaves_no_kernel_waiting(self):
+        done = self.outlive("announce", FERRY_SIM_MPS="on", FERRY_KERNEL_WAIT="60s")
+        outcomes = re.findall("^(failed|succeeded)", done.stdout, re.MULTILINE)
+        self.assertEqual(outcomes, ["failed", "failed", "succeeded"], done.stdout + done.stderr)
+
+    def test_a_rank_that_dies_leaves_no_peer_waiting(self):
+        done = self.outlive("outlive")
         self.assertEqual(len(re.findall("^failed", done.stdout, re.MULTILINE)), 3, done.stdout + done.stderr)
         self.assertIn("rank 1: its process has ended", done.stderr)
 
@@ -94,39 +108,40 @@ class Cluster(Case):
         )
         self.assertEqual(done.stderr.count("Check the limits in `ulimit -a`"), 2, done.stderr)
 
-    def driver_calls_of_rank_0(self, per_node):
-        done = self.succeeds(*FAILING, "--count-driver-calls", FERRY_RANKS_PER_NODE=per_node, **SMALL)
+    def driver_calls_of_rank_0(self, layout):
+        flags, variables = LAYOUTS[layout]
+        done = self.succeeds(*FAILING, *flags, "--count-driver-calls", **variables, **SMALL)
         return Counter({call: int(n) for call, n in re.findall(r"driver call (\w+) (\d+)", done.stdout)})
 
     def test_each_driver_call_may_fail(self):
         """A job fails if its failure never fires, so a run without one first shows which can."""
         (table,) = (ROOT / "src/gpu").rglob("driver.hpp")
-        calls = [call for call in re.findall(r"X\((cu\w+)\)", table.read_text()) if call not in NOT_SWEPT]
+        calls = [call for call in re.findall(r"X\((cu[A-Za-z0-9]+)", table.read_text()) if call not in NOT_SWEPT]
         self.assertIn("cuMemcpyAsync", calls)
-        made = {per_node: self.driver_calls_of_rank_0(per_node) for per_node in "01"}
+        made = {layout: self.driver_calls_of_rank_0(layout) for layout in LAYOUTS}
         unreached = [call for call in calls if not any(counts[call] for counts in made.values())]
         self.assertEqual(unreached, [], "Failing.* must reach these, or NOT_SWEPT say why it does not")
 
-        # The ABIs take turns, and so do one node and two.
+        # The ABIs take turns, and so do the layouts.
         turn = int(ABI == "mpich")
         cases = []
         for index, call in enumerate(calls):
             for place, nth in enumerate([0, 1, 3, 11]):  # 0 is every call
-                layouts = [per_node for per_node in made if made[per_node][call] >= max(nth, 1)]
+                layouts = [layout for layout in made if made[layout][call] >= max(nth, 1)]
                 if layouts and (index + place) % 2 == turn:
                     flags = ["--only-rank-0-fails"] if (index + place) % 3 != 0 else []
                     cases.append((call, nth, layouts[(index // 2 + place // 2) % len(layouts)], flags))
 
         def attempt(case):
-            call, nth, per_node, flags = case
+            call, nth, layout, flags = case
             failure = f"{call}:{nth}" if nth else call
-            variables = SMALL | {"FERRY_SIM_FAIL": failure, "FERRY_RANKS_PER_NODE": per_node}
+            variables = SMALL | LAYOUTS[layout][1] | {"FERRY_SIM_FAIL": failure}
             # Jobs that start together would race to make Open MPI's folder.
             with tempfile.TemporaryDirectory() as folder:
-                done = run(*FAILING, *flags, TMPDIR=folder, **variables)
+                done = run(*FAILING, *flags, *LAYOUTS[layout][0], TMPDIR=folder, **variables)
             # Timing sways how often a call is made, so an earlier one may have to fail.
             too_late = nth > 1 and "never fired" in done.stdout and "FAILED" not in done.stdout
-            return attempt((call, nth // 2, per_node, flags)) if too_late else done
+            return attempt((call, nth // 2, layout, flags)) if too_late else done
 
         # Most of a job's time is spent asleep in its launcher.
         with ThreadPoolExecutor(2) as pool:

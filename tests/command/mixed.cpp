@@ -4,6 +4,7 @@
 //   mixed window             first makes a dynamic window, and then attaches GPU memory to it
 //   mixed die                then lists Ferry's shared memory, and is killed
 //   mixed outlive            then rank 1 is killed, and rank 0 prints how its further calls end
+//   mixed announce           the same, with short sends of rank 1's under way
 #include <cuda_runtime_api.h>
 #include <mpi.h>
 
@@ -13,6 +14,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <string_view>
+#include <thread>
 #include <vector>
 
 namespace {
@@ -103,6 +105,32 @@ void print_outcome(int code) {
   std::_Exit(1);
 }
 
+// Rank 1 dies with its sends announced, and their data behind a stream that never gets there.
+[[noreturn]] void outlive_announced_sends(MPI_Comm comm) {
+  constexpr std::array counts{100, 5000};
+  int rank = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  Ints data(counts[0] + counts[1], 1);
+  for (int round = 0; round < 4; ++round) {
+    for (const int count : counts) ring_and_sum_are_right(comm, count);
+  }
+  std::array<MPI_Request, 2> requests{};
+  if (rank == 1)
+    cudaLaunchHostFunc(
+        nullptr, [](void*) { std::this_thread::sleep_for(std::chrono::seconds(20)); }, nullptr);
+  for (std::size_t i = 0; i < counts.size(); ++i) {
+    int* const start = static_cast<int*>(data.data()) + i * counts[0];
+    rank == 1 ? MPI_Isend(start, counts.at(i), MPI_INT, 0, 0, comm, &requests.at(i))
+              : MPI_Irecv(start, counts.at(i), MPI_INT, 1, 0, comm, &requests.at(i));
+  }
+  if (rank == 1) std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  if (rank == 1) std::raise(SIGKILL);
+  for (MPI_Request& request : requests) print_outcome(MPI_Wait(&request, MPI_STATUS_IGNORE));
+  print_outcome(cudaDeviceSynchronize() == cudaSuccess ? MPI_SUCCESS : MPI_ERR_OTHER);
+  std::_Exit(1);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -119,6 +147,7 @@ int main(int argc, char** argv) {
     if (!ring_and_sum_are_right(comm, count)) MPI_Abort(comm, 1);
   }
   if (mode == "outlive") outlive_rank_1(comm);
+  if (mode == "announce") outlive_announced_sends(comm);
   if (mode == "die") {
     list_shared_memory();
     MPI_Barrier(comm);

@@ -4,7 +4,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from common import ABI, BUILD, RUN, TWO_RANKS, Case, main
+from common import ABI, BUILD, HAS_GPU, RUN, TWO_RANKS, Case, main
 
 PROGRAM = BUILD / f"tests/reported-{ABI}"
 LARGE = 4 << 20
@@ -40,6 +40,15 @@ class Reports(Case):
         self.assertTrue(all(0 < row["seconds"] < 2 * report["seconds"] for row in report["calls"]))
         self.assertRegex(table, r"MPI_Send +ipc +1 +4.0 MiB .* 0 B\n")
         self.assertIn("2 of them: below FERRY_COLLECTIVE_THRESHOLD", table)
+
+    def test_the_report_and_the_log_say_whether_ranks_are_concurrent(self):
+        if HAS_GPU:
+            self.skipTest("it sets up MPS on the simulator")
+        for mps, sharing, counts in (("on", "concurrent", (2, 0)), ("off", "time-sliced", (0, 2))):
+            report, said = self.report(FERRY_SIM_MPS=mps, FERRY_LOG="routes")
+            self.assertEqual((report["concurrent_ranks"], report["time_sliced_ranks"]), counts)
+            self.assertIn("Ranks on GPUs: {} concurrent, {} time-sliced".format(*counts), said)
+            self.assertRegex(said, rf"receive {LARGE} B .*\); the ranks are {sharing}")
 
     def test_a_fallback_has_its_reason(self):
         report, _ = self.report(FERRY_ROUTES="shared")

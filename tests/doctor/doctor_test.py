@@ -59,6 +59,11 @@ class DoctorCase(Case):
 
 
 class Smoke(DoctorCase):
+    def test_it_says_whether_a_pair_is_concurrent(self):
+        for options, mps, expected in (([], "off", False), ([], "on", True), (["--bind-gpu"], "off", True)):
+            report = self.report(LAUNCH, "2", *DOCTOR, *options, "--json", FERRY_SIM_MPS=mps)
+            self.assertEqual({t["concurrent"] for t in report["transfers"]}, {expected})
+
     def test_every_kind_of_pair_moves_data_over_an_mpi_without_cuda(self):
         report = self.report(LAUNCH, "4", *DOCTOR, "--bind-gpu", "--json", FERRY_RANKS_PER_NODE="3")
         self.assertEqual((report["mpi"]["trial"], bool(report["mpi"]["claims_gpu"])), ("crashes", False))

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "common.hpp"
+#include "harness/full_gpu.hpp"
 
 namespace test {
 namespace {
@@ -70,14 +71,6 @@ class Concurrent : public testing::Test {
 
  private:
   Deadline deadline_ = watchdog();
-};
-
-// Keeps kernels from starting.
-struct FullGpu {
-  FullGpu() { fill_gpu(true); }
-  FullGpu(const FullGpu&) = delete;
-  FullGpu& operator=(const FullGpu&) = delete;
-  ~FullGpu() { fill_gpu(false); }
 };
 
 TEST_F(Concurrent, TheMailboxServesEveryKindOfGpuMemory) {
@@ -254,22 +247,47 @@ TEST_F(Impatient, TheHostTakesOverFromAKernelThatHasWaitedTooLong) {
   }
 }
 
-TEST_F(Impatient, MessagesGoOnWhileTheGpuIsFull) {
-  if (!on_simulator()) GTEST_SKIP() << "the tests have no kernel to fill a GPU with";
+TEST_F(Impatient, CallsGoOnWhileTheGpuIsFull) {
+  const std::vector<std::function<void(Exchange&)>> forms{
+      [](Exchange& exchange) {
+        exchange.start();
+        exchange.wait();
+      },
+      [](Exchange& exchange) { ring(exchange.out, exchange.in); }};
   for (const int full_rank : {0, 1}) {
     for (const int bytes : {tiny_bytes, eager_bytes, mailbox_bytes()}) {
-      Exchange exchange(Memory::device, Memory::device, bytes, 3);
-      std::optional<FullGpu> full;
-      if (rank == full_rank) full.emplace();
-      exchange.run();
-      const Bytes mark = pattern(as_size(3 * bytes), 7);
-      exchange.in.write(mark);
-      full.reset();
-      must(cudaDeviceSynchronize());
-      EXPECT_TRUE(same(exchange.in.read(), mark)) << "a cancelled kernel wrote";
-      warm_up();
+      for (const auto& form : forms) {
+        Exchange exchange(Memory::device, Memory::device, bytes);
+        const Array sum(Memory::device, repeated(1, 2));
+        FullGpu gpu;
+        MPI_Barrier(world);
+        if (rank == full_rank) gpu.fill();
+        MPI_Barrier(world);
+        form(exchange);
+        allreduce_sum(sum, world);
+        MPI_Barrier(world);
+        EXPECT_TRUE(gpu.release()) << "the calls waited for room";
+        exchange.check();
+        EXPECT_TRUE(same(sum.read(), repeated(ranks, 2)));
+        std::this_thread::sleep_for(5ms);
+        warm_up();
+      }
     }
   }
+}
+
+TEST_F(Impatient, ACancelledKernelWritesNothing) {
+  if (!on_simulator()) GTEST_SKIP() << "a GPU that is full may not take the test's own write";
+  std::this_thread::sleep_for(1100ms);  // the longest back-off
+  Exchange exchange(Memory::device, Memory::device, eager_bytes);
+  const Bytes mark = pattern(eager_bytes, 7);
+  FullGpu gpu;
+  gpu.fill();
+  exchange.run();
+  exchange.in.write(mark);
+  gpu.release();
+  must(cudaDeviceSynchronize());
+  EXPECT_TRUE(same(exchange.in.read(), mark));
 }
 
 TEST_F(Impatient, AWaitThatRunsOutIsAnError) {

@@ -19,6 +19,17 @@ TEST(Settings, SizesTakeUnitsCaseAndSpaces) {
     EXPECT_FALSE(parse_size(text)) << text;
 }
 
+TEST(Settings, TimesTakeUnitsCaseAndSpaces) {
+  using namespace std::chrono_literals;
+  for (const char* text : {"1500us", " 1.5 ms ", "1.5MS", "0.0015s"})
+    EXPECT_EQ(parse_duration(text), 1500us) << text;
+  for (const char* text : {"", "5", "s", "-1s", "5 minutes", "nan s", "inf s"})
+    EXPECT_FALSE(parse_duration(text)) << text;
+  EXPECT_EQ(with({"FERRY_KERNEL_WAIT=0"}).kernel_wait, 0s);
+  EXPECT_EQ(with({"FERRY_KERNEL_WAIT=61s"}).complaints.size(), 1U);
+  EXPECT_EQ(duration_text(1500us), "1.5 ms");
+}
+
 TEST(Settings, SwitchesTakeEveryUsualWord) {
   for (const std::string word : {"1", "ON", " true", "Yes "})
     EXPECT_TRUE(with({"FERRY_LOG=" + word}).log_routes) << word;

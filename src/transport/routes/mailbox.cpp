@@ -54,12 +54,9 @@ Task<bool> fill_slot(Transfer& transfer, Slot slot) {
   co_return put.state() == FusedCopy::State::done;
 }
 
-// Not inside the user's call, which must not wait for a kernel.
+// For later messages. It takes long, and so is not done inside a non-blocking call.
 Task<bool> map_mailbox(Transfer& transfer, std::shared_ptr<PeersMailbox> mailbox) {
-  gpu::Context& context = *layout::sole_context_of(transfer.buffer);
-  co_await transfer.streams();
-  if (!transfer.failed() && context.fused().needs_preparing()) context.fused().prepare();
-  if (!transfer.failed() && mailbox->needs_mapping()) mailbox->map(transfer.peer, context);
+  if (mailbox->needs_mapping()) mailbox->map(transfer.peer, *layout::sole_context_of(transfer.buffer));
   co_return false;
 }
 

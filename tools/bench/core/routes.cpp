@@ -9,8 +9,8 @@ namespace ferry::bench {
 namespace {
 
 // The last stands for MPI_Pack, which takes no route.
-constexpr std::array route_names{"eager", "self",     "ipc",    "shared", "native", "pipeline",
-                                 "nccl",  "pairwise", "levels", "served", "staged", "kernel"};
+constexpr std::array route_names{"eager", "self",     "mailbox", "ipc",    "shared", "native", "pipeline",
+                                 "nccl",  "pairwise", "levels",  "served", "staged", "kernel"};
 
 auto counter_function() {
   return reinterpret_cast<long long (*)(const char*)>(dlsym(RTLD_DEFAULT, "ferry_counter"));
