@@ -190,7 +190,7 @@ std::vector<Setting> table() {
       {"FERRY_KERNEL_WAIT", duration(&Settings::kernel_wait, std::chrono::minutes(1)),
        "How long a kernel waits for data before the host takes over; 0 for no such kernels"},
       {"FERRY_WAIT_LIMIT", duration(&Settings::wait_limit, std::chrono::hours(24)),
-       "How long a receive waits for data that was promised to its mailbox; 0 for no limit"},
+       "How long a receive waits for short data that has been announced; 0 for no limit"},
       {"FERRY_HELPER_THREAD", on_off(&Settings::helper_thread),
        "Whether a thread moves messages on; without it all are staged"},
       {"FERRY_ASYNC_PROGRESS", on_off(&Settings::async_progress),
