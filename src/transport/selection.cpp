@@ -79,11 +79,14 @@ const char* reason_for_no_ticket(SendKind kind, const layout::Buffer& buffer, in
 
 const char* Situation::why_kernel_would_wait() const {
   const End& source = ticket.source;
-  if (source.on_gpu == 0 || target.on_gpu == 0 || source.gpu != target.gpu || bytes >= settings().ipc_threshold_same_gpu)
+  if (source.on_gpu == 0 || target.on_gpu == 0 || source.gpu != target.gpu ||
+      bytes >= settings().ipc_threshold_same_gpu)
     return nullptr;
   const double by_rows = std::max(source.rows_microseconds, target.rows_microseconds);
   if (gpu::sharing_of(source.gpu) == gpu::Sharing::concurrent)
-    return by_rows < tuning::shared_kernel_microseconds && gpu::may_have_no_room(source.gpu) ? "the program's kernels leave the GPU no room" : nullptr;
+    return by_rows < tuning::shared_kernel_microseconds && gpu::may_have_no_room(source.gpu)
+               ? "the program's kernels leave the GPU no room"
+               : nullptr;
   return gpu::ranks_take_turns(source.gpu) && is_quicker_than_turn(by_rows)
              ? "the ranks take turns on one GPU, and this is below FERRY_IPC_THRESHOLD_SAME_GPU"
              : nullptr;

@@ -16,7 +16,8 @@ struct End {
   std::uint8_t exportable = 0;  // a peer can map all of it
   std::uint8_t scattered = 0;   // it needs a kernel
   std::uint8_t unused = 0;
-  std::uint32_t rows_microseconds = 0;  // what the copy engines would take instead, beyond the time for its bytes
+  std::uint32_t rows_microseconds =
+      0;  // what the copy engines would take instead, beyond the time for its bytes
 };
 
 End end_of(const layout::Buffer& buffer);

@@ -116,7 +116,9 @@ class Cluster(Case):
     def test_each_driver_call_may_fail(self):
         """A job fails if its failure never fires, so a run without one first shows which can."""
         (table,) = (ROOT / "src/gpu").rglob("driver.hpp")
-        calls = [call for call in re.findall(r"X\((cu[A-Za-z0-9]+)", table.read_text()) if call not in NOT_SWEPT]
+        calls = [
+            call for call in re.findall(r"X\((cu[A-Za-z0-9]+)", table.read_text()) if call not in NOT_SWEPT
+        ]
         self.assertIn("cuMemcpyAsync", calls)
         made = {layout: self.driver_calls_of_rank_0(layout) for layout in LAYOUTS}
         unreached = [call for call in calls if not any(counts[call] for counts in made.values())]
