@@ -62,16 +62,11 @@ void FusedQueue::launch(Batch& batch, FusedLane& lane, bool may_wait) noexcept {
   const std::span<FusedCopy* const> wanted(copies.begin(), may_wait ? copies.end() : waiting.begin());
   if (wanted.empty()) return;
   copies.erase(copies.begin(), copies.begin() + narrow<std::ptrdiff_t>(lane.launch(wanted, batch.backoff)));
-  last_launch_ = ticks();
 }
 
-// Copies that wait leave a lane free for the others. Just after a launch they are likely to be the first of a
-// burst from a later peer, and so collect for a moment.
+// Copies that wait leave a lane free for the others.
 void FusedQueue::launch() noexcept {
   for (Batch& batch : batches_) {
-    if (batch.copies.empty() || (std::ranges::all_of(batch.copies, &FusedCopy::waits) &&
-                                 ticks() - last_launch_ < tuning::ticks_between_waiting_launches))
-      continue;
     for (auto lane = lanes_.begin(); lane != lanes_.end() && !batch.copies.empty(); ++lane) {
       if ((*lane)->idle())
         launch(batch, **lane,

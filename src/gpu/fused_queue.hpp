@@ -46,7 +46,6 @@ class FusedQueue : Immovable {
   Mapping words_;
   Lease admissions_;
   std::array<Batch, 2> batches_;
-  Ticks last_launch_ = 0;
 };
 
 inline auto* const busy_fused_queues = new std::vector<FusedQueue*>;

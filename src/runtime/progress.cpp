@@ -130,8 +130,15 @@ bool advance(Round round) noexcept {
   while (may_call_mpi() && !all.held_back.empty()) move_to(all.next_round, all.held_back.front());
   for (std::size_t left = tuning::tasks_per_round; left > 0 && !all.next_round.empty(); --left)
     move_to(all.ready, all.next_round.front());
-  for (std::size_t left = 2 * tuning::tasks_per_round; left > 0 && !all.ready.empty(); --left)
-    run(all.ready.front());
+  std::uint64_t counted = before;
+  for (unsigned pass = 1;; ++pass) {
+    for (std::size_t left = 2 * tuning::tasks_per_round; left > 0 && !all.ready.empty(); --left)
+      run(all.ready.front());
+    if (pass == tuning::passes_per_round ||
+        steps_taken - std::exchange(counted, steps_taken) < tuning::steps_of_long_pass)
+      break;
+    for (Service& service : all.services) run(service);
+  }
   submit_pending();
   current_round = outer;
   return steps_taken != before;

@@ -45,8 +45,6 @@ constexpr std::size_t most_fused_blocks = 512;
 constexpr std::size_t most_queued_fused_copies = 256;
 // A copy engine crosses PCIe sooner with more than this.
 constexpr std::size_t largest_fused_host_copy = 8 * KiB;
-// The data of a message comes several times as long after its ticket.
-constexpr std::uint64_t ticks_between_waiting_launches = 6000;
 // A waiting block looks at its clock only now and then.
 constexpr std::chrono::microseconds fused_wait_slack{50};
 // In a row, a millisecond apart.
@@ -105,6 +103,9 @@ constexpr std::uint64_t most_steps_to_locate = 64;
 constexpr unsigned idle_rounds_before_yield = 512;
 // A round stays short however much is in flight, so that its copies start and the caller looks up.
 constexpr std::size_t tasks_per_round = 256, receives_per_round = 128, freed_requests_per_round = 16;
+// What has come during a long pass over the tasks joins their batch, since starting one takes as long.
+constexpr unsigned passes_per_round = 3;
+constexpr std::uint64_t steps_of_long_pass = 40;
 // More than the threads that a program has inside MPI at once.
 constexpr unsigned request_shards = 16;
 // Calls this close together soon end in a wait. Taking the lock between them would cost each a system call.

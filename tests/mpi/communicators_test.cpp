@@ -77,6 +77,8 @@ const std::map<std::string, void (*)(MPI_Comm*)> comm_constructors{
 
 class Communicators : public testing::Test {
  protected:
+  static void SetUpTestSuite() { let_mappings_close(); }
+
   void SetUp() override {
     if (ranks == 1) GTEST_SKIP() << "needs two ranks";
     usual_route = route_of_sum(world, Start::blocking);
@@ -106,7 +108,6 @@ class Communicators : public testing::Test {
 };
 
 TEST_F(Communicators, TheFirstCollectiveTakesTheUsualRoute) {
-  let_mappings_close();
   for (const auto& [name, construct] : comm_constructors) {
     for (const Start start : all_starts) {
       MPI_Comm comm = MPI_COMM_NULL;

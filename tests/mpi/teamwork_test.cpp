@@ -3,13 +3,15 @@
 #include <deque>
 #include <thread>
 
-#include "harness/world.hpp"
+#include "common.hpp"
 
 namespace test {
 namespace {
 
 class Teamwork : public testing::Test {
  protected:
+  static void SetUpTestSuite() { let_mappings_close(); }
+
   void SetUp() override {
     if (ranks == 1) GTEST_SKIP() << "needs two ranks";
   }
