@@ -29,6 +29,7 @@ void FusedQueue::prepare() noexcept try {
         admissions_.start() + i * sizeof(Admission)}));
   }
   lanes_.swap(lanes);
+  any_prepared = true;
 } catch (...) {
   return;  // the other routes meet the same failure, and tell of it
 }

@@ -1,4 +1,5 @@
 #pragma once
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -14,6 +15,9 @@ class FusedQueue : Immovable {
 
   // Gives up the lock, and waits for every running kernel. Until then it accepts nothing.
   void prepare() noexcept;
+
+  // Whether that has worked in any context. It needs no lock.
+  static inline constinit std::atomic<bool> any_prepared{false};
 
   // Queueing a launch behind the program's work is quicker than asking whether that has ended. None goes on
   // the default stream itself, where one that found no room would hold up the copies that replace it.
