@@ -21,8 +21,8 @@ SVG = "{http://www.w3.org/2000/svg}"
 
 # Open MPI would look for a network as each job starts, and pause as it ends one that has failed.
 os.environ.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl="^ofi,openib,uct", OMPI_MCA_odls_base_sigkill_timeout="0")
-# Between ranks that share a GPU, the route depends on how long copies take.
-os.environ.update(FERRY_SIM_DEVICES="4")
+# Between ranks that share a GPU, the route depends on how long copies take. So does the use of a mailbox.
+os.environ.update(FERRY_SIM_DEVICES="4", FERRY_ROUTES="self,ipc,shared")
 
 
 def job(words, *more, ranks=2, preload=""):
