@@ -10,10 +10,10 @@ extern "C" {
 
 /* The value of one of this process's counters, or -1 for a name that is not one:
  *
- *   sent.ROUTE, received.ROUTE   messages that took self, mailbox, ipc, shared, pipeline, native, staged
- *                                or eager
+ *   sent.ROUTE, received.ROUTE   messages that took self, mailbox, ipc, shared, pipeline, native, staged,
+ *                                eager or stream
  *   collectives.ROUTE            collective calls with a GPU buffer on this rank that took self, ipc,
- *                                nccl, pairwise, levels, native or staged
+ *                                nccl, pairwise, levels, native, staged or stream
  *   one_sided.ROUTE              one-sided calls of this rank, with GPU memory at either end, that took
  *                                self, ipc, served or staged
  *   pinned_bytes, device_bytes   memory that Ferry's pools have taken
@@ -37,6 +37,12 @@ MPI_Datatype ferry_bfloat16(void);
 void* ferry_follow_stream(void* stream);
 #define FERRY_NO_STREAM ((void*)-1)
 
+/* From here on, the calling thread's MPI calls move their GPU data on `stream`. A call, or its wait, returns
+ * once it is matched, without waiting for the GPU. Later work on the stream sees what was received, and may
+ * overwrite what was sent. The stream may be capturing a graph. It must exist until the calls' requests are
+ * complete. FERRY_NO_STREAM, which a thread starts with, turns this off. Returns the value before. */
+void* ferry_enqueue_on(void* stream);
+
 #ifdef __cplusplus
 }
 
@@ -49,6 +55,18 @@ class FollowStream {
   FollowStream(const FollowStream&) = delete;
   FollowStream& operator=(const FollowStream&) = delete;
   ~FollowStream() { ferry_follow_stream(before_); }
+
+ private:
+  void* before_;
+};
+
+/* Enqueues on a stream until the end of the scope. */
+class EnqueueOn {
+ public:
+  explicit EnqueueOn(void* stream) : before_(ferry_enqueue_on(stream)) {}
+  EnqueueOn(const EnqueueOn&) = delete;
+  EnqueueOn& operator=(const EnqueueOn&) = delete;
+  ~EnqueueOn() { ferry_enqueue_on(before_); }
 
  private:
   void* before_;

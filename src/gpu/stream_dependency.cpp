@@ -3,13 +3,10 @@
 #include <algorithm>
 
 #include "gpu/context.hpp"
-#include "support/settings.hpp"
 #include "support/tuning.hpp"
 
 namespace ferry::gpu {
 namespace {
-
-[[gnu::tls_model("initial-exec")]] thread_local constinit std::optional<void*> named_stream;
 
 Context& context_of_stream(void* stream) {
   return context_of({.kind = Kind::device, .owner = device().context_of(static_cast<StreamHandle*>(stream))});
@@ -17,23 +14,9 @@ Context& context_of_stream(void* stream) {
 
 }  // namespace
 
-void* followed_stream() {
-  if (named_stream) return *named_stream;
-  if (settings().stream == Followed::none) return no_stream;
-  return settings().stream == Followed::per_thread ? per_thread_stream() : nullptr;
-}
-
-void* follow_stream(void* stream) {
-  void* const before = followed_stream();
-  named_stream = stream;
-  return before;
-}
-
-bool is_default_stream(const void* stream) { return stream == nullptr || stream == legacy_stream(); }
-
 StreamMark::StreamMark(void* stream, Context& buffers)
-    : per_thread_(stream == per_thread_stream()),
-      context_(per_thread_ ? &buffers : &context_of_stream(stream)),
+    : stream_(stream),
+      context_(stream == per_thread_stream() ? &buffers : &context_of_stream(stream)),
       event_(context_->record_event(static_cast<StreamHandle*>(stream))) {}
 
 StreamMark::~StreamMark() { context_->give_back(event_); }
@@ -81,15 +64,15 @@ bool StreamDependency::Mark::reached() {
 }
 
 void StreamDependency::add(Context& context, bool blocking) {
-  if (void* const followed = followed_stream(); !is_default_stream(followed)) {
-    if (followed != no_stream &&
-        std::ranges::none_of(others_, [&](const auto& known) { return known->covers(context); }))
-      others_.push_back(std::make_shared<StreamMark>(followed, context));
-    return;
-  }
-  DefaultStream& stream = context.default_stream();
-  if (std::ranges::none_of(marks_, [&](const Mark& known) { return known.stream == &stream; })) {
-    marks_.push_back({&stream, blocking ? std::nullopt : std::optional(stream.mark())});
+  for (void* const followed : followed_streams()) {
+    if (!is_default_stream(followed)) {
+      if (std::ranges::none_of(others_, [&](const auto& known) { return known->covers(followed, context); }))
+        others_.push_back(std::make_shared<StreamMark>(followed, context));
+      continue;
+    }
+    DefaultStream& stream = context.default_stream();
+    if (std::ranges::none_of(marks_, [&](const Mark& known) { return known.stream == &stream; }))
+      marks_.push_back({&stream, blocking ? std::nullopt : std::optional(stream.mark())});
   }
 }
 

@@ -44,13 +44,15 @@ class StreamMark : Immovable {
   StreamMark(void* stream, Context& buffers);
   ~StreamMark();
 
-  // Whether it serves for a buffer in that context.
-  bool covers(const Context& buffers) const { return !per_thread_ || context_ == &buffers; }
+  // Whether it serves for that stream, and a buffer in that context.
+  bool covers(const void* stream, const Context& buffers) const {
+    return stream == stream_ && (stream != per_thread_stream() || context_ == &buffers);
+  }
   // Throws if the GPU has failed.
   bool reached();
 
  private:
-  bool per_thread_;
+  void* stream_;
   Context* context_;
   EventHandle* event_;
   bool reached_ = false;

@@ -44,6 +44,8 @@ FERRY_EXPORT MPI_Datatype ferry_bfloat16() { return half_type(ferry::gpu::Number
 
 FERRY_EXPORT void* ferry_follow_stream(void* stream) { return ferry::gpu::follow_stream(stream); }
 
+FERRY_EXPORT void* ferry_enqueue_on(void* stream) { return ferry::gpu::enqueue_on(stream); }
+
 FERRY_EXPORT long long ferry_counter(const char* name) {
   const auto value = name == nullptr ? std::nullopt : ferry::read_counter(name);
   return value ? static_cast<long long>(*value) : -1;

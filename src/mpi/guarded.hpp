@@ -1,0 +1,47 @@
+// The boundary at which Ferry's exceptions become MPI errors.
+#pragma once
+#include "compat/gpu_aware_mpi.hpp"
+#include "mpi/engine_lifetime.hpp"
+#include "runtime/engine.hpp"
+#include "runtime/errors.hpp"
+#include "runtime/postponed.hpp"
+
+namespace ferry::mpi {
+
+// Explains the exception being handled, and gives it to the owner's error handler.
+template <class Owner>
+int raise_on(const char* call, Owner owner) noexcept {
+  if constexpr (std::is_same_v<Owner, MPI_File>) {
+    const Explained error = explain(call, std::current_exception());
+    if (!error.raised) PMPI_File_call_errhandler(owner, error.code);
+    return error.code;
+  } else {
+    return raise(call, owner, std::current_exception());
+  }
+}
+
+// MPICH's handles are all ints, so a window needs a type of its own.
+struct Window {
+  MPI_Win handle;
+};
+
+inline int raise_on(const char* call, Window window) noexcept {
+  const Explained error = explain(call, std::current_exception());
+  if (!error.raised) PMPI_Win_call_errhandler(window.handle, error.code);
+  return error.code;
+}
+
+template <class Owner, class Work>
+int guarded(const char* call, Owner owner, const Work& work) noexcept {
+  try {
+    compat::ResetWatch::look();
+    const int code = work();
+    if (engine().requests.has_detached_receives()) settle_freed_receives();
+    if (any_postponed.load(std::memory_order_relaxed)) run_postponed();
+    return code;
+  } catch (...) {
+    return raise_on(call, owner);
+  }
+}
+
+}  // namespace ferry::mpi
