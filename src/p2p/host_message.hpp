@@ -27,6 +27,8 @@ bool post_unless_probed(HostMessage& message, const Data& target, const Envelope
                                      : Data{message.landing.data(), compat::short_room};
   message.first_byte = static_cast<std::byte*>(data.writable());
   wipe_stale_ticket(message.first_byte);
+  if (bytes >= transport::ticket_bytes)
+    std::memcpy(message.landing.data(), message.start, transport::ticket_bytes);
   if (!engine().user_threads && unexpected_queue().empty()) {
     post_in_host_mpi(message, data, from);
   } else if (!post_unless_probed(message, data, from)) {

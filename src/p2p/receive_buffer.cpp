@@ -42,6 +42,7 @@ bool tickets_may_have_come() {
 void ReceiveBuffer::adopt(const HostMessage& message) {
   first_byte_ = address_of(message.first_byte);
   in_place_ = message.first_byte == message.start;
+  if (in_place_) std::memcpy(small_.data(), message.landing.data(), transport::ticket_bytes);
 }
 
 void ReceiveBuffer::target_raw_bytes(Address start) {
@@ -58,7 +59,10 @@ void ReceiveBuffer::place(OperationContext& op, const Data& data, bool may_be_in
     const bool survives = ticket_survives(datatype::analysis_of(data.type));
     if (!survives && first_byte_ != 0) target_raw_bytes(first_byte_);
     in_place_ = survives || first_byte_ != 0;
-    if (in_place_) return wipe_stale_ticket();
+    if (in_place_) {
+      wipe_stale_ticket();
+      return read(small_.data(), transport::ticket_bytes);
+    }
   }
   const std::size_t bytes = op.failed() ? data.bytes() : user_.bytes();
   guarded_.emplace(std::max(bytes, small_capacity));
@@ -108,8 +112,10 @@ bool ReceiveBuffer::shows_secret() const {
 }
 
 void ReceiveBuffer::wipe_stale_ticket() {
-  if (shows_secret()) wipe_ticket();
+  if (shows_secret()) fill({});
 }
+
+void ReceiveBuffer::wipe_ticket() { in_place_ ? write(small_.data(), transport::ticket_bytes) : fill({}); }
 
 std::optional<transport::Ticket> ReceiveBuffer::ticket() const {
   if (on_gpu_) return std::nullopt;

@@ -49,7 +49,8 @@ class ReceiveBuffer : Immovable {
   bool shows_secret() const;
   // The same, but sure: the host MPI has written all of one.
   std::optional<transport::Ticket> ticket() const;
-  void wipe_ticket() { fill({}); }
+  // The message behind it may be shorter, so the user's buffer gets back the bytes that it had.
+  void wipe_ticket();
   // Puts a message that has been received already where the host MPI would have.
   void fill(const TicketSized& bytes) { write(bytes.data(), bytes.size()); }
 
@@ -74,6 +75,7 @@ class ReceiveBuffer : Immovable {
   std::optional<RawBytes> raw_;
   std::optional<compat::GuardedBytes> guarded_;
   staging::Block block_;
+  // The target, or what the user's buffer began with if that is.
   alignas(16) std::array<std::byte, small_capacity + compat::GuardedBytes::guard_bytes> small_;
 };
 

@@ -49,6 +49,8 @@ int block_in_host_mpi(const Data& data, const Envelope& from, MPI_Status* user_s
   const std::size_t capacity = data.bytes();
   const bool in_place = capacity >= transport::ticket_bytes;
   const Data target = in_place ? data : Data{compat::overrun_area(), transport::ticket_bytes};
+  transport::TicketSized overwritten;
+  std::memcpy(overwritten.data(), target.pointer, overwritten.size());
   MPI_Status own_status;
   MPI_Status& status = user_status == MPI_STATUS_IGNORE ? own_status : *user_status;
   tell_helper(Doorbell::matching);
@@ -57,7 +59,7 @@ int block_in_host_mpi(const Data& data, const Envelope& from, MPI_Status* user_s
   const std::size_t sent = received_bytes(status);
   if (const auto ticket =
           sent == transport::ticket_bytes ? transport::read_ticket(target.pointer) : std::nullopt) {
-    explicit_bzero(target.writable(), transport::ticket_bytes);
+    std::memcpy(target.writable(), overwritten.data(), overwritten.size());
     const Lock lock;
     Receive receive(data, from.comm, nullptr, true);
     receive.start(*ticket, status);

@@ -22,7 +22,8 @@ struct HostMessage {
   std::size_t capacity = 0;
   std::byte* first_byte = nullptr;  // where the host MPI puts it: there, or in `landing`
   MPI_Status status{};
-  alignas(16) std::array<std::byte, compat::short_room> landing;
+  alignas(
+      16) std::array<std::byte, compat::short_room> landing;  // else it keeps what a ticket would overwrite
 };
 
 struct alignas(64) Request {
