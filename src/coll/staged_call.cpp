@@ -9,8 +9,8 @@ namespace ferry::coll {
 
 using layout::Layout;
 
-void StagedSide::substitute(Collective& op, Side& side, const std::vector<Piece>& pieces, int blocks) {
-  if (pieces.empty() || !pieces.back().on_gpu) return;
+void StagedSide::substitute(Collective& op, Side& side, const Pieces& pieces, int blocks) {
+  if (!pieces.touch_gpu) return;
   std::vector<Layout> packed;
   if (!op.call.reduces())
     packed =

@@ -14,7 +14,7 @@ class StagedSide {
  public:
   // Points `side` at the copy, if it needs one. A reduction's keeps the user's layout, which the operation
   // expects. Others are packed.
-  void substitute(Collective& op, Side& side, const std::vector<Piece>& pieces, int blocks);
+  void substitute(Collective& op, Side& side, const Pieces& pieces, int blocks);
 
   staging::StagedBuffer buffer;
 

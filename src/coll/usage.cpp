@@ -93,17 +93,16 @@ void list_reduction(const Call& call, const Shape& shape, Lister& send, Lister& 
   receive.elements(out, call.kind == Kind::exscan && shape.rank == 0 ? Access::none : Access::write);
 }
 
-void take_stock(std::vector<Piece>& side, Usage& usage) {
+void take_stock(Pieces& side, Usage& usage) {
   std::size_t read = 0;
   std::size_t written = 0;
-  bool on_gpu = false;
-  for (Piece& piece : side) {
+  for (const Piece& piece : side) {
     const std::size_t bytes = piece.data.bytes();
     (piece.written ? written : read) += bytes;
     usage.largest_piece = std::max(usage.largest_piece, bytes);
-    piece.on_gpu = on_gpu = on_gpu || piece.data.touches_gpu();
-    usage.touches_gpu = usage.touches_gpu || on_gpu;
+    side.touch_gpu = side.touch_gpu || piece.data.touches_gpu();
   }
+  usage.touches_gpu = usage.touches_gpu || side.touch_gpu;
   usage.bytes = std::max({usage.bytes, read, written});
 }
 

@@ -13,11 +13,15 @@ struct Piece {
   MPI_Count displacement = 0;
   bool read = false;
   bool written = false;
-  bool on_gpu = false;  // it or an earlier piece of its side
+};
+
+// Those of the send or of the receive arguments.
+struct Pieces : std::vector<Piece> {
+  bool touch_gpu = false;
 };
 
 struct Usage {
-  std::vector<Piece> send, receive;
+  Pieces send, receive;
   bool touches_gpu = false;
   std::size_t bytes = 0;  // of the larger side
   std::size_t largest_piece = 0;

@@ -36,7 +36,7 @@ class FusedCopy : Immovable {
   friend class FusedLane;
   friend class FusedQueue;
 
-  bool waits() const { return job.kind >= FusedKind::get; }
+  bool waits() const { return job.waits(); }
   unsigned blocks() const { return (job.bytes - 1) / segment_bytes_of(job.kind, job.bytes) + 1; }
   void abandon() noexcept;
 

@@ -126,6 +126,7 @@ void Send::start(std::size_t bytes) {
     gpu::submit_streams();  // it hides what follows
   run(complete());
   queue_send(*this);
+  if (collects_ && blocking_) start_copy();
   if (transfer_) note_transfer_started(bytes);
   if (in_slot_)
     spawn_now(in_background(transport::fill_eager_slot(*this, in_slot_->buffer, std::move(in_slot_->slot))));
@@ -222,7 +223,6 @@ int send(Mode mode, const Data& data, const Envelope& to) {
   }
   const Lock lock;
   const std::unique_ptr<Operation> send = start_send(mode, data, to, true, on_host);
-  send->anticipate();
   gpu::launch_fused_copies();
   return send->wait();
 }

@@ -23,10 +23,6 @@ class Send final : public Operation {
   // Puts it in its queue. If it has failed, the receiver is told that this many bytes will not come.
   void start(std::size_t bytes);
 
-  void anticipate() override {
-    if (collects_ && blocking_) start_copy();
-  }
-
   // For the queue. Neither blocks or throws.
   // Starts copying the data. False if it must wait for a stream.
   bool start_copy() noexcept;

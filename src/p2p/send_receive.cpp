@@ -19,10 +19,7 @@ class SendReceive final : public Operation {
     run(complete());
   }
 
-  void anticipate() override {
-    send_->anticipate();
-    receive_.anticipate();
-  }
+  void anticipate() override { receive_.anticipate(); }
 
  private:
   Task<> complete() {

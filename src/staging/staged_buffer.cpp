@@ -67,4 +67,18 @@ Task<> StagedBuffer::copy_parts(OperationContext& op, bool uploads, std::size_t 
   co_await op.end_of(completion);
 }
 
+HostCopy::HostCopy(OperationContext& op, std::size_t bytes, gpu::Context* context) {
+  op.attempt([&] {
+    block = Block::on_host(bytes, context);
+    buffer = block.view(bytes);
+  });
+}
+
+Task<HostCopy> copy_to_host(OperationContext& op, const layout::Buffer& from, std::size_t bytes) {
+  HostCopy copy(op, bytes, gpu_context_of(from));
+  Task<> download = op.copy({from}, {copy.buffer}, bytes);
+  co_await download;
+  co_return copy;
+}
+
 }  // namespace ferry::staging

@@ -46,4 +46,15 @@ class StagedBuffer {
   OwnedType packed_type_;
 };
 
+// Packed bytes on the host, on their way between two other places. It is empty after a failure.
+struct HostCopy {
+  HostCopy() = default;
+  // Pinned for that context, if there is one and the pool has room.
+  HostCopy(OperationContext& op, std::size_t bytes, gpu::Context* context);
+
+  Block block;
+  layout::Buffer buffer;
+};
+Task<HostCopy> copy_to_host(OperationContext& op, const layout::Buffer& from, std::size_t bytes);
+
 }  // namespace ferry::staging

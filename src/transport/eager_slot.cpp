@@ -2,6 +2,7 @@
 
 #include "gpu/pinned_pool.hpp"
 #include "runtime/engine.hpp"
+#include "staging/staged_buffer.hpp"
 #include "support/settings.hpp"
 #include "transport/control.hpp"
 #include "transport/data_wait.hpp"
@@ -48,15 +49,8 @@ gpu::Arena* pool_of(int rank) {
 }
 
 Task<> fill_by_cpu(OperationContext& op, const layout::Buffer& user, staging::LlBuffer payload) {
-  staging::Block block;
-  layout::Buffer staged;
-  op.attempt([&] {
-    block = staging::Block::on_host(user.bytes(), user.context());
-    staged = block.view(user.bytes());
-  });
-  Task<> download = op.copy({user}, {staged}, user.bytes());
-  co_await download;
-  if (!op.failed()) payload.write(pointer_to(block.start()), user.bytes());
+  const staging::HostCopy copy = co_await staging::copy_to_host(op, user, user.bytes());
+  if (!op.failed()) payload.write(pointer_to(copy.block.start()), user.bytes());
 }
 
 // All of it must have come before the slot is used again, however little is wanted.
@@ -72,21 +66,16 @@ Task<> empty_by_cpu(OperationContext& op, const Ticket& ticket, Address slot, co
     if (channel().has_died(ticket.sender)) op.fail(notice_of_death(ticket.sender));
     return op.failed();
   });
-  staging::Block block;
-  layout::Buffer staged;
-  op.attempt([&] {
-    block = staging::Block::on_host(bytes, staging::gpu_context_of(user));
-    staged = block.view(bytes);
-    std::memcpy(pointer_to(block.start()), data.data(), bytes);
-  });
+  const staging::HostCopy copy(op, bytes, staging::gpu_context_of(user));
+  if (!op.failed()) std::memcpy(pointer_to(copy.block.start()), data.data(), bytes);
   staging::ShortCopy upload;
-  co_await Until([&] { return upload.start(op, user, staged, bytes, true); });
+  co_await Until([&] { return upload.start(op, user, copy.buffer, bytes, true); });
   co_await Until([&] { return upload.has_ended(op); });
 }
 
 }  // namespace
 
-// The host MPI may write the ticket into the receiver's buffer, so the payload must cover it.
+// A message that is shorter than a ticket gains nothing from a slot.
 staging::Block take_eager_slot(int peer, const layout::Buffer& buffer, int tag, Ticket& ticket) {
   const Job& job = engine().job;
   if (buffer.bytes() < ticket_bytes || !settings().allow_mailbox || !job.is_local(peer) ||

@@ -42,7 +42,7 @@ class FusedBlock {
     return static_cast<std::uint32_t>(fetch_add(all_.header.admission, std::uint64_t{1} << 32U)) == 0;
   }
 
-  FERRY_DEVICE bool waits() const { return job_.kind >= FusedKind::get; }
+  FERRY_DEVICE bool waits() const { return job_.waits(); }
 
   FERRY_DEVICE bool is_ready(LlLine& line) const {
     if (job_.kind == FusedKind::get) return this_thread().index != 0 || load_acquire(flag()) == job_.token;

@@ -35,6 +35,8 @@ struct LlLine {
 };
 
 struct FusedJob {
+  FERRY_ANYWHERE constexpr bool waits() const { return kind >= FusedKind::get; }
+
   std::uint64_t user;    // its first byte, unless there is a cursor
   std::uint64_t packed;  // in a mailbox, the flags lie before it
   std::uint64_t token;   // no other data equals it

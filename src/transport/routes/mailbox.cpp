@@ -7,6 +7,7 @@
 #include "gpu/node_gpu_table.hpp"
 #include "runtime/engine.hpp"
 #include "staging/short_copy.hpp"
+#include "staging/staged_buffer.hpp"
 #include "transport/data_wait.hpp"
 #include "transport/selection.hpp"
 
@@ -106,17 +107,13 @@ Task<> send_by_mailbox(Transfer& transfer) {
 // Only the copy engines work while the GPU has no room for a kernel, and not within it.
 Task<> empty_slot_through_host(Transfer& transfer, Address slot) {
   const std::size_t bytes = transfer.ticket.bytes;
-  staging::Block block;
   layout::Buffer full;
-  layout::Buffer staged;
   transfer.attempt([&] {
-    block = staging::Block::on_host(bytes, transfer.buffer.context());
-    staged = block.view(bytes);
     full = layout::Buffer::locate(slot + flags_bytes(bytes), layout::Layout(bytes));
+    full.bind();
   });
-  Task<> download = transfer.copy({full}, {staged}, bytes);
-  co_await download;
-  co_await transfer.copy_chunk(0, staged);
+  const staging::HostCopy copy = co_await staging::copy_to_host(transfer, full, bytes);
+  co_await transfer.copy_chunk(0, copy.buffer);
 }
 
 // The host waits until the slot is full.

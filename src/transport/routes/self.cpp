@@ -1,5 +1,6 @@
 // A rank sends to itself: one copy, or two through the host where one would have to wait.
 #include "runtime/engine.hpp"
+#include "staging/staged_buffer.hpp"
 #include "support/settings.hpp"
 #include "transport/selection.hpp"
 
@@ -25,16 +26,10 @@ Task<> send_to_self(Transfer& transfer) {
 Task<> receive_from_self(Transfer& transfer) {
   Reader in = co_await transfer.receive();
   const auto& theirs = *reinterpret_cast<const layout::Buffer*>(pointer_to(in.get<Address>()));
-  const std::size_t bytes = transfer.entry.bytes;
-  staging::Block block;
-  layout::Buffer staged;
-  transfer.attempt([&] {
-    if (transfer.variant == through_host) block = staging::Block::pinned(bytes, transfer.buffer.context());
-    staged = block.view(bytes);
-  });
-  Task<> download = block ? transfer.copy({theirs}, {staged}, bytes) : Task<>();
-  co_await download;
-  co_await transfer.copy_chunk(0, block ? staged : theirs);
+  staging::HostCopy copy;
+  if (transfer.variant == through_host)
+    copy = co_await staging::copy_to_host(transfer, theirs, transfer.entry.bytes);
+  co_await transfer.copy_chunk(0, copy.block ? copy.buffer : theirs);
   transfer.send();
 }
 
