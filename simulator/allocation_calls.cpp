@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "capture.hpp"
 #include "memory.hpp"
 #include "stream.hpp"
 #include "support/settings.hpp"
@@ -12,6 +13,7 @@ namespace ferry::sim {
 namespace {
 
 Address allocate(Origin origin, std::size_t bytes, CUctx_st& context) {
+  check_unsafe_call();
   require(bytes > 0);
   require(bytes <= device_capacity, CUDA_ERROR_OUT_OF_MEMORY);
   const bool host_can_touch = origin == Origin::pinned || origin == Origin::managed;
@@ -24,6 +26,7 @@ Address allocate(Origin origin, std::size_t bytes, CUctx_st& context) {
 
 // Freeing waits for the whole context, as it does in the driver.
 void free_now(Address start, std::initializer_list<Origin> origins) {
+  check_unsafe_call();
   CUcontext owner = allocation_at(start, origins).owner;
   finish_all(owner != nullptr ? *owner : current_context());
   remove_allocation(start);
@@ -71,7 +74,10 @@ FERRY_SIM_EXPORT CUresult cuMemAllocManaged(CUdeviceptr* start, std::size_t byte
 }
 
 FERRY_SIM_EXPORT CUresult cuMemAllocAsync(CUdeviceptr* start, std::size_t bytes, CUstream stream) {
-  return entry(__func__, [&] { *start = allocate(Origin::pool, bytes, context_of(resolve(stream))); });
+  return entry(__func__, [&] {
+    refuse_if_capturing(resolve(stream));
+    *start = allocate(Origin::pool, bytes, context_of(resolve(stream)));
+  });
 }
 
 FERRY_SIM_EXPORT CUresult cuMemHostAlloc(void** start, std::size_t bytes, unsigned) {
@@ -84,8 +90,10 @@ FERRY_SIM_EXPORT CUresult cuMemFree(CUdeviceptr start) {
 
 FERRY_SIM_EXPORT CUresult cuMemFreeAsync(CUdeviceptr start, CUstream stream) {
   return entry(__func__, [&] {
+    refuse_if_capturing(resolve(stream));
+    check_unsafe_call();
     allocation_at(start, {Origin::pool, Origin::device});
-    enqueue(resolve(stream), [start] { remove_allocation(start); });
+    enqueue(resolve(stream), in_one_step([start] { remove_allocation(start); }));
   });
 }
 
@@ -96,6 +104,7 @@ FERRY_SIM_EXPORT CUresult cuMemFreeHost(void* start) {
 FERRY_SIM_EXPORT CUresult cuMemHostRegister(void* start, std::size_t bytes, unsigned) {
   return entry(__func__, [&] {
     CUctx_st& context = current_context();
+    check_unsafe_call();
     require(start != nullptr && bytes > 0);
     require(!overlaps_allocation(address_of(start), bytes), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
     add_allocation({Origin::registered, address_of(start), bytes, context.ordinal, &context});
@@ -142,6 +151,7 @@ FERRY_SIM_EXPORT CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr 
 FERRY_SIM_EXPORT CUresult cuIpcOpenMemHandle(CUdeviceptr* start, CUipcMemHandle opaque, unsigned) {
   return entry(__func__, [&] {
     CUctx_st& context = current_context();
+    check_unsafe_call();
     const auto handle = std::bit_cast<Handle>(opaque);
     require(handle.key.process != getpid(), CUDA_ERROR_INVALID_CONTEXT);
     int ordinal = 0;  // this throws if the owner's GPU is hidden from this process
@@ -162,6 +172,7 @@ FERRY_SIM_EXPORT CUresult cuIpcOpenMemHandle(CUdeviceptr* start, CUipcMemHandle 
 
 FERRY_SIM_EXPORT CUresult cuIpcCloseMemHandle(CUdeviceptr start) {
   return entry(__func__, [&] {
+    check_unsafe_call();
     if (--allocation_at(start, {Origin::imported}).opened == 0) free_now(start, {Origin::imported});
   });
 }

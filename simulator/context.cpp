@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 
+#include "capture.hpp"
 #include "memory.hpp"
 #include "stream.hpp"
 #include "support/settings.hpp"
@@ -56,6 +57,7 @@ void destroy(CUctx_st& context) {
   if (!context.alive) return;
   finish_all(context);
   release_memory_of(context);
+  for (CUstream stream : context.streams) abandon_capture(stream);
   context.streams.clear();
   context.alive = false;
 }
@@ -94,6 +96,18 @@ FERRY_SIM_EXPORT CUresult cuGetErrorName(CUresult error, const char** name) {
     case CUDA_ERROR_MISALIGNED_ADDRESS: *name = "CUDA_ERROR_MISALIGNED_ADDRESS"; break;
     case CUDA_ERROR_PEER_ACCESS_UNSUPPORTED: *name = "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED"; break;
     case CUDA_ERROR_NO_DEVICE: *name = "CUDA_ERROR_NO_DEVICE"; break;
+    case CUDA_ERROR_ILLEGAL_STATE: *name = "CUDA_ERROR_ILLEGAL_STATE"; break;
+    case CUDA_ERROR_NOT_PERMITTED: *name = "CUDA_ERROR_NOT_PERMITTED"; break;
+    case CUDA_ERROR_NOT_SUPPORTED: *name = "CUDA_ERROR_NOT_SUPPORTED"; break;
+    case CUDA_ERROR_CAPTURED_EVENT: *name = "CUDA_ERROR_CAPTURED_EVENT"; break;
+    case CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED: *name = "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED"; break;
+    case CUDA_ERROR_STREAM_CAPTURE_INVALIDATED: *name = "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED"; break;
+    case CUDA_ERROR_STREAM_CAPTURE_MERGE: *name = "CUDA_ERROR_STREAM_CAPTURE_MERGE"; break;
+    case CUDA_ERROR_STREAM_CAPTURE_UNMATCHED: *name = "CUDA_ERROR_STREAM_CAPTURE_UNMATCHED"; break;
+    case CUDA_ERROR_STREAM_CAPTURE_UNJOINED: *name = "CUDA_ERROR_STREAM_CAPTURE_UNJOINED"; break;
+    case CUDA_ERROR_STREAM_CAPTURE_ISOLATION: *name = "CUDA_ERROR_STREAM_CAPTURE_ISOLATION"; break;
+    case CUDA_ERROR_STREAM_CAPTURE_IMPLICIT: *name = "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT"; break;
+    case CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD: *name = "CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD"; break;
     case CUDA_ERROR_UNKNOWN: *name = "CUDA_ERROR_UNKNOWN"; break;
     default: return CUDA_ERROR_INVALID_VALUE;
   }
@@ -146,7 +160,9 @@ FERRY_SIM_EXPORT CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute na
     if (name == mps_enabled) return;
     require(name == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM ||
             name == CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING || name == CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY ||
-            name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
+            name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED ||
+            name == CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS ||
+            name == CU_DEVICE_ATTRIBUTE_CAN_USE_STREAM_WAIT_VALUE_NOR);
     *value = 1;
   });
 }
@@ -237,14 +253,11 @@ FERRY_SIM_EXPORT CUresult cuCtxGetId(CUcontext context, unsigned long long* id) 
 
 FERRY_SIM_EXPORT CUresult cuCtxSynchronize() {
   return entry(__func__, [&] {
+    refuse_if_capturing(current_context());
+    check_unsafe_call();
     finish_all(current_context());
     current_context();
   });
-}
-
-FERRY_SIM_EXPORT CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
-  return entry(__func__, [&] { std::swap(*mode, current); });
 }
 
 }  // namespace ferry::sim

@@ -1,7 +1,7 @@
 // Copies and fills.
-#include <atomic>
 #include <cstring>
 
+#include "capture.hpp"
 #include "memory.hpp"
 #include "stream.hpp"
 
@@ -29,7 +29,7 @@ struct Copy {
   }
 };
 
-// A copy to or from pageable memory is over when its call returns.
+// A copy to or from pageable memory is over when its call returns, unless it is captured.
 void start(const Copy& copy, CUstream stream, bool wait) {
   CUstream resolved = resolve(stream);
   if (copy.width == 0 || copy.rows == 0) return;
@@ -39,11 +39,11 @@ void start(const Copy& copy, CUstream stream, bool wait) {
     copy.reach(end, CUDA_ERROR_INVALID_VALUE);
   }
   const bool pageable = copy.pageable();
-  enqueue(resolved, [copy, pageable] {
-    require(pageable || !copy.pageable(), CUDA_ERROR_ILLEGAL_ADDRESS);  // freed under the copy
-    copy.run();
-  });
-  if (wait || pageable) finish(resolved);
+  enqueue(resolved, in_one_step([copy, pageable] {
+            require(pageable || !copy.pageable(), CUDA_ERROR_ILLEGAL_ADDRESS);  // freed under the copy
+            copy.run();
+          }));
+  if ((wait || pageable) && !is_capturing(resolved)) finish(resolved);
 }
 
 bool on_device(Address address) {
@@ -67,6 +67,8 @@ FERRY_SIM_EXPORT CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::s
 // Between two device buffers it does not wait, in the driver either.
 FERRY_SIM_EXPORT CUresult cuMemcpy(CUdeviceptr to, CUdeviceptr from, std::size_t bytes) {
   return entry(__func__, [&] {
+    check_legacy_use(resolve(nullptr));
+    check_unsafe_call();
     const auto plain_device = [](Address at) {
       return on_device(at) && find_allocation(at)->origin != Origin::managed;
     };
@@ -97,20 +99,10 @@ FERRY_SIM_EXPORT CUresult cuMemsetD8Async(CUdeviceptr start, unsigned char value
     if (bytes == 0) return;
     require(find_allocation(start) != nullptr);
     translate(start, bytes, CUDA_ERROR_INVALID_VALUE);
-    enqueue(resolve(stream),
-            [=] { std::memset(translate(start, bytes, CUDA_ERROR_ILLEGAL_ADDRESS), value, bytes); });
-  });
-}
-
-FERRY_SIM_EXPORT CUresult cuStreamWriteValue64(CUstream stream, CUdeviceptr address, cuuint64_t value,
-                                               unsigned) {
-  return entry(__func__, [&] {
-    require(find_allocation(address) != nullptr && address % sizeof value == 0);
-    enqueue(resolve(stream), [=] {
-      auto* word =
-          reinterpret_cast<cuuint64_t*>(translate(address, sizeof value, CUDA_ERROR_ILLEGAL_ADDRESS));
-      std::atomic_ref(*word).store(value, std::memory_order_release);
-    });
+    enqueue(resolve(stream), in_one_step([=] {
+              require(find_allocation(start) != nullptr, CUDA_ERROR_ILLEGAL_ADDRESS);
+              std::memset(translate(start, bytes, CUDA_ERROR_ILLEGAL_ADDRESS), value, bytes);
+            }));
   });
 }
 

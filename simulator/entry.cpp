@@ -27,6 +27,7 @@ struct Driver {
 
 Driver* driver = nullptr;
 thread_local int exemptions = 0;
+thread_local bool calls_prohibited = false;
 std::atomic<void (*)(const char*)> hook{nullptr};
 
 // cuda.h turns cuMemAlloc into cuMemAlloc_v2.
@@ -82,7 +83,10 @@ void run_hook(const char* call) {
   if (function != nullptr && exemptions == 0) function(unversioned(call).c_str());
 }
 
+void prohibit_calls_from_this_thread() { calls_prohibited = true; }
+
 void admit(const char* call) {
+  require(!calls_prohibited, CUDA_ERROR_NOT_PERMITTED);
   require(driver != nullptr && !driver->visible.empty(), CUDA_ERROR_NOT_INITIALIZED);
   if (driver->fuses.empty() || exemptions > 0) return;
   const auto found = driver->fuses.find(unversioned(normalized(call)));

@@ -28,7 +28,10 @@ int physical_device(int ordinal);
 // Tells the function that cuSimSetHook was given. Call it without the lock, since that function may wait.
 void run_hook(const char* call);
 
-// Throws before cuInit, and when FERRY_SIM_FAIL says that this call fails.
+// For a thread that runs only callbacks, which may not call the driver.
+void prohibit_calls_from_this_thread();
+
+// Throws before cuInit, on such a thread, and when FERRY_SIM_FAIL says that this call fails.
 void admit(const char* call);
 
 // While one lives, this thread's calls do not count for FERRY_SIM_FAIL or the hook. The runtime uses it,

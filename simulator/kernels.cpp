@@ -7,9 +7,11 @@
 #include <deque>
 #include <optional>
 #include <random>
+#include <span>
 #include <string_view>
 
 #include "bench/core/add_kernel.hpp"
+#include "capture.hpp"
 #include "gpu/kernels/entry.hpp"
 #include "gpu/kernels/fused.hpp"
 #include "memory.hpp"
@@ -17,8 +19,10 @@
 
 struct CUfunc_st {
   std::string_view name;
-  // Copies the arguments, and returns the launch's work, which says whether it has ended.
+  // Copies the arguments, and returns the work of one run, which says whether it has ended. A graph calls it
+  // again for each replay.
   std::function<bool()> (*bind)(void** arguments, unsigned blocks, unsigned threads);
+  std::span<const std::size_t> argument_bytes;
 };
 
 namespace ferry::sim {
@@ -134,17 +138,51 @@ std::function<bool()> bind_fused(void** arguments, unsigned blocks, unsigned) {
   };
 }
 
-std::array<CUfunc_st, 9> functions{{
-    {"ferry_fused_typed", bind_fused<gpu::TypedFusedJobs>},
-    {"ferry_fused_few", bind_fused<gpu::FewFusedJobs>},
-    {"ferry_fused_many", bind_fused<gpu::ManyFusedJobs>},
-    {"bench_add", bind_bench_add},
-    {"ferry_spread", bind<gpu::SpreadJob, gpu::ferry_spread>},
-    {"ferry_reduce_narrow", bind<gpu::ReduceJob, gpu::ferry_reduce_narrow>},
-    {"ferry_reduce_wide", bind<gpu::ReduceJob, gpu::ferry_reduce_wide>},
-    {"ferry_copy_one", bind<gpu::CopyJob, gpu::ferry_copy_one>},
-    {"ferry_copy_many", bind<gpu::CopyJobs, gpu::ferry_copy_many>},
-}};
+template <class... Arguments>
+constexpr std::array<std::size_t, sizeof...(Arguments)> takes{sizeof(Arguments)...};
+
+auto functions = std::to_array<CUfunc_st>({
+    {"ferry_fused_typed", bind_fused<gpu::TypedFusedJobs>, takes<gpu::TypedFusedJobs>},
+    {"ferry_fused_few", bind_fused<gpu::FewFusedJobs>, takes<gpu::FewFusedJobs>},
+    {"ferry_fused_many", bind_fused<gpu::ManyFusedJobs>, takes<gpu::ManyFusedJobs>},
+    {"bench_add", bind_bench_add, takes<bench::AddJob>},
+    {"ferry_spread", bind<gpu::SpreadJob, gpu::ferry_spread>, takes<gpu::SpreadJob, gpu::Signal>},
+    {"ferry_reduce_narrow", bind<gpu::ReduceJob, gpu::ferry_reduce_narrow>,
+     takes<gpu::ReduceJob, gpu::Signal>},
+    {"ferry_reduce_wide", bind<gpu::ReduceJob, gpu::ferry_reduce_wide>, takes<gpu::ReduceJob, gpu::Signal>},
+    {"ferry_copy_one", bind<gpu::CopyJob, gpu::ferry_copy_one>, takes<gpu::CopyJob, gpu::Signal>},
+    {"ferry_copy_many", bind<gpu::CopyJobs, gpu::ferry_copy_many>, takes<gpu::CopyJobs, gpu::Signal>},
+});
+
+// Keeps a copy of a launch's arguments, and binds them afresh for each run.
+class KernelLaunch {
+ public:
+  KernelLaunch(CUcontext context, CUfunction function, void** arguments, unsigned blocks, unsigned threads)
+      : context_(context), function_(function), blocks_(blocks), threads_(threads) {
+    for (const std::size_t bytes : function->argument_bytes) {
+      const auto* first = static_cast<const std::byte*>(*arguments++);
+      arguments_.emplace_back(first, first + bytes);
+    }
+  }
+
+  Step operator()() {
+    std::vector<void*> pointers;
+    pointers.reserve(arguments_.size());
+    for (std::vector<std::byte>& argument : arguments_) pointers.push_back(argument.data());
+    return [context = context_, started = false,
+            step = function_->bind(pointers.data(), blocks_, threads_)]() mutable {
+      running = {context};
+      started = started || !gpu_is_full;
+      return started && step();
+    };
+  }
+
+ private:
+  CUcontext context_;
+  CUfunction function_;
+  unsigned blocks_, threads_;
+  std::vector<std::vector<std::byte>> arguments_;
+};
 
 // Pageable memory, and another context's device memory, are out of a kernel's reach.
 [[gnu::noinline]] const Running::Window& open_window(Address address) {
@@ -161,11 +199,14 @@ std::array<CUfunc_st, 9> functions{{
 
 }  // namespace
 
+// Loading waits for the whole context, as it may in the driver.
 FERRY_SIM_EXPORT CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return entry(__func__, [&] {
     constexpr std::uint32_t fatbin_magic = 0xBA55ED50;
     require(image != nullptr && std::memcmp(image, &fatbin_magic, sizeof fatbin_magic) == 0,
             CUDA_ERROR_INVALID_IMAGE);
+    check_unsafe_call();
+    finish_all(current_context());
     *module = reinterpret_cast<CUmodule>(&current_context());
   });
 }
@@ -192,12 +233,7 @@ FERRY_SIM_EXPORT CUresult cuLaunchKernel(CUfunction function, unsigned blocks, u
     require(blocks > 0 && threads > 0 && blocks_y * blocks_z * threads_y * threads_z == 1);
     CUcontext context = &context_of(resolve(stream));
     require(context == &current_context(), CUDA_ERROR_INVALID_HANDLE);
-    enqueue_steps(resolve(stream),
-                  [context, started = false, step = function->bind(arguments, blocks, threads)]() mutable {
-                    running = {context};
-                    started = started || !gpu_is_full;
-                    return started && step();
-                  });
+    enqueue(resolve(stream), {KernelLaunch(context, function, arguments, blocks, threads)});
   });
 }
 

@@ -1,4 +1,4 @@
-// The CUDA runtime's device, memory, stream and event calls, on top of the simulated driver.
+// The CUDA runtime's device, memory, stream, event and graph calls, on top of the simulated driver.
 // The two APIs number their errors alike.
 #include <cuda_runtime_api.h>
 
@@ -227,6 +227,65 @@ FERRY_SIM_EXPORT cudaError_t cudaEventQuery(cudaEvent_t event) {
 }
 FERRY_SIM_EXPORT cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return in_context([&] { return cuEventSynchronize(event); });
+}
+
+FERRY_SIM_EXPORT cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  return in_context([&] { return cuStreamBeginCapture(stream, static_cast<CUstreamCaptureMode>(mode)); });
+}
+FERRY_SIM_EXPORT cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
+  return in_context([&] { return cuStreamEndCapture(stream, graph); });
+}
+FERRY_SIM_EXPORT cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
+  return in_context(
+      [&] { return cuStreamIsCapturing(stream, reinterpret_cast<CUstreamCaptureStatus*>(status)); });
+}
+#if CUDA_VERSION >= 13000
+FERRY_SIM_EXPORT cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                                      unsigned long long* id, cudaGraph_t* graph,
+                                                      const cudaGraphNode_t** dependencies,
+                                                      const cudaGraphEdgeData** edges, std::size_t* count) {
+  return in_context([&] {
+    return cuStreamGetCaptureInfo(stream, reinterpret_cast<CUstreamCaptureStatus*>(status),
+                                  reinterpret_cast<cuuint64_t*>(id), graph, dependencies,
+                                  reinterpret_cast<const CUgraphEdgeData**>(edges), count);
+  });
+}
+#else
+FERRY_SIM_EXPORT cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                                      unsigned long long* id, cudaGraph_t* graph,
+                                                      const cudaGraphNode_t** dependencies,
+                                                      std::size_t* count) {
+  return in_context([&] {
+    return cuStreamGetCaptureInfo(stream, reinterpret_cast<CUstreamCaptureStatus*>(status),
+                                  reinterpret_cast<cuuint64_t*>(id), graph, dependencies, count);
+  });
+}
+#endif
+FERRY_SIM_EXPORT cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  return call(
+      [&] { return cuThreadExchangeStreamCaptureMode(reinterpret_cast<CUstreamCaptureMode*>(mode)); });
+}
+
+FERRY_SIM_EXPORT cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                                           unsigned long long flags) {
+  return in_context([&] { return cuGraphInstantiateWithFlags(executable, graph, flags); });
+}
+FERRY_SIM_EXPORT cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
+                                                  unsigned long long flags) {
+  return cudaGraphInstantiateWithFlags(executable, graph, flags);
+}
+FERRY_SIM_EXPORT cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
+  return in_context([&] { return cuGraphLaunch(executable, stream); });
+}
+FERRY_SIM_EXPORT cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes,
+                                               std::size_t* count) {
+  return in_context([&] { return cuGraphGetNodes(graph, nodes, count); });
+}
+FERRY_SIM_EXPORT cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  return in_context([&] { return cuGraphDestroy(graph); });
+}
+FERRY_SIM_EXPORT cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
+  return in_context([&] { return cuGraphExecDestroy(executable); });
 }
 
 }  // namespace ferry::sim

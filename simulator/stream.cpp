@@ -7,22 +7,17 @@
 #include <thread>
 #include <utility>
 
+#include "capture.hpp"
+
 namespace ferry::sim {
 
 using Clock = std::chrono::steady_clock;
 
-// The moment at which a stream has finished `count` tasks.
-struct Point {
-  CUstream stream = nullptr;
-  std::uint64_t count = 0;
-};
-
 struct Task {
-  std::function<void()> work;
+  Step step;  // may be empty
   std::vector<Point> after;
   Clock::time_point due;
-  bool on_host = false;          // a host function, which gets a thread of its own
-  std::function<bool()> step{};  // in place of `work`
+  bool on_host;
 };
 
 }  // namespace ferry::sim
@@ -34,12 +29,7 @@ struct CUstream_st {
   std::deque<ferry::sim::Task> tasks{};
   std::uint64_t finished = 0;
   bool in_host_function = false;
-};
-
-struct CUevent_st {
-  CUcontext context;
-  unsigned long long context_id;
-  std::vector<ferry::sim::Point> points{};
+  bool destroyed = false;
 };
 
 namespace ferry::sim {
@@ -52,23 +42,6 @@ std::condition_variable_any& changed() {
   return *signal;
 }
 
-bool reached(const std::vector<Point>& points) {
-  return std::ranges::all_of(points,
-                             [](const Point& point) { return point.stream->finished >= point.count; });
-}
-
-// What new work on a stream waits for. The default stream and blocking streams wait for each other.
-std::vector<Point> tails_before(CUstream stream) {
-  CUstream legacy = stream->context->legacy;
-  std::vector<Point> tails;
-  for (CUstream other : stream->context->streams) {
-    const bool linked =
-        other == stream || (stream->blocking && other->blocking && (stream == legacy || other == legacy));
-    if (linked && !other->tasks.empty()) tails.push_back({other, other->finished + other->tasks.size()});
-  }
-  return tails;
-}
-
 void retire(CUstream stream) {
   stream->tasks.pop_front();
   ++stream->finished;
@@ -79,8 +52,8 @@ bool run_first(CUstream stream) {
   Task& task = stream->tasks.front();
   if (task.on_host) {
     stream->in_host_function = true;
-    std::thread([stream, work = task.work] {
-      work();
+    std::thread([stream, step = task.step] {
+      step();
       const std::lock_guard lock(mutex());
       stream->in_host_function = false;
       retire(stream);
@@ -89,7 +62,6 @@ bool run_first(CUstream stream) {
     return true;
   }
   try {
-    if (stream->context->sticky == CUDA_SUCCESS && task.work) task.work();
     if (stream->context->sticky == CUDA_SUCCESS && task.step && !task.step()) {
       task.due = Clock::now() + lateness;
       return false;
@@ -126,13 +98,78 @@ Clock::time_point run_due() {
   for (;;) changed().wait_until(lock, std::min(run_due(), Clock::now() + std::chrono::hours(1)));
 }
 
-void push(CUstream stream, Task task) {
+CUstream resolve_to_query(CUstream stream) {
+  CUstream resolved = resolve(stream);
+  refuse_if_capturing(resolved);
+  check_unsafe_call();
+  return resolved;
+}
+
+}  // namespace
+
+CUstream new_stream(CUctx_st& context, bool blocking) {
+  static auto* const all = new std::deque<CUstream_st>;
+  std::erase_if(context.streams, [](CUstream old) { return old->destroyed && old->tasks.empty(); });
+  return context.streams.emplace_back(&all->emplace_back(CUstream_st{&context, context.id, blocking}));
+}
+
+void destroy_stream(CUstream resolved) {
+  abandon_capture(resolved);
+  resolved->destroyed = true;
+  if (resolved->tasks.empty()) std::erase(resolved->context->streams, resolved);
+}
+
+CUstream resolve(CUstream stream) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY) return current_context().legacy;
+  if (stream != CU_STREAM_PER_THREAD) return valid(stream);
+  thread_local CUstream own = nullptr;
+  if (own == nullptr || own->context_id != current_context().id) own = new_stream(current_context(), true);
+  return own;
+}
+
+CUctx_st& context_of(CUstream resolved) { return *resolved->context; }
+
+bool is_blocking(CUstream resolved) { return resolved->blocking; }
+
+Operation in_one_step(std::function<void()> work) {
+  return {[work = std::move(work)] {
+    return [work] {
+      work();
+      return true;
+    };
+  }};
+}
+
+void enqueue(CUstream resolved, Operation operation) {
+  check_legacy_use(resolved);
+  if (is_capturing(resolved)) return record(resolved, std::move(operation));
+  submit(resolved, operation, {});
+}
+
+Point submit(CUstream resolved, const Operation& operation, std::vector<Point> after) {
   static std::once_flag started;
   std::call_once(started, [] { std::thread(work_in_background).detach(); });
-  std::ranges::copy(tails_before(stream), std::back_inserter(task.after));
-  task.due = Clock::now() + lateness;
-  stream->tasks.push_back(std::move(task));
-  if (stream->tasks.size() == 1) changed().notify_all();
+  std::ranges::copy(tails_before(resolved), std::back_inserter(after));
+  resolved->tasks.push_back({operation.start ? operation.start() : Step(), std::move(after),
+                             Clock::now() + lateness, operation.on_host});
+  if (resolved->tasks.size() == 1) changed().notify_all();
+  return {resolved, resolved->finished + resolved->tasks.size()};
+}
+
+bool reached(const std::vector<Point>& points) {
+  return std::ranges::all_of(points,
+                             [](const Point& point) { return point.stream->finished >= point.count; });
+}
+
+std::vector<Point> tails_before(CUstream resolved) {
+  CUstream legacy = resolved->context->legacy;
+  std::vector<Point> tails;
+  for (CUstream other : resolved->context->streams) {
+    const bool linked = other == resolved ||
+                        (resolved->blocking && other->blocking && (resolved == legacy || other == legacy));
+    if (linked && !other->tasks.empty()) tails.push_back({other, other->finished + other->tasks.size()});
+  }
+  return tails;
 }
 
 // Runs only what the points depend on, and leaves other streams late.
@@ -149,38 +186,6 @@ void run_up_to(const std::vector<Point>& points) {
     }
   }
   if (!points.empty()) changed().notify_all();
-}
-
-template <class Handle>
-Handle valid(Handle handle) {
-  require(handle != nullptr, CUDA_ERROR_INVALID_HANDLE);
-  require(handle->context->alive && handle->context->id == handle->context_id,
-          CUDA_ERROR_CONTEXT_IS_DESTROYED);
-  require(handle->context->sticky == CUDA_SUCCESS, handle->context->sticky);
-  return handle;
-}
-
-}  // namespace
-
-CUstream new_stream(CUctx_st& context, bool blocking) {
-  static auto* const all = new std::deque<CUstream_st>;
-  return context.streams.emplace_back(&all->emplace_back(CUstream_st{&context, context.id, blocking}));
-}
-
-CUstream resolve(CUstream stream) {
-  if (stream == nullptr || stream == CU_STREAM_LEGACY) return current_context().legacy;
-  if (stream != CU_STREAM_PER_THREAD) return valid(stream);
-  thread_local CUstream own = nullptr;
-  if (own == nullptr || own->context_id != current_context().id) own = new_stream(current_context(), true);
-  return own;
-}
-
-CUctx_st& context_of(CUstream resolved) { return *resolved->context; }
-
-void enqueue(CUstream resolved, std::function<void()> work) { push(resolved, {std::move(work), {}, {}}); }
-
-void enqueue_steps(CUstream resolved, std::function<bool()> step) {
-  push(resolved, {{}, {}, {}, false, std::move(step)});
 }
 
 void finish(CUstream resolved) {
@@ -206,13 +211,12 @@ FERRY_SIM_EXPORT CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
 }
 
 FERRY_SIM_EXPORT CUresult cuStreamDestroy(CUstream stream) {
-  return entry(__func__, [&] {
-    if (valid(stream)->tasks.empty()) std::erase(stream->context->streams, stream);
-  });
+  return entry(__func__, [&] { destroy_stream(valid(stream)); });
 }
 
 FERRY_SIM_EXPORT CUresult cuStreamQuery(CUstream stream) {
-  return entry(__func__, [&] { require(reached(tails_before(resolve(stream))), CUDA_ERROR_NOT_READY); });
+  return entry(__func__,
+               [&] { require(reached(tails_before(resolve_to_query(stream))), CUDA_ERROR_NOT_READY); });
 }
 
 FERRY_SIM_EXPORT CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
@@ -220,41 +224,15 @@ FERRY_SIM_EXPORT CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) {
 }
 
 FERRY_SIM_EXPORT CUresult cuStreamSynchronize(CUstream stream) {
-  return entry(__func__, [&] { finish(resolve(stream)); });
-}
-
-FERRY_SIM_EXPORT CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
-  return entry(__func__, [&] { push(resolve(stream), {[] {}, valid(event)->points, {}}); });
+  return entry(__func__, [&] { finish(resolve_to_query(stream)); });
 }
 
 FERRY_SIM_EXPORT CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
-  return entry(__func__, [&] { push(resolve(stream), {[=] { function(argument); }, {}, {}, true}); });
-}
-
-FERRY_SIM_EXPORT CUresult cuEventCreate(CUevent* event, unsigned) {
-  static auto* const all = new std::deque<CUevent_st>;
   return entry(__func__, [&] {
-    *event = &all->emplace_back(CUevent_st{&current_context(), current_context().id});
+    Operation operation = in_one_step([=] { function(argument); });
+    operation.on_host = true;
+    enqueue(resolve(stream), std::move(operation));
   });
-}
-
-FERRY_SIM_EXPORT CUresult cuEventDestroy(CUevent event) {
-  return entry(__func__, [&] { valid(event)->context_id = 0; });
-}
-
-FERRY_SIM_EXPORT CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return entry(__func__, [&] {
-    require(valid(event)->context == resolve(stream)->context, CUDA_ERROR_INVALID_HANDLE);
-    event->points = tails_before(resolve(stream));
-  });
-}
-
-FERRY_SIM_EXPORT CUresult cuEventQuery(CUevent event) {
-  return entry(__func__, [&] { require(reached(valid(event)->points), CUDA_ERROR_NOT_READY); });
-}
-
-FERRY_SIM_EXPORT CUresult cuEventSynchronize(CUevent event) {
-  return entry(__func__, [&] { run_up_to(std::vector(valid(event)->points)); });
 }
 
 }  // namespace ferry::sim

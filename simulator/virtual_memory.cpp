@@ -2,6 +2,7 @@
 // is mapped twice is not aliased.
 #include <map>
 
+#include "capture.hpp"
 #include "memory.hpp"
 
 namespace ferry::sim {
@@ -36,6 +37,7 @@ FERRY_SIM_EXPORT CUresult cuMemAddressFree(CUdeviceptr start, std::size_t) {
 FERRY_SIM_EXPORT CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std::size_t bytes,
                                       const CUmemAllocationProp* properties, unsigned long long) {
   return entry(__func__, [&] {
+    check_unsafe_call();
     require(bytes > 0 && bytes % granularity == 0);
     physical_device(properties->location.id);
     *handle = bytes + static_cast<unsigned>(properties->location.id);
@@ -49,6 +51,7 @@ FERRY_SIM_EXPORT CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
 FERRY_SIM_EXPORT CUresult cuMemMap(CUdeviceptr start, std::size_t bytes, std::size_t,
                                    CUmemGenericAllocationHandle handle, unsigned long long) {
   return entry(__func__, [&] {
+    check_unsafe_call();
     auto above = reservations().upper_bound(start);
     require(above != reservations().begin() && bytes <= handle && !overlaps_allocation(start, bytes));
     const auto& storage = (--above)->second;
@@ -60,6 +63,7 @@ FERRY_SIM_EXPORT CUresult cuMemMap(CUdeviceptr start, std::size_t bytes, std::si
 
 FERRY_SIM_EXPORT CUresult cuMemUnmap(CUdeviceptr start, std::size_t bytes) {
   return entry(__func__, [&] {
+    check_unsafe_call();
     for (Address part = start; part < start + bytes;) {
       remove_allocation(std::exchange(part, part + allocation_at(part, {Origin::virtual_memory}).bytes));
     }
