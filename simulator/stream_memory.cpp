@@ -64,11 +64,13 @@ WordOperation word_operation(const CUstreamBatchMemOpParams& given) {
 // A batch is one operation of its stream, and runs in order.
 void enqueue_batch(CUstream stream, const std::vector<WordOperation>& batch) {
   for (const WordOperation& each : batch) each.check();
-  const auto step = [batch, done = std::size_t{0}]() mutable {
-    while (done < batch.size() && batch[done].run()) ++done;
-    return done == batch.size();
+  const auto start = [batch] {
+    return [batch, done = std::size_t{0}]() mutable {
+      while (done < batch.size() && batch[done].run()) ++done;
+      return done == batch.size();
+    };
   };
-  enqueue(resolve(stream), {[step] { return step; }});
+  enqueue(resolve(stream), {start});
 }
 
 }  // namespace
