@@ -157,7 +157,8 @@ FERRY_SIM_EXPORT CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute na
   return entry(__func__, [&] {
     physical_device(device);
     *value = settings().sim_mps ? 1 : 0;
-    if (name == mps_enabled) return;
+    if (name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *value = 8;
+    if (name == mps_enabled || name == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) return;
     require(name == CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM ||
             name == CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING || name == CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY ||
             name == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED ||

@@ -14,6 +14,7 @@
 #include "capture.hpp"
 #include "gpu/kernels/entry.hpp"
 #include "gpu/kernels/fused.hpp"
+#include "gpu/kernels/slots.hpp"
 #include "memory.hpp"
 #include "stream.hpp"
 
@@ -131,9 +132,60 @@ class FusedLaunch {
   std::vector<WeakStore> unfenced_;
 };
 
+// The same for slots, where each block works on one segment in each step, unless that must wait.
 template <class Jobs>
-std::function<bool()> bind_fused(void** arguments, unsigned blocks, unsigned) {
-  return [launch = std::make_shared<FusedLaunch<Jobs>>(*static_cast<const Jobs*>(arguments[0]), blocks)] {
+class SlotLaunch {
+ public:
+  SlotLaunch(const Jobs& jobs, unsigned blocks) : jobs_(jobs) {
+    for (unsigned block = 0; block < blocks; ++block) blocks_.push_back({block});
+  }
+
+  bool step() {
+    static std::minstd_rand random;  // NOLINT(cert-msc51-cpp): runs should repeat
+    make_visible(unfenced_);
+    std::ranges::shuffle(blocks_, random);
+    for (Block& block : blocks_) advance(block);
+    std::erase_if(blocks_, [&](const Block& block) { return block.segment >= jobs_.header.segments; });
+    return blocks_.empty() && unfenced_.empty();
+  }
+
+ private:
+  struct Thread {
+    gpu::SlotWait wait{};
+    gpu::Readiness readiness = gpu::Readiness::pending;
+  };
+  struct Block {
+    unsigned segment;
+    std::array<Thread, gpu::most_readers> threads{};  // the others have no flag
+  };
+
+  static void in_threads(unsigned count, const auto& work) {
+    for (running.thread.index = 0; running.thread.index < count; ++running.thread.index) work();
+  }
+
+  void advance(Block& block) {
+    const gpu::SlotSegment<Jobs> code(jobs_, block.segment);
+    in_threads(gpu::most_readers, [&] {
+      Thread& own = block.threads.at(running.thread.index);
+      for (int poll = 0; poll < 64 && own.readiness == gpu::Readiness::pending; ++poll)
+        own.readiness = code.poll(own.wait);
+    });
+    if (std::ranges::count(block.threads, gpu::Readiness::pending, &Thread::readiness) > 0) return;
+    const bool works = std::ranges::count(block.threads, gpu::Readiness::stopped, &Thread::readiness) == 0;
+    if (works) in_threads(jobs_.header.threads, [&] { code.work(); });
+    in_threads(jobs_.header.threads, [&] { code.end(works); });
+    std::ranges::copy(std::exchange(running.weak_stores, {}), std::back_inserter(unfenced_));
+    block = {block.segment + jobs_.header.blocks};
+  }
+
+  Jobs jobs_;
+  std::vector<Block> blocks_;
+  std::vector<WeakStore> unfenced_;
+};
+
+template <template <class> class Launch, class Jobs>
+std::function<bool()> bind_steps(void** arguments, unsigned blocks, unsigned) {
+  return [launch = std::make_shared<Launch<Jobs>>(*static_cast<const Jobs*>(arguments[0]), blocks)] {
     return launch->step();
   };
 }
@@ -141,10 +193,19 @@ std::function<bool()> bind_fused(void** arguments, unsigned blocks, unsigned) {
 template <class... Arguments>
 constexpr std::array<std::size_t, sizeof...(Arguments)> takes{sizeof(Arguments)...};
 
+template <template <class> class Launch, class Jobs>
+constexpr CUfunc_st in_steps(std::string_view name) {
+  return {name, bind_steps<Launch, Jobs>, takes<Jobs>};
+}
+
 auto functions = std::to_array<CUfunc_st>({
-    {"ferry_fused_typed", bind_fused<gpu::TypedFusedJobs>, takes<gpu::TypedFusedJobs>},
-    {"ferry_fused_few", bind_fused<gpu::FewFusedJobs>, takes<gpu::FewFusedJobs>},
-    {"ferry_fused_many", bind_fused<gpu::ManyFusedJobs>, takes<gpu::ManyFusedJobs>},
+    in_steps<FusedLaunch, gpu::TypedFusedJobs>("ferry_fused_typed"),
+    in_steps<FusedLaunch, gpu::FewFusedJobs>("ferry_fused_few"),
+    in_steps<FusedLaunch, gpu::ManyFusedJobs>("ferry_fused_many"),
+    in_steps<SlotLaunch, gpu::FewSlotJobs>("ferry_slots_few"),
+    in_steps<SlotLaunch, gpu::ManySlotJobs>("ferry_slots_many"),
+    in_steps<SlotLaunch, gpu::TypedSlotJobs>("ferry_slots_typed"),
+    in_steps<SlotLaunch, gpu::SlotReduction>("ferry_slots_reduce"),
     {"bench_add", bind_bench_add, takes<bench::AddJob>},
     {"ferry_spread", bind<gpu::SpreadJob, gpu::ferry_spread>, takes<gpu::SpreadJob, gpu::Signal>},
     {"ferry_reduce_narrow", bind<gpu::ReduceJob, gpu::ferry_reduce_narrow>,

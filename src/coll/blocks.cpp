@@ -22,9 +22,10 @@ void add_for_neighbors(Collective& op, Moves& moves) {
     const bool one_for_all = !incoming && op.call.kind == Kind::neighbor_allgather;
     for (int index = 0; index < std::ssize(neighbors); ++index) {
       const int peer = neighbors[narrow<std::size_t>(index)];
-      const int label = op.team->neighbor_order.label(index, incoming, form_of(op.call));
+      const int label = op.team ? op.team->neighbor_order.label(index, incoming, form_of(op.call)) : 0;
       if (peer != MPI_PROC_NULL)
-        add_block(op, incoming ? moves.in : moves.out, side.block(one_for_all ? 0 : index), peer, label);
+        add_block(op, incoming ? moves.in : moves.out, side.block(one_for_all ? 0 : index), peer, label,
+                  index);
     }
   }
 }
@@ -32,8 +33,8 @@ void add_for_neighbors(Collective& op, Moves& moves) {
 }  // namespace
 
 void add_block(Collective& op, RecycledVector<MoveEnd>& blocks, const datatype::Data& data, int peer,
-               int label) {
-  if (data.bytes() > 0) blocks.push_back({op.buffer_of(data), peer, label});
+               int label, int block) {
+  if (data.bytes() > 0) blocks.push_back({op.buffer_of(data), peer, label, block});
 }
 
 datatype::Data own_block(const Collective& op) {

@@ -6,7 +6,7 @@ namespace ferry::coll {
 
 // Adds a block that is not empty. `peer` is a member.
 void add_block(Collective& op, RecycledVector<MoveEnd>& blocks, const datatype::Data& data, int peer,
-               int label = 0);
+               int label = 0, int block = 0);
 
 // What a rank gives to MPI_Allgather(v), in place or not.
 datatype::Data own_block(const Collective& op);

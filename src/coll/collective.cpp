@@ -13,22 +13,28 @@ Collective::Collective(const Arguments& arguments, const CallId& named, bool in_
       shape(arguments.shape),
       usage(arguments.usage),
       id(named),
-      owner_(std::move(owner)) {
+      owner_(std::move(owner)),
+      in_call_(in_call) {
   if (id.communicator != 0) shared_group = Communicator::of(call.comm).group();
   if (!usage) return;
   record.start();
   allocations_.reserve(2);
-  for (const Piece& piece : usage->send) admit(piece.data, in_call);
+  for (const Piece& piece : usage->send) admit(piece.data);
   for (const Piece& piece : usage->receive) {
-    if (piece.read || piece.written) admit(piece.data, in_call);
+    if (piece.read || piece.written) admit(piece.data);
   }
+  if (!arguments.enqueues) attempt([&] { follow_streams(); });
 }
 
-void Collective::admit(const datatype::Data& data, bool blocking) {
+void Collective::follow_streams() {
+  for (const gpu::Memory& memory : allocations_) dependency.add(*memory.context, in_call_);
+}
+
+void Collective::admit(const datatype::Data& data) {
   constexpr std::size_t most_kept = 8;
   attempt([&] {
     layout::Buffer buffer = data.locate(allocations_);
-    follow(buffer, blocking);
+    buffer.bind();
     for (const layout::Run& run : buffer.runs()) {
       const auto is_like = [&](const gpu::Memory& known) {
         return known.context == run.memory.context &&

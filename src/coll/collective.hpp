@@ -10,6 +10,8 @@ struct CallId {
   Topic communicator = 0;
   std::uint64_t number = 0;
   std::uint64_t start = 0;  // of a persistent one, from 1
+
+  Topic topic() const { return subtopic(subtopic(communicator, number), start); }
 };
 
 // What has a topic of its own within a collective, or a chunk of one. Other steps follow each other on one.
@@ -23,6 +25,7 @@ struct Arguments {
   const Call& call;
   const Shape& shape;
   const std::optional<Usage>& usage;
+  bool enqueues = false;  // then it follows no stream until it is told to
 };
 
 // This rank's part in one collective.
@@ -33,6 +36,8 @@ class Collective final : public Operation {
   Collective(const Arguments& arguments, const CallId& named, bool in_call,
              std::shared_ptr<const void> owner = {});
 
+  // In the thread of the user's call.
+  void follow_streams();
   // One of the call's buffers, or a part of one, from any thread. Empty after a failure.
   layout::Buffer buffer_of(const datatype::Data& data);
   // Where the first GPU buffer is; null if this rank has none.
@@ -40,7 +45,7 @@ class Collective final : public Operation {
 
   // Only if the ranks can work together.
   Group& group() const { return *shared_group; }
-  Topic topic() const { return subtopic(subtopic(id.communicator, id.number), id.start); }
+  Topic topic() const { return id.topic(); }
   // Counts and logs the call, if it succeeded with a GPU buffer on this rank.
   void report() {
     if (usage && usage->touches_gpu) report(usage->bytes);
@@ -54,7 +59,8 @@ class Collective final : public Operation {
   std::shared_ptr<Group> shared_group;
   std::shared_ptr<Team> team;  // null unless it may need one
   std::shared_ptr<const struct Agreement> agreement;
-  bool has_had_gpu_buffer = false;  // this rank, in a call of this kind on this communicator
+  std::shared_ptr<class EnqueuedCall> enqueued;  // null unless it is left to the stream, or may be
+  bool has_had_gpu_buffer = false;               // this rank, in a call of this kind on this communicator
   // Whether each of the call's buffers is one allocation that a peer can map, all in one context, and aligned
   // for any kernel.
   bool has_plain_buffers() const { return plain_ && context() != nullptr && !failed(); }
@@ -62,11 +68,11 @@ class Collective final : public Operation {
   RecycledVector<std::uint64_t> plain_gpus;
 
  private:
-  void admit(const datatype::Data& data, bool blocking);
+  void admit(const datatype::Data& data);
 
   std::shared_ptr<const void> owner_;
   RecycledVector<gpu::Memory> allocations_;  // the first few on a GPU, and one in each context
-  bool plain_ = true;
+  bool plain_ = true, in_call_;
 };
 
 }  // namespace ferry::coll

@@ -1,5 +1,6 @@
 #include "coll/dispatch.hpp"
 
+#include "coll/enqueued_call.hpp"
 #include "coll/error_notices.hpp"
 #include "coll/host_streak.hpp"
 #include "coll/kept_call.hpp"
@@ -23,12 +24,22 @@ Task<> by_team(Collective& op) { return op.call.reduces() ? reduce_data(op) : mo
 struct KeptArguments {
   KeptArguments(const Call& call, const Shape& place, std::optional<Usage> buffers)
       : kept(call, place), shape(place), usage(std::move(buffers)) {}
-  Arguments get() const { return {kept.call(), shape, usage}; }
+  Arguments get(bool enqueues = false) const { return {kept.call(), shape, usage, enqueues}; }
+
+  bool would_be_enqueued() const { return usage && would_enqueue(kept.call(), shape, usage); }
 
   KeptCall kept;
   Shape shape;
   std::optional<Usage> usage;
 };
+
+// Inside the user's call, or its start.
+std::unique_ptr<Collective> make_collective(const std::shared_ptr<KeptArguments>& kept, const CallId& id,
+                                            bool in_call, bool enqueues) {
+  auto op = std::make_unique<Collective>(kept->get(enqueues), id, in_call && !enqueues, kept);
+  if (enqueues) EnqueuedCall::begin(*op);
+  return op;
+}
 
 // A call's way up to the point where only this rank's user cares: to its end, or into the host MPI.
 // `why_staged` is null if the ranks have yet to agree on that.
@@ -36,6 +47,9 @@ Task<> start_call(Collective& op, std::shared_ptr<StagedCall> staged, const char
   Sequencer::Turn turn;
   if (op.team) turn.take(op.team->launches);
   Obligation launch;
+  bool is_enqueued = false;
+  if (op.enqueued) is_enqueued = co_await agree_to_enqueue(op, turn);
+  if (is_enqueued) co_return;
   if (why_staged == nullptr && !op.group().on_one_node()) co_await mpi_thread();
   if (why_staged == nullptr) why_staged = co_await select_way(op, turn);
   if (why_staged == nullptr) {
@@ -47,13 +61,23 @@ Task<> start_call(Collective& op, std::shared_ptr<StagedCall> staged, const char
   co_await staged->launch(op, turn);
 }
 
+// For a call that the host MPI has no part in.
+Task<> start_steps(Collective& op, Steps steps) {
+  Sequencer::Turn none;
+  bool is_enqueued = false;
+  if (op.enqueued) is_enqueued = co_await agree_to_enqueue(op, none);
+  if (!is_enqueued) co_await steps(op);
+}
+
 Task<> start_by_team(Collective& op) {
   if (!op.group().on_one_node()) co_await mpi_thread();
   co_await by_team(op);
 }
 
 Task<> end_call(Collective& op, std::shared_ptr<StagedCall> staged) {
-  if (staged) co_await staged->finish(op);
+  if (op.enqueued) co_await op.enqueued->finish();
+  if (staged && op.entry.route == Route::staged) co_await staged->finish(op);
+  op.enqueued.reset();
   op.report();
 }
 
@@ -74,12 +98,17 @@ datatype::Data block_of(const Side& side) { return {side.pointer, side.counts.as
 // A loop's small sums and broadcasts on host arrays, for which Dispatch would find that it has nothing to do.
 bool is_like_last_small_call(const Call& call, const Communicator& communicator) {
   if (!has_one_block(call) || communicator.place().inter || launches_pending(communicator)) return false;
+  const bool is_root = call.root == communicator.place().rank;
+  if (call.root < 0 || call.root >= communicator.place().size ||
+      (call.kind == Kind::reduce && !is_root && call.send.in_place()) ||
+      (call.reduces() && (call.op == MPI_OP_NULL || call.op == MPI_Op{})))
+    return false;
   const auto is_small = [](datatype::RecentHostArray& recent, const Side& side) {
     const auto bytes = recent.bytes_of(block_of(side));
     return bytes && std::cmp_less(*bytes, engine().job.agreed().collective_threshold);
   };
   const bool sends = call.kind != Kind::bcast && !call.send.in_place();
-  const bool receives = !sends || call.kind != Kind::reduce || call.root == communicator.place().rank;
+  const bool receives = !sends || call.kind != Kind::reduce || is_root;
   return (!sends || is_small(recent_sides[0], call.send)) &&
          (!receives || is_small(recent_sides[1], call.receive));
 }
@@ -94,6 +123,7 @@ class Dispatch {
     if (call_.timing != Timing::blocking && request_ == nullptr)
       throw Error(Fault::request, "the request is null");
     if (!well_formed(call_, shape_)) return perform("an argument is wrong");
+    enqueues_ = call_.timing != Timing::persistent && would_enqueue(call_, shape_, usage_);
     if (call_.kind == Kind::reduce_local) return usage_ ? in_steps(reduce_locally) : call_.pass_to_host();
     if (!shape_.inter && shape_.size == 1 && !call_.among_neighbors() && usage_ && usage_->touches_gpu)
       return in_steps(copy_alone);
@@ -104,6 +134,7 @@ class Dispatch {
       recent_sides[1].note(block_of(call_.receive));
     }
     const char* const why_staged = reason_to_stage();
+    if (enqueues_ || (usage_ && call_.timing == Timing::persistent)) deciding_.emplace(*communicator_);
     if (communicator_->id() != 0) id_ = {communicator_->id(), communicator_->count_call()};
     return perform(why_staged);
   }
@@ -141,7 +172,7 @@ class Dispatch {
 
   int perform(const char* why_staged) {
     const bool takes_turn =
-        why_staged == nullptr || (communicator_ != nullptr && launches_pending(*communicator_));
+        why_staged == nullptr || enqueues_ || (communicator_ != nullptr && launches_pending(*communicator_));
     if (!usage_ && !takes_turn && !needs_request(why_staged)) {
       std::optional<Blocking> blocking;
       if (call_.timing != Timing::nonblocking) blocking.emplace();
@@ -158,11 +189,17 @@ class Dispatch {
 
   // Without a helper, nobody would pass the words of an agreement on later.
   int run_blocking(const char* why_staged) {
-    Collective op({call_, shape_, usage_}, id_, true);
+    Collective op({call_, shape_, usage_, enqueues_}, id_, true);
     op.team = std::move(team_);
     op.has_had_gpu_buffer = op.team && host_streak(*communicator_, call_).broken;
     Sequencer::Turn turn;
     if (op.team) turn.take(op.team->launches);
+    if (enqueues_) EnqueuedCall::begin(op);
+    deciding_.reset();
+    if (op.enqueued && drive_task(agree_to_enqueue(op, turn))) {
+      op.run(end_call(op, nullptr));
+      return op.wait();
+    }
     if (why_staged == nullptr) why_staged = drive_task(select_way(op, turn));
     op.catching([&] {
       if (why_staged == nullptr) return drive_task(by_team(op));
@@ -182,7 +219,8 @@ class Dispatch {
   std::unique_ptr<Operation> start_nonblocking(const char* why_staged) {
     const auto staged = std::allocate_shared<StagedCall>(RecyclingAllocator<StagedCall>());
     const auto kept = std::make_shared<KeptArguments>(call_, shape_, std::move(usage_));
-    auto op = std::make_unique<Collective>(kept->get(), id_, !team_, kept);
+    auto op = make_collective(kept, id_, !team_, enqueues_);
+    deciding_.reset();
     if (why_staged == nullptr) prepare_for_helper(*op);
     if (!team_ && communicator_ != nullptr && !op->streams_passed()) team_ = team_of(*communicator_);
     op->team = team_;
@@ -205,6 +243,13 @@ class Dispatch {
   // Its way is chosen once, and each start has a topic of its own, so that they may come in any order.
   int make_persistent(const char* why_staged) {
     const auto kept = std::make_shared<KeptArguments>(call_, shape_, std::move(usage_));
+    const auto starts = std::make_shared<std::uint64_t>(0);
+    if (deciding_) {
+      auto& known = team_of(*communicator_)->starts;
+      std::erase_if(known, [](const auto& each) { return each.second.expired(); });
+      known[id_.number] = starts;
+    }
+    deciding_.reset();
     Collective making(kept->get(), id_, true);
     making.team = team_;
     if (why_staged == nullptr) prepare_for_helper(making);
@@ -216,17 +261,19 @@ class Dispatch {
       return call_blocking([&] { return call_.pass_to_host(request_); });
     const auto staged = why_staged != nullptr ? std::make_shared<StagedCall>() : nullptr;
     if (staged) staged->make_persistent(making);
-    const auto start = [kept, staged, why_staged, id = id_, team = team_,
+    const auto start = [kept, staged, why_staged, starts, id = id_, team = team_,
                         agreement = making.agreement]() mutable {
       ++id.start;
-      auto op = std::make_unique<Collective>(kept->get(), id, staged != nullptr, kept);
+      auto op = make_collective(kept, id, staged != nullptr, kept->would_be_enqueued());
+      *starts = id.start;
       if (staged) {
         Task<> launch = start_call(*op, staged, why_staged);
-        op->streams_passed() ? drive_task(std::move(launch)) : start_in_background(*op, std::move(launch));
+        !op->enqueued && op->streams_passed() ? drive_task(std::move(launch))
+                                              : start_in_background(*op, std::move(launch));
       } else {
         op->team = team;
         op->agreement = agreement;
-        start_in_background(*op, start_by_team(*op));
+        start_in_background(*op, start_steps(*op, start_by_team));
       }
       op->run(end_call(*op, staged));
       return op;
@@ -239,14 +286,15 @@ class Dispatch {
     const Lock lock;
     check_operation(call_);
     if (call_.timing == Timing::blocking) {
-      Collective op({call_, shape_, usage_}, {}, true);
-      drive_task(steps(op));
-      op.report();
+      Collective op({call_, shape_, usage_, enqueues_}, {}, true);
+      if (enqueues_) EnqueuedCall::begin(op);
+      drive_task(start_steps(op, steps));
+      op.run(end_call(op, nullptr));
       return op.wait();
     }
     const auto start = [steps, kept = std::make_shared<KeptArguments>(call_, shape_, std::move(usage_))] {
-      auto op = std::make_unique<Collective>(kept->get(), CallId{}, false, kept);
-      start_in_background(*op, steps(*op));
+      auto op = make_collective(kept, CallId{}, false, kept->would_be_enqueued());
+      start_in_background(*op, start_steps(*op, steps));
       op->run(end_call(*op, nullptr));
       return op;
     };
@@ -261,6 +309,8 @@ class Dispatch {
   std::optional<Usage> usage_;
   Communicator* communicator_ = nullptr;
   CallId id_;
+  bool enqueues_ = false;
+  std::optional<Deciding> deciding_;
   std::shared_ptr<Team> team_;  // null unless the call takes a turn
 };
 
@@ -288,10 +338,9 @@ int perform(const Call& call, MPI_Request* request) {
   if (communicator == nullptr || !is_like_last_small_call(call, *communicator))
     return dispatch(call, communicator, request);
   const Blocking blocking;
-  const int code = call.pass_to_host();
-  const bool counts = communicator->id() != 0 && (code == MPI_SUCCESS || well_formed(call, Shape(call)));
-  const CallId id = counts ? CallId{communicator->id(), communicator->count_call()} : CallId{};
-  pass_on(code);
+  const CallId id =
+      communicator->id() != 0 ? CallId{communicator->id(), communicator->count_call()} : CallId{};
+  pass_on(call.pass_to_host());
   check_error_notices(id);
   return MPI_SUCCESS;
 }

@@ -10,6 +10,7 @@ struct MoveEnd {
   layout::Buffer buffer;
   int peer = 0;
   int label = 0;
+  int block = 0;  // of a neighbourhood call
 };
 
 struct Moves {

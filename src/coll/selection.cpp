@@ -142,23 +142,29 @@ Task<const char*> agreed_or_habitual_way(Collective& op, Sequencer::Turn& turn) 
     if (is_habitual(op) && team.neighbor_habit.by_team != (why_not == nullptr))
       team.neighbor_habit = {why_not == nullptr, 0};
   }
-  if (why_not != nullptr) co_return why_not;
+  const bool is_persistent = op.call.timing == Timing::persistent;  // and so may yet be enqueued
+  if (why_not != nullptr && !is_persistent) co_return why_not;
   const bool lacks_order = op.agreement && (op.agreement->words & lacks_neighbor_order) != 0;
   if (op.call.among_neighbors() && team.repeats_neighbors && (lacks_order || !must_know_order(op.call))) {
-    co_await turn.comes();
-    co_await mpi_thread();
-    const Neighbors& neighbors = op.shape.neighbors;
-    MPI_Request& trial = team.neighbor_order.learn(
-        op.call.comm, neighbors.sources.size() + neighbors.destinations.size(), form_of(op.call));
+    MPI_Request* const trial = co_await try_neighbor_order(op, turn);
     if (lacks_order) co_return "Ferry has yet to learn the host MPI's order of repeated neighbours";
-    turn.release();
-    co_await op.end_of(trial);
+    if (why_not == nullptr) turn.release();
+    co_await op.end_of(*trial);
   }
+  if (why_not != nullptr) co_return why_not;
   turn.release();
   co_return nullptr;
 }
 
 }  // namespace
+
+Task<MPI_Request*> try_neighbor_order(Collective& op, const Sequencer::Turn& turn) {
+  co_await turn.comes();
+  co_await mpi_thread();
+  const Neighbors& neighbors = op.shape.neighbors;
+  co_return &op.team->neighbor_order.learn(
+      op.call.comm, neighbors.sources.size() + neighbors.destinations.size(), form_of(op.call));
+}
 
 bool Agreement::rules_out_nccl() const { return (words & no_nccl) != 0; }
 

@@ -21,6 +21,9 @@ struct Agreement {
 // Returns why the host MPI runs the call, or null if the team does. It ends the turn only in the latter case.
 Task<const char*> select_way(Collective& op, Sequencer::Turn& turn);
 
+// Collective, in the call's turn. Complete the request before asking the team for that order.
+Task<MPI_Request*> try_neighbor_order(Collective& op, const Sequencer::Turn& turn);
+
 constexpr const char* too_small = "below FERRY_COLLECTIVE_THRESHOLD";
 
 }  // namespace ferry::coll

@@ -56,7 +56,8 @@ void run_small_call(Collective& op, const Call& staged, SmallSide& input, SmallS
 bool perform_small_call(const Call& call, Communicator& communicator) {
   const bool has_send = call.kind != Kind::bcast && !call.send.in_place();
   const void* const first = (has_send ? call.send : call.receive).pointer;
-  if (!gpu::FusedQueue::any_prepared || !has_one_block(call) || !gpu::was_on_gpu(address_of(first)))
+  if (!gpu::FusedQueue::any_prepared || gpu::enqueued_stream() != gpu::no_stream || !has_one_block(call) ||
+      !gpu::was_on_gpu(address_of(first)))
     return false;
   const datatype::Analysis* const type = datatype::if_known_predefined(call.receive.type);
   const Shape shape(call);

@@ -1,4 +1,6 @@
 #pragma once
+#include <map>
+
 #include "compat/neighbor_order.hpp"
 #include "gpu/nccl.hpp"
 #include "runtime/communicator.hpp"
@@ -25,6 +27,9 @@ struct Team : Immovable {
   std::uint64_t launch_until = 0;
   // ...or another has promised that for these, so that this one may launch them without waiting for it.
   std::uint64_t promised_after = 0, promised_until = 0;
+
+  // By call number, how often each persistent call with a GPU buffer has been started.
+  std::map<std::uint64_t, std::weak_ptr<const std::uint64_t>> starts;
 
   bool has_used_gpu = false;
   struct {

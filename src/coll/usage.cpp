@@ -106,6 +106,14 @@ void take_stock(Pieces& side, Usage& usage) {
   usage.bytes = std::max({usage.bytes, read, written});
 }
 
+Usage pieces_of(const Call& call, const Shape& shape) {
+  Usage usage;
+  Lister send(call.send, usage.send);
+  Lister receive(call.receive, usage.receive);
+  (call.reduces() ? list_reduction : list_movement)(call, shape, send, receive);
+  return usage;
+}
+
 // False only if that is sure. It is much quicker than listing the pieces.
 bool may_be_on_gpu(const Side& side, int blocks) try {
   if (blocks == 0) return false;
@@ -141,12 +149,14 @@ bool may_need_ferry(const Call& call, const Shape& shape) {
 
 }  // namespace
 
+bool has_no_data(const Call& call, const Shape& shape) {
+  const Usage usage = pieces_of(call, shape);
+  return usage.send.empty() && usage.receive.empty();
+}
+
 std::optional<Usage> ferrys_usage(const Call& call, const Shape& shape) {
   if (!may_need_ferry(call, shape)) return std::nullopt;
-  Usage usage;
-  Lister send(call.send, usage.send);
-  Lister receive(call.receive, usage.receive);
-  (call.reduces() ? list_reduction : list_movement)(call, shape, send, receive);
+  Usage usage = pieces_of(call, shape);
   take_stock(usage.send, usage);
   take_stock(usage.receive, usage);
 

@@ -31,4 +31,7 @@ struct Usage {
 // argument that the host MPI will refuse.
 std::optional<Usage> ferrys_usage(const Call& call, const Shape& shape);
 
+// Whether this rank reads and writes nothing.
+bool has_no_data(const Call& call, const Shape& shape);
+
 }  // namespace ferry::coll

@@ -10,6 +10,8 @@
 namespace ferry::gpu {
 namespace {
 
+constinit Context* last_found = nullptr;
+
 Context& find_context(const Memory& memory) {
   static auto* const contexts = new std::unordered_map<std::uint64_t, Context>;
   ContextHandle* const handle = memory.owner != nullptr ? memory.owner : device().context_on(memory.ordinal);
@@ -18,7 +20,7 @@ Context& find_context(const Memory& memory) {
   const auto was_reset = [](const auto& each) { return each.second.is_primary() && !each.second.alive(); };
   const auto notify = on_reset.load();
   if (is_new && notify != nullptr && std::ranges::any_of(*contexts, was_reset)) notify();
-  return found->second;
+  return *(last_found = &found->second);
 }
 
 Context& published(Context& context) {
@@ -64,6 +66,15 @@ bool Context::happened(EventHandle* event) const {
   return device().happened(event);
 }
 
+bool Context::has_failed() try {
+  const Current current(checked());
+  if (spare_events_.empty()) spare_events_.push_back(device().create_event());
+  device().happened(spare_events_.back());
+  return false;
+} catch (const Error&) {
+  return true;
+}
+
 // An allocation ends with the context that owns it, and its id is never used again.
 Context& context_of(const Memory& memory) {
   if (memory.context != nullptr) return *memory.context;
@@ -73,6 +84,10 @@ Context& context_of(const Memory& memory) {
   if (memory.id != last_id) last = &published(find_context(memory));
   last_id = memory.id;
   return *last;
+}
+
+Context* latest_context() {
+  return last_found != nullptr && last_found->alive() ? &published(*last_found) : nullptr;
 }
 
 void load_kernels_early() noexcept try {

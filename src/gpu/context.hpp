@@ -31,6 +31,8 @@ class Context {
   bool under_mps() const { return facts_.under_mps; }
   bool kernels_reach_pinned_memory() const { return facts_.kernels_reach_pinned_memory; }
 
+  unsigned multiprocessors() const { return facts_.multiprocessors; }
+
   // May give up the lock.
   BatchedStream& stream(Traffic traffic);
   DefaultStream& default_stream() { return default_stream_; }
@@ -42,6 +44,8 @@ class Context {
   EventHandle* record_event(StreamHandle* stream);
   bool happened(EventHandle* event) const;
   void give_back(EventHandle* event) { spare_events_.push_back(event); }
+  // Whether it was reset, or a kernel in it has failed.
+  bool has_failed();
 
  private:
   ContextHandle* handle_;
@@ -61,6 +65,9 @@ class Context {
 // already has on that GPU, the calling thread's first.
 Context& context_of(const Memory& memory);
 
+// The live one that was met last, in which this rank then counts as using its GPU; null if there is none.
+Context* latest_context();
+
 // Loading waits for every running kernel, so it is best done before the program has launched any. This does
 // it if the thread has a context. The driver must be in use.
 void load_kernels_early() noexcept;
@@ -76,16 +83,19 @@ inline void prepare_after_wait() noexcept {
 // Called when a new context shows that a GPU was reset: host memory may now get the addresses that it had.
 inline std::atomic<void (*)()> on_reset{nullptr};
 
-// Makes a context current, and puts the caller's back.
+// Makes a context current, and puts the caller's back. Meanwhile no call ruins a capture of other streams.
 class Current : Immovable {
  public:
-  explicit Current(const Context& context) : entered_(device().enter(context.handle())) {}
+  explicit Current(const Context& context)
+      : entered_(device().enter(context.handle())), capture_mode_(device().relax_capture_mode()) {}
   ~Current() {
+    device().restore_capture_mode(capture_mode_);
     if (entered_) device().leave();
   }
 
  private:
   bool entered_;
+  int capture_mode_;
 };
 
 // The only way to the calls that can wait for a running kernel. It gives up the process lock, and makes

@@ -15,6 +15,7 @@ class Inspector;
 struct StreamHandle;
 struct EventHandle;
 struct KernelHandle;
+struct GraphHandle;
 using IpcHandle = std::array<char, 64>;
 
 // What programs pass for the default stream that all threads share, and for a thread's own.
@@ -26,6 +27,21 @@ struct ContextFacts {
   bool is_primary = false;
   bool kernels_reach_pinned_memory = false;
   bool under_mps = false;  // its kernels run beside those of other processes for which that holds
+  unsigned multiprocessors = 1;
+};
+
+struct Capture {
+  // The default stream is `barred` while a blocking stream captures: any use of it would ruin that capture.
+  enum class State { none, active, barred } state = State::none;
+  std::uint64_t id = 0;          // 0 unless it is active
+  GraphHandle* graph = nullptr;  // null too once the capture is ruined
+};
+
+// A stream writes a 32-bit word in pinned memory, or waits until that has the value. It holds no processor.
+struct WordOperation {
+  Address word;
+  std::uint32_t value;
+  bool waits;
 };
 
 // The calls that can wait for a running kernel. Only a `BlockingScope` gives them out.
@@ -71,7 +87,9 @@ class Device : BlockingCalls {
   virtual State state() noexcept = 0;
   // Returns whether there is a GPU.
   virtual bool initialize() noexcept = 0;
-  virtual void ignore_graph_captures() noexcept = 0;
+  // Keeps the thread's calls from ruining a capture of other streams. Returns what restores its mode.
+  virtual int relax_capture_mode() noexcept = 0;
+  virtual void restore_capture_mode(int mode) noexcept = 0;
 
   // Null if the thread has none.
   virtual ContextHandle* current_context() = 0;
@@ -90,18 +108,25 @@ class Device : BlockingCalls {
   virtual void leave() noexcept = 0;
 
   virtual void copy(const Rows& rows, bool upload, StreamHandle* stream) = 0;
-  // A block has `block_threads` threads.
-  virtual void launch(KernelHandle* kernel, unsigned blocks, void** arguments, StreamHandle* stream) = 0;
+  virtual void launch(KernelHandle* kernel, unsigned blocks, unsigned threads, void** arguments,
+                      StreamHandle* stream) = 0;
+  // Returns false if not all could be queued.
+  virtual bool queue(std::span<const WordOperation> operations, StreamHandle* stream) noexcept = 0;
   // Queues a write to the word at `flag`. Returns false if that cannot be done.
   virtual bool write_flag(Address flag, std::uint64_t value, StreamHandle* stream) noexcept = 0;
   // If work on the stream failed, the error begins with `what`.
   virtual bool idle(StreamHandle* stream, const char* what) = 0;
+  virtual StreamHandle* create_blocking_stream() = 0;
   virtual void destroy_stream(StreamHandle* stream) noexcept = 0;
   virtual EventHandle* create_event() = 0;
   virtual void record(EventHandle* event, StreamHandle* stream) = 0;
   virtual bool happened(EventHandle* event) = 0;
   virtual void wait_for(EventHandle* event, StreamHandle* stream) = 0;
   virtual IpcHandle export_ipc(Address start) = 0;
+  virtual Capture capture_of(StreamHandle* stream) = 0;
+  // Has `notify` called, in any thread, once the graph and all that was made from it are gone, or if this
+  // throws.
+  virtual void on_end_of(GraphHandle* graph, void (*notify)(void*), void* argument) = 0;
 };
 
 // That of the first vendor whose driver loads, or else the first vendor's.

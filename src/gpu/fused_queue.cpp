@@ -1,6 +1,7 @@
 #include "gpu/fused_queue.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "gpu/context.hpp"
 #include "gpu/node_gpu_table.hpp"

@@ -34,8 +34,9 @@ bool can_pack(const ReduceJob& job) {
 // If threads race, the first to finish decides, and the others' kernels stay unused.
 bool Kernels::load() {
   constexpr std::array<const char*, kernel_count> names{
-      "ferry_copy_one",    "ferry_copy_many", "ferry_spread",     "ferry_reduce_narrow",
-      "ferry_reduce_wide", "ferry_fused_few", "ferry_fused_many", "ferry_fused_typed"};
+      "ferry_copy_one",    "ferry_copy_many",  "ferry_spread",      "ferry_reduce_narrow",
+      "ferry_reduce_wide", "ferry_fused_few",  "ferry_fused_many",  "ferry_fused_typed",
+      "ferry_slots_few",   "ferry_slots_many", "ferry_slots_typed", "ferry_slots_reduce"};
   try {
     std::array<KernelHandle*, kernel_count> loaded{};
     BlockingScope(context_)->load_kernels(names, loaded);
@@ -112,7 +113,8 @@ void Kernels::reduce(ReduceJob& job, Launching& launching) {
 void Kernels::launch(Name name, std::size_t blocks, const void* job, bool last, Launching& launching) {
   Signal signal = last && blocks <= tuning::most_signalling_blocks ? launching.signal : Signal{};
   std::array<void*, 2> arguments{const_cast<void*>(job), &signal};
-  device().launch(functions_.at(name), narrow<unsigned>(blocks), arguments.data(), launching.stream);
+  device().launch(functions_.at(name), narrow<unsigned>(blocks), block_threads, arguments.data(),
+                  launching.stream);
   launching.signalled = signal.flag != 0;
   counters.kernel_launches.add();
 }

@@ -4,7 +4,7 @@
 #include "gpu/device.hpp"
 #include "gpu/kernels/copy_job.hpp"
 #include "gpu/kernels/fused_job.hpp"
-#include "gpu/kernels/reduce_job.hpp"
+#include "gpu/kernels/slot_job.hpp"
 
 namespace ferry::gpu {
 
@@ -44,6 +44,16 @@ class Kernels {
                                               : fused_typed,
            blocks, &jobs, false, launching);
   }
+  // This one needs no lock.
+  template <class Jobs>
+  void slots(const Jobs& jobs, StreamHandle* stream) const {
+    const Name name = std::is_same_v<Jobs, FewSlotJobs>     ? slots_few
+                      : std::is_same_v<Jobs, ManySlotJobs>  ? slots_many
+                      : std::is_same_v<Jobs, TypedSlotJobs> ? slots_typed
+                                                            : slots_reduce;
+    void* argument = const_cast<Jobs*>(&jobs);
+    device().launch(functions_[name], jobs.header.blocks, jobs.header.threads, &argument, stream);
+  }
 
  private:
   enum Name {
@@ -55,6 +65,10 @@ class Kernels {
     fused_few,
     fused_many,
     fused_typed,
+    slots_few,
+    slots_many,
+    slots_typed,
+    slots_reduce,
     kernel_count
   };
   bool load();

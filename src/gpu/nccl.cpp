@@ -114,7 +114,6 @@ struct Nccl::State {
   }
 
   void serve(const Context& context) {
-    ignore_graph_captures();
     while (wait_for_request()) {
       try {
         const Current current(context);

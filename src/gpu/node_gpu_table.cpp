@@ -94,6 +94,11 @@ bool may_have_no_room(std::uint64_t gpu) {
                              [&](const RankEntry& entry) { return entry.no_room != 0 && entry.uses(gpu); });
 }
 
+unsigned most_users_of(std::uint64_t gpu) {
+  return static_cast<unsigned>(std::ranges::count_if(
+      rank_entries, [&](const RankEntry& entry) { return entry.gpus[0] == 0 || entry.uses(gpu); }));
+}
+
 bool shared_with_other_ranks(std::uint64_t gpu) {
   return std::ranges::any_of(rank_entries,
                              [&](const RankEntry& entry) { return &entry != own_entry && entry.uses(gpu); });

@@ -32,6 +32,9 @@ bool ranks_take_turns(std::uint64_t gpu);
 void publish_no_room(bool holds);
 bool may_have_no_room(std::uint64_t gpu);
 
+// How many ranks use this GPU, or may yet, as they have used none. It needs no lock.
+unsigned most_users_of(std::uint64_t gpu);
+
 // Whether another rank has worked on this GPU, under MPS or not.
 bool shared_with_other_ranks(std::uint64_t gpu);
 

@@ -19,7 +19,5 @@ bool gpu_available();
 inline constexpr const char* probe_option = "--internal-probe";
 // The same question, at the price of initialising the driver.
 inline bool initialize_and_find_gpu() { return driver_installed() && device().initialize(); }
-// Keeps the calling thread's GPU calls from ending a graph capture in another thread.
-inline void ignore_graph_captures() { device().ignore_graph_captures(); }
 
 }  // namespace ferry::gpu

@@ -3,21 +3,25 @@
 #include <algorithm>
 
 #include "gpu/context.hpp"
+#include "gpu/user_stream.hpp"
 #include "support/tuning.hpp"
 
 namespace ferry::gpu {
 namespace {
 
-Context& context_of_stream(void* stream) {
-  return context_of({.kind = Kind::device, .owner = device().context_of(static_cast<StreamHandle*>(stream))});
+EventHandle* mark_unless_captured(Context& context, void* stream) {
+  if (UserStream(stream, context).is_capturing())
+    throw Error(Fault::capture,
+                "the call follows a stream that is capturing a graph, and is not enqueued on it");
+  return context.record_event(static_cast<StreamHandle*>(stream));
 }
 
 }  // namespace
 
 StreamMark::StreamMark(void* stream, Context& buffers)
     : stream_(stream),
-      context_(stream == per_thread_stream() ? &buffers : &context_of_stream(stream)),
-      event_(context_->record_event(static_cast<StreamHandle*>(stream))) {}
+      context_(&context_of_stream(stream, buffers)),
+      event_(mark_unless_captured(*context_, stream)) {}
 
 StreamMark::~StreamMark() { context_->give_back(event_); }
 
@@ -28,14 +32,27 @@ bool StreamMark::reached() {
   return reached_;
 }
 
+bool DefaultStream::is_barred() const {
+  const Current current(context_);
+  return device().capture_of(legacy_stream()).state == Capture::State::barred;
+}
+
+// Work on a blocking stream follows that of the default stream too. Making one waits for no kernel.
+StreamHandle* DefaultStream::stream_to_mark() {
+  if (!is_barred()) return legacy_stream();
+  if (stand_in_ == nullptr) stand_in_ = device().create_blocking_stream();
+  return stand_in_;
+}
+
 bool DefaultStream::idle() {
   const Current current(context_.checked());
-  return device().idle(legacy_stream(), "waiting for the application's stream");
+  return !is_barred() && device().idle(legacy_stream(), "waiting for the application's stream");
 }
 
 std::uint64_t DefaultStream::mark() {
   if ((pending_.size() + 1) % tuning::marks_per_event_query == 0) reached(reached_ + 1);
-  pending_.push_back(context_.record_event(legacy_stream()));
+  const Current current(context_);
+  pending_.push_back(context_.record_event(stream_to_mark()));
   return reached_ + pending_.size();
 }
 
@@ -64,16 +81,18 @@ bool StreamDependency::Mark::reached() {
 }
 
 void StreamDependency::add(Context& context, bool blocking) {
-  for (void* const followed : followed_streams()) {
-    if (!is_default_stream(followed)) {
-      if (std::ranges::none_of(others_, [&](const auto& known) { return known->covers(followed, context); }))
-        others_.push_back(std::make_shared<StreamMark>(followed, context));
-      continue;
-    }
-    DefaultStream& stream = context.default_stream();
-    if (std::ranges::none_of(marks_, [&](const Mark& known) { return known.stream == &stream; }))
-      marks_.push_back({&stream, blocking ? std::nullopt : std::optional(stream.mark())});
+  for (void* const followed : followed_streams()) add(followed, context, blocking);
+}
+
+void StreamDependency::add(void* followed, Context& context, bool blocking) {
+  if (!is_default_stream(followed)) {
+    if (std::ranges::none_of(others_, [&](const auto& known) { return known->covers(followed, context); }))
+      others_.push_back(std::make_shared<StreamMark>(followed, context));
+    return;
   }
+  DefaultStream& stream = context.default_stream();
+  if (std::ranges::none_of(marks_, [&](const Mark& known) { return known.stream == &stream; }))
+    marks_.push_back({&stream, blocking ? std::nullopt : std::optional(stream.mark())});
 }
 
 // Every default stream is asked, so that each that is busy has its mark from then on.
@@ -84,7 +103,7 @@ bool StreamDependency::satisfied() {
 
 bool StreamDependency::can_queue_on(const Context& context) const {
   return others_.empty() && marks_.size() == 1 && !marks_.front().mark &&
-         &marks_.front().stream->context() == &context;
+         &marks_.front().stream->context() == &context && !marks_.front().stream->is_barred();
 }
 
 std::optional<std::uint64_t> StreamDependency::sole_mark_on(const Context& context) {

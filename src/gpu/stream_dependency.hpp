@@ -17,6 +17,8 @@ class DefaultStream {
  public:
   explicit DefaultStream(Context& context) : context_(context) {}
   const Context& context() const { return context_; }
+  // See Capture.
+  bool is_barred() const;
   bool idle();
   std::uint64_t mark();
   bool reached(std::uint64_t mark);
@@ -28,9 +30,11 @@ class DefaultStream {
   void note_reached(std::uint64_t mark) { retire(mark - std::min(mark, reached_)); }
 
  private:
+  StreamHandle* stream_to_mark();
   void retire(std::size_t count);
 
   Context& context_;
+  StreamHandle* stand_in_ = nullptr;
   std::uint64_t reached_ = 0;
   std::deque<EventHandle*> pending_;  // for the marks after `reached_`, in order
 
@@ -40,7 +44,7 @@ class DefaultStream {
 // The work that one of the application's own streams held at some moment.
 class StreamMark : Immovable {
  public:
-  // A per-thread default stream is taken to be `buffers`'s.
+  // A per-thread default stream is taken to be `buffers`'s. Throws if the stream is capturing.
   StreamMark(void* stream, Context& buffers);
   ~StreamMark();
 
@@ -65,6 +69,8 @@ class StreamDependency {
   // In the thread of the call. A blocking call queues no more work, so it need mark the default stream
   // only if it finds that busy.
   void add(Context& context, bool blocking = false);
+  // The same for one stream.
+  void add(void* followed, Context& context, bool blocking);
   // Throws if a GPU has failed.
   bool satisfied();
   // Asks early, so that `satisfied` need not. A failure is left for `satisfied` to find.

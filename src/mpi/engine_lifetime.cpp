@@ -1,17 +1,22 @@
 #include "mpi/engine_lifetime.hpp"
 
 #include "coll/error_notices.hpp"
+#include "coll/statements.hpp"
 #include "compat/ucx_cache.hpp"
 #include "gpu/context.hpp"
 #include "gpu/platform.hpp"
 #include "p2p/host_message.hpp"
 #include "p2p/posted_receives.hpp"
 #include "p2p/send_queue.hpp"
+#include "runtime/late_failures.hpp"
 #include "runtime/postponed.hpp"
 #include "support/settings.hpp"
 #include "transport/eager_slot.hpp"
 #include "transport/pinned_hint.hpp"
 #include "transport/remote_buffer.hpp"
+#include "transport/stream/messages.hpp"
+#include "transport/stream/proxy.hpp"
+#include "transport/stream/watchdog.hpp"
 
 namespace ferry::mpi {
 namespace {
@@ -53,6 +58,10 @@ void open_engine(const Job& job) {
   transport::listen_for_probes();
   transport::listen_for_mailboxes();
   transport::listen_for_slot_offers();
+  transport::listen_for_outboxes();
+  transport::listen_for_late_failures();
+  transport::set_watched_node(&job.node());
+  coll::listen_for_statements();
   coll::listen_for_error_notices();
   coll::listen_for_launch_requests();
   running_engine = &engines->emplace_back(job);
@@ -60,6 +69,8 @@ void open_engine(const Job& job) {
   add_service(p2p::watch_host_messages);
   add_service(transport::listen);
   add_service([] { engine().requests.poll_detached(); });
+  add_service(transport::serve_launch_queue);
+  add_service(coll::refuse_ordinary_calls);
   name_predefined_communicators();
 }
 
@@ -83,7 +94,11 @@ void start_helper(Helper& helper) {
   for (MPI_Datatype type : {MPI_BYTE, MPI_INT, MPI_FLOAT})
     datatype::analysis_of(type);  // which it may come to need
   if (gpu::driver_in_use() && settings().kernel_wait.count() > 0) gpu::load_kernels_early();
-  helper.serve({&job.node().own(), transport::sweep_mappings, !job.on_one_node()});
+  // Closing a mapping waits for the streams, and they may be waiting for a proxy.
+  const auto sweep = [](bool in_pause) {
+    return transport::any_proxies() || transport::sweep_mappings(in_pause);
+  };
+  helper.serve({&job.node().own(), sweep, !job.on_one_node()});
 }
 
 void stop_helper() {
@@ -105,8 +120,10 @@ void finish_with_world(const Job& job, bool for_good) {
   };
   if (!for_good) raise_flag(&Engine::outlived_world);
   pass_barrier(job);
+  if (running_engine != nullptr) transport::finish_enqueued_work();
   if (for_good) raise_flag(&Engine::closing);
   pass_barrier(job);
+  raise_late_failures();
 }
 
 // No barrier says that a freed send has been received, so this waits for it.
@@ -123,6 +140,7 @@ void close_engine() {
   run_postponed();
   const Lock lock;
   clear_progress_list();
+  transport::set_watched_node(nullptr);
   transport::close_channel();
   engine().requests.close();
   Communicator::forget_all();

@@ -4,7 +4,9 @@
 #include "mpi/engine_lifetime.hpp"
 #include "runtime/engine.hpp"
 #include "runtime/errors.hpp"
+#include "runtime/late_failures.hpp"
 #include "runtime/postponed.hpp"
+#include "transport/stream/launch_queue.hpp"
 
 namespace ferry::mpi {
 
@@ -31,17 +33,26 @@ inline int raise_on(const char* call, Window window) noexcept {
   return error.code;
 }
 
+// A late failure is raised before the work, which may hang because of it, and is returned unless that fails
+// too.
 template <class Owner, class Work>
 int guarded(const char* call, Owner owner, const Work& work) noexcept {
+  const auto late_code = [] {
+    return any_late_failure.load(std::memory_order_relaxed) ? raise_late_failures() : MPI_SUCCESS;
+  };
+  const int earlier = late_code();
+  int code = MPI_SUCCESS;
   try {
     compat::ResetWatch::look();
-    const int code = work();
+    code = work();
     if (engine().requests.has_detached_receives()) settle_freed_receives();
     if (any_postponed.load(std::memory_order_relaxed)) run_postponed();
-    return code;
   } catch (...) {
-    return raise_on(call, owner);
+    code = raise_on(call, owner);
   }
+  if (transport::launch_is_due) transport::launch_queued_copies();
+  if (code == MPI_SUCCESS) code = earlier;
+  return code == MPI_SUCCESS ? late_code() : code;
 }
 
 }  // namespace ferry::mpi

@@ -5,6 +5,7 @@
 #include "compat/gpu_aware_mpi.hpp"
 #include "p2p/arguments.hpp"
 #include "p2p/posted_receives.hpp"
+#include "staging/staged_buffer.hpp"
 #include "support/settings.hpp"
 #include "transport/eager_slot.hpp"
 #include "transport/pinned_hint.hpp"
@@ -27,9 +28,11 @@ Receive::Receive(const Data& data, MPI_Comm comm, const Envelope* from, bool blo
   prepare([&] {
     layout::Buffer buffer = locate(data, blocking);
     if (buffer.touches_gpu()) record.start();
-    follow(buffer, blocking);
+    stream_ = transport::stream_for_message(buffer, true);
+    if (!stream_) follow(buffer, blocking);
     buffer_ = std::move(buffer);
-    natively = engine().job.agreed().native != 0 && from != nullptr && from->rank != MPI_ANY_SOURCE &&
+    natively = !stream_ && engine().job.agreed().native != 0 && from != nullptr &&
+               from->rank != MPI_ANY_SOURCE &&
                transport::passes_natively(buffer_, Communicator::of(comm).job_rank(from->rank));
   });
   if (!natively || !posted_buffer_.place_on_gpu(*this, released == nullptr))
@@ -98,12 +101,14 @@ void Receive::unlist() {
 }
 
 bool Receive::expects_ticket() const {
-  return buffer_.bytes() > settings().eager_limit && buffer_.touches_gpu() && !posted_buffer_.on_gpu();
+  return !stream_ && buffer_.bytes() > settings().eager_limit && buffer_.touches_gpu() &&
+         !posted_buffer_.on_gpu();
 }
 
 // A longer message from this node's GPUs comes behind a ticket, ahead of its data.
 void Receive::anticipate() {
-  if (!listed_ || released_ != nullptr || posted_buffer_.on_gpu() || !staging::is_worth_fusing(buffer_))
+  if (!listed_ || stream_ || released_ != nullptr || posted_buffer_.on_gpu() ||
+      !staging::is_worth_fusing(buffer_))
     return;
   const Job& job = engine().job;
   if (buffer_.bytes() >= transport::ticket_bytes &&
@@ -127,9 +132,7 @@ void Receive::look_for_ticket() noexcept {
       if ((probed_ || posted_buffer_.shows_secret()) && test()) ++steps_taken;
     } else if (!probed_ && posted_buffer_.shows_secret()) {
       const auto ticket = posted_buffer_.ticket();
-      if (!ticket || ticket->topic == 0 || ticket->route == Route::eager ||
-          !engine().job.is_local(ticket->sender))
-        return;
+      if (!ticket || !ticket->expects_answer() || !engine().job.is_local(ticket->sender)) return;
       unlist();
       claim(*ticket);
     }
@@ -152,6 +155,7 @@ void Receive::end(int code, bool raised) {
   posted_ = false;
   unlist();
   if (code != MPI_SUCCESS) {
+    if (stream_ && stream_->is_capturing()) check_capture(nullptr);
     take(received_bytes(status));
     truncation_ = raised ? host_error(code) : std::make_exception_ptr(Unraised{code});
     return;
@@ -170,7 +174,10 @@ void Receive::land() {
   const std::size_t sent = received_bytes(status);
   std::optional<transport::Ticket> ticket;
   if (sent == transport::ticket_bytes) ticket = transfer_ ? transfer_->ticket : posted_buffer_.ticket();
-  if (!ticket) return take(sent);
+  if (!ticket) {
+    if (sent > 0) check_capture(nullptr);
+    return take(sent);
+  }
   posted_buffer_.wipe_ticket();
   if (probed_) transport::tell_of_probe(*ticket, true);
   take_ticket(*ticket);
@@ -191,14 +198,19 @@ void Receive::take(std::size_t sent) {
 }
 
 void Receive::take_ticket(const transport::Ticket& ticket) {
-  if (ticket.topic == 0) fail(ErrorNotice{ticket.sender});
+  if (ticket.topic == 0)
+    fail(ticket.captured != 0
+             ? ErrorNotice::of(ticket.sender,
+                               "its stream is capturing a graph, and its send cannot be captured")
+             : ErrorNotice{ticket.sender});
   if (ticket.topic != 0) take(ticket.bytes);
   set_received_bytes(status, taken_);
-  posted_buffer_.give_back();
+  posted_buffer_.take_block();
   upload_.cancel();
   if (ticket.route == Route::eager) {
+    check_capture(&ticket);
     slot_ticket_ = ticket;
-  } else if (ticket.topic != 0 && !transfer_) {
+  } else if (ticket.topic != 0 && !transfer_ && !slot_ticket_) {
     claim(ticket);
   }
 }
@@ -206,7 +218,14 @@ void Receive::take_ticket(const transport::Ticket& ticket) {
 void Receive::claim(const transport::Ticket& ticket) {
   record.start();
   upload_.cancel();
-  if (engine().job.is_local(ticket.sender)) --engine().job.node().own().unclaimed_tickets;
+  if (ticket.expects_answer() && engine().job.is_local(ticket.sender))
+    --engine().job.node().own().unclaimed_tickets;
+  check_capture(&ticket);
+  if (ticket.route == Route::stream) {
+    slot_ticket_ = ticket;
+    slot_refused_ = !transport::answer_enqueued_send(*this, ticket);
+    return;
+  }
   layout::Buffer target;
   claiming_ = true;
   attempt([&] { target = target_of(ticket); });
@@ -214,18 +233,33 @@ void Receive::claim(const transport::Ticket& ticket) {
   transfer_ = transport::claim(ticket, std::move(target), dependency);
 }
 
+// Both ends are in a graph, or neither. An answer tells the sender by itself.
+void Receive::check_capture(const transport::Ticket* ticket) {
+  const bool captures = stream_ && stream_->is_capturing();
+  if (captures != (ticket != nullptr && ticket->captured != 0))
+    fail(Fault::capture, captures ? "the receive is captured in a graph, and the send is not"
+                                  : "the send is captured in a graph, and the receive is not");
+  if (!failed() || notice().fault != Fault::capture ||
+      (ticket != nullptr && ticket->route == Route::stream && ticket->expects_answer()))
+    return;
+  const Communicator* const communicator = Communicator::if_known(comm_);
+  transport::tell_sender(
+      *this, ticket != nullptr ? ticket->sender : Communicator::of(comm_).job_rank(status.MPI_SOURCE),
+      communicator != nullptr ? communicator->id() : 0);
+}
+
 // Without threads, the host MPI writes a message between host buffers only inside the receiver's calls, and
 // programs rely on that. While the receive is posted, the host MPI may also write the ticket's bytes again.
 layout::Buffer Receive::target_of(const transport::Ticket& ticket) {
-  if (buffer_.touches_gpu() && released_ == nullptr) return buffer_;
+  if (buffer_.touches_gpu() && released_ == nullptr && !stream_) return buffer_;
   // Whether it is pinned matters only now.
   if (host_array_) buffer_ = layout::Buffer::locate(buffer_.contiguous_start(), buffer_.layout());
   const bool from_host = ticket.source.on_gpu == 0;
   if (from_host && ticket.source.gpu != 0 && !buffer_.touches_gpu() && !engine().outlived_world)
     transport::note_ticket_for_host(ticket.sender);
-  const bool hides_all =
-      released_ != nullptr || (from_host && !blocking_ && engine().job.threading() == Threading::helper &&
-                               engine().job.is_local(ticket.sender));
+  const bool hides_all = released_ != nullptr || stream_ ||
+                         (from_host && !blocking_ && engine().job.threading() == Threading::helper &&
+                          engine().job.is_local(ticket.sender));
   if (!hides_all && !(posted_ && posted_buffer_.in_place())) return buffer_;
   const std::size_t bytes = std::min<std::size_t>(ticket.bytes, buffer_.bytes());
   const Address start = buffer_.contiguous_start();
@@ -243,17 +277,40 @@ layout::Buffer Receive::target_of(const transport::Ticket& ticket) {
 void Receive::report() {
   const bool natively = posted_buffer_.on_gpu();
   entry.bytes = taken_;
-  took(natively ? Route::native : transport::route_without_ticket(taken_),
-       natively       ? "the sender is on another node, and the host MPI is GPU-aware"
+  const bool from_stream = slot_ticket_ && slot_ticket_->route == Route::stream;
+  took(from_stream ? Route::stream
+       : natively  ? Route::native
+                   : transport::route_without_ticket(taken_),
+       from_stream    ? "the sender has enqueued it"
+       : natively     ? "the sender is on another node, and the host MPI is GPU-aware"
        : slot_ticket_ ? "through a slot in the sender's pinned pool"
                       : "it came as ordinary data");
   counters.received[entry.route].add();
-  if (!natively && taken_ >= settings().pinned_threshold && engine().job.takes_tickets() &&
+  if (!natively && !from_stream && taken_ >= settings().pinned_threshold && engine().job.takes_tickets() &&
       !engine().outlived_world)
     transport::note_data_for_gpu(Communicator::of(comm_).job_rank(status.MPI_SOURCE));
   if (settings().log_routes)
     say(fmt::format("receive {} B from rank {}, tag {}, to GPU: {} ({})", taken_, status.MPI_SOURCE,
                     status.MPI_TAG, name_of(entry.route), entry.why));
+}
+
+transport::Destination Receive::destination(std::size_t bytes) const {
+  return {buffer_, bytes, stream_, stream_ ? Communicator::of(comm_).id() : 0};
+}
+
+// With either end enqueued, and no transfer.
+Task<> Receive::deliver_enqueued() {
+  Task<> delivery;
+  if (slot_ticket_ && slot_ticket_->route == Route::stream) {
+    if (!slot_refused_) delivery = transport::receive_from_slot(*this, *slot_ticket_, destination(taken_));
+  } else if (slot_ticket_) {
+    staging::HostCopy copy(*this, taken_, buffer_.context());
+    co_await transport::empty_eager_slot(*this, *slot_ticket_, copy.buffer, taken_);
+    delivery = transport::receive_from_block(*this, std::move(copy.block), destination(taken_));
+  } else if (taken_ > 0) {
+    delivery = transport::receive_from_block(*this, posted_buffer_.take_block(), destination(taken_));
+  }
+  co_await delivery;
 }
 
 Task<> Receive::complete() {
@@ -268,15 +325,19 @@ Task<> Receive::complete() {
     return !waits_for_mpi;
   });
   if (released_ != nullptr) co_await flag(*released_);
+  if (released_ != nullptr && stream_) transport::launch_queued_copies();  // which read the buffer
   if (transfer_) {
     co_await flag(transfer_->complete);
     fail(transfer_->error());
     entry = transfer_->entry;
     if (held_back_) {
-      const layout::Buffer held = held_back_.view(bytes_held_back_);
-      Task<> rest = copy({held}, {buffer_}, bytes_held_back_);
+      Task<> rest =
+          transport::receive_from_block(*this, std::move(held_back_), destination(bytes_held_back_));
       co_await rest;
     }
+  } else if (stream_ || (slot_ticket_ && slot_ticket_->route == Route::stream)) {
+    co_await deliver_enqueued();
+    if (buffer_.touches_gpu() && taken_ > 0 && !failed()) report();
   } else if (slot_ticket_) {
     co_await transport::empty_eager_slot(*this, *slot_ticket_, buffer_, taken_);
     if (buffer_.touches_gpu() && taken_ > 0 && !failed()) report();

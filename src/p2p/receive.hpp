@@ -1,7 +1,7 @@
 #pragma once
 #include "p2p/receive_buffer.hpp"
 #include "staging/short_copy.hpp"
-#include "transport/transfer.hpp"
+#include "transport/stream/messages.hpp"
 
 namespace ferry::p2p {
 
@@ -47,6 +47,9 @@ class Receive final : public Operation {
   void take_ticket(const transport::Ticket& ticket);
   void claim(const transport::Ticket& ticket);
   layout::Buffer target_of(const transport::Ticket& ticket);
+  void check_capture(const transport::Ticket* ticket);
+  Task<> deliver_enqueued();
+  transport::Destination destination(std::size_t bytes) const;
   void report();
 
   MPI_Comm comm_;
@@ -64,7 +67,9 @@ class Receive final : public Operation {
   bool claiming_ = false;          // another thread has given the lock up in `claim`
   std::exception_ptr truncation_;  // it is reported once the part that fits has been delivered
   std::size_t taken_ = 0;
-  std::optional<transport::Ticket> slot_ticket_;  // of an eager message
+  std::optional<transport::Ticket> slot_ticket_;  // of an eager or enqueued message
+  bool slot_refused_ = false;
+  std::optional<gpu::UserStream> stream_;  // if it is enqueued
   std::shared_ptr<transport::Transfer> transfer_;
   // The first bytes of the transfer's payload, or all, if the user's buffer may not be written yet.
   staging::Block held_back_;

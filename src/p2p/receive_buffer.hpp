@@ -58,7 +58,8 @@ class ReceiveBuffer : Immovable {
   layout::Buffer payload(std::size_t bytes) {
     return block_ ? block_.view(bytes) : layout::Buffer(first_byte_, bytes);
   }
-  void give_back() { block_ = staging::Block(); }
+  // That memory, for a receive into GPU memory.
+  staging::Block take_block() { return std::exchange(block_, {}); }
   void read(void* out, std::size_t bytes) const;
 
  private:

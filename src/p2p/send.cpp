@@ -80,9 +80,10 @@ bool Send::choose_route(const Data& data, bool blocking) {
   layout::Buffer buffer = locate(data, blocking);
   const bool on_gpu = buffer.touches_gpu();
   if (!on_gpu && is_host_send(mode_, data, to_)) return false;
-  follow(buffer, blocking);
   const std::size_t bytes = buffer.bytes();
   const int peer = Communicator::of(to_.comm).job_rank(to_.rank);
+  if (enqueue(peer, buffer)) return true;
+  follow(buffer, blocking);
   auto choice =
       transport::select_send({mode_ == Mode::buffered, looks_like_ticket(mode_, bytes)}, buffer, peer);
   if (!choice.route) {
@@ -104,10 +105,26 @@ bool Send::choose_route(const Data& data, bool blocking) {
     payload_ = staged_.base();
   }
   if (entry.route == Route::native) compat::check_ucx_cache(address_of(payload_), bytes);
+  report(gpu);
+  return true;
+}
+
+void Send::report(std::uint64_t gpu) const {
   counters.sent[entry.route].add();
   if (settings().log_routes)
-    say(fmt::format("send {} B to rank {}, tag {}, from GPU: {} ({}){}", bytes, to_.rank, to_.tag,
+    say(fmt::format("send {} B to rank {}, tag {}, from GPU: {} ({}){}", entry.bytes, to_.rank, to_.tag,
                     name_of(entry.route), entry.why, transport::sharing_note(gpu, gpu)));
+}
+
+bool Send::enqueue(int peer, layout::Buffer& buffer) {
+  const auto stream = transport::stream_for_message(buffer, false);
+  if (!stream) return false;
+  enqueued_ = transport::EnqueuedSend::start(*stream, buffer, peer,
+                                             {to_.tag, mode_ == Mode::synchronous, mode_ == Mode::buffered},
+                                             Communicator::of(to_.comm).id());
+  if (!enqueued_) return false;
+  entry = {Route::stream, buffer.bytes(), 0, stream->is_capturing() ? "captured in a graph" : "enqueued"};
+  report(stream->context().gpu());
   return true;
 }
 
@@ -122,7 +139,7 @@ bool Send::take_slot(int peer, layout::Buffer& buffer) {
 
 void Send::start(std::size_t bytes) {
   bytes_ = bytes;
-  if (!transfer_ && !collects_ && !any_send_queued() && start_copy())
+  if (!has_ticket() && !collects_ && !any_send_queued() && start_copy())
     gpu::submit_streams();  // it hides what follows
   run(complete());
   queue_send(*this);
@@ -133,7 +150,7 @@ void Send::start(std::size_t bytes) {
 }
 
 bool Send::start_copy() noexcept {
-  if (in_slot_) return true;
+  if (in_slot_ || enqueued_) return true;
   if (staged_.empty()) return streams_passed();
   const auto& part = staged_.only_part();
   return copy_.start(*this, part.user, part.copy, bytes_, false);
@@ -148,6 +165,7 @@ Data Send::error_ticket() {
   error_ticket_->secret = job.secret();
   error_ticket_->bytes = bytes_;
   error_ticket_->sender = job.rank();
+  error_ticket_->captured = notice().fault == Fault::capture ? 1 : 0;
   error_ticket_->checksum = error_ticket_->digest();
   return {error_ticket_.get(), transport::ticket_bytes};
 }
@@ -155,20 +173,23 @@ Data Send::error_ticket() {
 // A receiver on another node may be unable to answer, so there the host MPI tells of the match.
 void Send::post_ticket() {
   const Job& job = engine().job;
-  const bool on_node = job.is_local(transfer_->peer);
-  RankState* const receiver = on_node ? &job.node().state_of(transfer_->peer) : nullptr;
-  pass_on(host_isend(on_node ? Mode::standard : Mode::synchronous,
-                     {&transfer_->ticket, transport::ticket_bytes}, to_, &request_));
-  if (!on_node) return;
-  ++receiver->unclaimed_tickets;
-  receiver->doorbell.tell(Doorbell::work);
+  const int peer = transfer_ ? transfer_->peer : Communicator::of(to_.comm).job_rank(to_.rank);
+  const bool on_node = job.is_local(peer);
+  const transport::Ticket& ticket = transfer_ ? transfer_->ticket : enqueued_->ticket;
+  pass_on(host_isend(on_node || enqueued_ ? Mode::standard : Mode::synchronous,
+                     {&ticket, transport::ticket_bytes}, to_, &request_));
+  if (enqueued_) enqueued_->posted();
+  if (!on_node || !ticket.expects_answer()) return;
+  RankState& receiver = job.node().state_of(peer);
+  ++receiver.unclaimed_tickets;
+  receiver.doorbell.tell(Doorbell::work);
 }
 
 bool Send::post() noexcept {
   if (!copy_.has_ended(*this)) return false;
   catching([&] {
     const compat::ContextForHostMpi context;
-    if (transfer_ && !failed()) return post_ticket();
+    if ((transfer_ || enqueued_) && !failed()) return post_ticket();
     if (in_slot_)
       return pass_on(host_isend(mode_, {&in_slot_->ticket, transport::ticket_bytes}, to_, &request_));
     const RawBytes raw(bytes_);
@@ -194,6 +215,10 @@ Task<> Send::complete() {
     const compat::ContextForHostMpi context;
     return has_ended(request_);
   });
+  if (enqueued_) {
+    explicit_bzero(&enqueued_->ticket.secret, sizeof(Secret));
+    co_await Until([this] { return !(waits_for_mpi = !enqueued_->is_complete(*this)); });
+  }
   if (error_ticket_) explicit_bzero(error_ticket_.get(), transport::ticket_bytes);
   if (in_slot_) explicit_bzero(&in_slot_->ticket.secret, sizeof(Secret));
   if (!transfer_) co_return;

@@ -2,7 +2,7 @@
 #include "p2p/arguments.hpp"
 #include "staging/short_copy.hpp"
 #include "staging/staged_buffer.hpp"
-#include "transport/transfer.hpp"
+#include "transport/stream/messages.hpp"
 
 namespace ferry::p2p {
 
@@ -30,10 +30,12 @@ class Send final : public Operation {
   bool post() noexcept;
   // Whether its copy waits for the next round, to share a launch with the receives.
   bool collects() const { return collects_; }
-  bool has_ticket() const { return transfer_ != nullptr || in_slot_ != nullptr; }
+  bool has_ticket() const { return transfer_ || in_slot_ || enqueued_; }
   const Envelope& envelope() const { return to_; }
 
  private:
+  bool enqueue(int peer, layout::Buffer& buffer);
+  void report(std::uint64_t gpu) const;
   bool take_slot(int peer, layout::Buffer& buffer);
   Task<> complete();
   Data error_ticket();
@@ -55,6 +57,7 @@ class Send final : public Operation {
     staging::Block slot;
   };
   std::unique_ptr<InSlot> in_slot_;
+  std::unique_ptr<transport::EnqueuedSend> enqueued_;
   MPI_Request request_ = MPI_REQUEST_NULL;
   bool blocking_ = false, collects_ = false, posted_ = false;
 };

@@ -54,11 +54,15 @@ class Communicator {
   void agree_on_id();
   // Each collective call on it takes the next number, on every rank, and with that a topic.
   std::uint64_t count_call() {
-    calls_.store(calls() + 1, std::memory_order_relaxed);
+    calls_.store(calls() + 1, std::memory_order_release);
     return calls();
   }
-  std::uint64_t calls() const { return calls_.load(std::memory_order_relaxed); }
+  std::uint64_t calls() const { return calls_.load(std::memory_order_acquire); }
   Topic next_topic() { return id_ == 0 ? 0 : subtopic(id_, count_call()); }
+
+  // The number of a call that may have been counted, and whose way is yet to be chosen; see
+  // coll/statements.hpp.
+  std::atomic<std::uint64_t> deciding{0};
 
   // What the collectives keep, once they need to. It is set under the lock.
   std::shared_ptr<void> team_owner;

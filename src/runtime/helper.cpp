@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
-#include "gpu/platform.hpp"
 #include "runtime/progress.hpp"
 #include "support/log.hpp"
 #include "support/process.hpp"
@@ -39,10 +38,6 @@ Helper::Duration Helper::look(bool was_rung) {
   if (driven && !sweep_due && now - last_work_ < tuning::quiet_before_dormant) {
     wanted_ = 0;
     return nap_ = std::min(2 * nap_, tuning::longest_nap / 2);
-  }
-  if (!ignoring_captures_ && gpu::driver_in_use()) {
-    gpu::ignore_graph_captures();
-    ignoring_captures_ = true;
   }
   const Lock lock;
   if (sweep_due) {

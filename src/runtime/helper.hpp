@@ -44,7 +44,7 @@ class Helper {
   std::uint32_t wanted_ = 0;  // of the doorbell; 0 unless it is dormant
   Duration nap_{1};
   Clock::time_point last_sweep_, last_round_, last_work_;
-  bool sweep_wanted_ = false, ignoring_captures_ = false;
+  bool sweep_wanted_ = false;
   std::thread thread_;
 };
 

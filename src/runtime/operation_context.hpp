@@ -11,6 +11,12 @@ namespace ferry {
 
 // How a rank tells another that its part has failed. Every control message of a failed operation carries one.
 struct ErrorNotice {
+  static ErrorNotice of(int rank, std::string_view cause) {
+    ErrorNotice notice{rank};
+    cause.copy(notice.cause.data(), notice.cause.size());
+    return notice;
+  }
+
   std::int32_t rank;  // where the failure began, in the job
   Fault fault = Fault::peer;
   std::array<char, 160> cause{};

@@ -21,6 +21,7 @@ enum class Fault {
   memory,
   resource,
   device,
+  capture,
   peer
 };
 
@@ -31,7 +32,7 @@ class Error : public std::runtime_error {
   // Unlike a bad argument, it must not stop a call from playing its part for the other ranks.
   bool is_local_failure() const {
     return fault_ == Fault::buffer || fault_ == Fault::memory || fault_ == Fault::resource ||
-           fault_ == Fault::device;
+           fault_ == Fault::device || fault_ == Fault::capture;
   }
 
  private:

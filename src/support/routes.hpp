@@ -18,7 +18,8 @@
   NAME(nccl)                             \
   NAME(pairwise)                         \
   NAME(levels)                           \
-  NAME(served)
+  NAME(served)                           \
+  NAME(stream)
 
 namespace ferry {
 

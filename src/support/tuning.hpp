@@ -52,6 +52,12 @@ constexpr unsigned errors_of_failed_gpu = 16;
 // Several times what a cancelled launch has cost.
 constexpr std::chrono::milliseconds shortest_fused_backoff{1};
 
+// gpu/: slots
+
+// Up to here a block of the usual size has a unit for each thread at most.
+constexpr std::size_t bytes_for_small_slot_block = 4 * KiB;
+constexpr std::chrono::seconds slot_wait_slack{1};
+
 // gpu/: IPC mappings
 
 // Bounds what the driver holds for us; the least recently used mapping goes first.
@@ -178,6 +184,30 @@ constexpr std::uint64_t ticks_of_long_stall = 6'000'000;
 // The rest of a longer gap between two polls is the sender's own absence, and no stall.
 constexpr std::uint64_t most_ticks_between_polls = 1'000'000;
 
+// transport/stream/
+
+// The outbox takes this share of the device pool, and a slot at most that share of the outbox.
+constexpr std::size_t pool_share_of_outbox = 2, outbox_share_of_slot = 2;
+// Slots are freed this soon, so that their memory is used again while it is in the caches.
+constexpr std::size_t slots_per_sweep = 16, slot_bytes_per_sweep = 4 * MiB;
+// Longer data between nodes gains more from the pipeline than from not waiting for its stream.
+constexpr std::size_t largest_proxied_slot = 256 * KiB;
+// A graph keeps its route, so it is worth waiting once for a peer to map the outbox.
+constexpr std::chrono::seconds outbox_patience{2};
+// For room, when the host has run far ahead of the GPUs.
+constexpr std::chrono::milliseconds slot_room_patience{5};
+// Copies wait for more to share their launch: until none has come for so many ticks, or there are so many.
+constexpr std::uint64_t ticks_before_slot_launch = 80'000;
+constexpr std::size_t most_queued_slot_copies = 128;
+// A short send in a capture waits so long to hear whether its receiver captures too.
+constexpr std::chrono::milliseconds short_capture_patience{100};
+// How often the watchdog looks: with slots in flight, with only graphs, and while it must free a stream.
+constexpr std::chrono::microseconds watchdog_period{2000}, watchdog_graph_period{20000},
+    watchdog_busy_period{100};
+// A wait is taken for stuck after so long, if the other end's graph is gone. The GPU's health is asked as
+// often.
+constexpr std::chrono::seconds orphaned_wait_patience{1};
+
 // p2p/
 
 // A wait for host messages looks for tickets this seldom.
@@ -216,6 +246,12 @@ constexpr std::chrono::seconds nccl_start_patience{90}, error_notice_patience{2}
     head_start_without_helper{2};
 // Ranks are seldom further apart than this, unless one waits for the other.
 constexpr std::chrono::milliseconds launch_request_patience{20};
+// An enqueued call asks the others' helpers to answer after the first. If it may be in their way, it asks
+// them to give it up after the second, or in a capture, where that is an error, after the third.
+constexpr std::chrono::microseconds statement_patience{100};
+constexpr std::chrono::milliseconds enqueued_call_patience{200}, captured_call_patience{5000};
+// A refusal is kept so long for a call that this rank may never make.
+constexpr std::chrono::seconds refusal_lifetime{60};
 
 // rma/
 

@@ -122,11 +122,7 @@ void hear_all() {
   if (channel().packet_has_come()) channel().read_packets();
 }
 
-ErrorNotice notice_of_death(int peer) {
-  ErrorNotice notice{peer};
-  std::ranges::copy(std::string_view("its process has ended"), notice.cause.begin());
-  return notice;
-}
+ErrorNotice notice_of_death(int peer) { return ErrorNotice::of(peer, "its process has ended"); }
 
 void read_packets() noexcept {
   complaining([] { channel().read_packets(); });

@@ -33,13 +33,18 @@ struct Ticket {
   std::int32_t sender = 0;
   std::int32_t chunk_tag = 0;  // if not 0, the sender has started on `route`, and expects no answer
   Route route{};
-  std::uint8_t synchronous = 0;  // the user's send mode
+  std::uint8_t synchronous = 0;  // the user's send mode; on `stream`, that it expects an answer
   std::uint16_t mailbox = 0;     // if not 0, the number of the receiver's mailbox that the sender fills
-  std::uint32_t slot = 0;        // where in that, or on `eager` in the sender's pinned pool
-  std::uint32_t unused = 0;
+  std::uint32_t slot = 0;        // where in that, or on `eager` and `stream` in the sender's pinned pool
+  std::uint16_t captured = 0;    // the send is in a graph; in an error ticket, a capture is why it failed
+  std::uint16_t unused = 0;
   std::int32_t tag = 0;  // the user's, for the log
   std::uint64_t checksum = 0;
 
+  // Whether its sender waits until a receive has matched it, so that even a helper thread should claim it.
+  bool expects_answer() const {
+    return topic != 0 && route != Route::eager && (route != Route::stream || synchronous != 0);
+  }
   // Of all that is between the secret and `checksum`.
   std::uint64_t digest() const;
 };

@@ -81,6 +81,7 @@ struct Transfer : OperationContext {
 struct UserSend {
   int tag;
   bool synchronous;
+  bool buffered = false;
 };
 
 // The caller sends the transfer's ticket, or else withdraws it.

@@ -1,11 +1,11 @@
 #include <nvtx3/nvToolsExt.h>
 
+#include <algorithm>
 #include <bit>
 #include <functional>
 #include <string_view>
 
 #include "gpu/cuda/driver.hpp"
-#include "gpu/kernels/portable.hpp"
 #include "support/process.hpp"
 
 extern "C" __attribute__((visibility("hidden"))) const char ferry_fatbin[];
@@ -72,6 +72,21 @@ bool is_ready(CUresult result, const char* what) {
   return result == CUDA_SUCCESS;
 }
 
+CUstreamBatchMemOpParams parameters_of(const WordOperation& operation) {
+  CUstreamBatchMemOpParams all{};
+  if (operation.waits) {
+    all.waitValue = {
+        CU_STREAM_MEM_OP_WAIT_VALUE_32, operation.word, {operation.value}, CU_STREAM_WAIT_VALUE_EQ, 0};
+  } else {
+    all.writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32,
+                      operation.word,
+                      {operation.value},
+                      CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER,
+                      0};
+  }
+  return all;
+}
+
 nvtxDomainHandle_t nvtx_domain() {
   static auto* const domain = nvtxDomainCreateA("Ferry");
   return domain;
@@ -133,9 +148,15 @@ class CudaDevice final : public Device {
     return driver.cuInit(0) == CUDA_SUCCESS && driver.cuDeviceGetCount(&count) == CUDA_SUCCESS && count > 0;
   }
 
-  void ignore_graph_captures() noexcept override {
+  int relax_capture_mode() noexcept override {
     auto mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     driver.cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+  }
+
+  void restore_capture_mode(int before) noexcept override {
+    auto mode = static_cast<CUstreamCaptureMode>(before);
+    if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) driver.cuThreadExchangeStreamCaptureMode(&mode);
   }
 
   ContextHandle* current_context() override {
@@ -179,7 +200,8 @@ class CudaDevice final : public Device {
   ContextFacts facts_of(ContextHandle* context) override {
     const CUdevice gpu = result_of("identifying the GPU", driver.cuCtxGetDevice);
     return {identity_of(gpu), primary_context_of(gpu) == raw(context),
-            has_attribute(gpu, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM), has_mps(gpu)};
+            has_attribute(gpu, CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM), has_mps(gpu),
+            narrow<unsigned>(attribute_of(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))};
   }
 
   bool may_reach(std::uint64_t gpu) override {
@@ -216,10 +238,23 @@ class CudaDevice final : public Device {
     if (rows.width % 2 != 0) copy_halves(rows.width - 2, 1);
   }
 
-  void launch(KernelHandle* kernel, unsigned blocks, void** arguments, StreamHandle* stream) override {
-    check(driver.cuLaunchKernel(reinterpret_cast<CUfunction>(kernel), blocks, 1, 1, block_threads, 1, 1, 0,
+  void launch(KernelHandle* kernel, unsigned blocks, unsigned threads, void** arguments,
+              StreamHandle* stream) override {
+    check(driver.cuLaunchKernel(reinterpret_cast<CUfunction>(kernel), blocks, 1, 1, threads, 1, 1, 0,
                                 raw(stream), arguments, nullptr),
           "launching a kernel");
+  }
+
+  bool queue(std::span<const WordOperation> operations, StreamHandle* stream) noexcept override {
+    std::array<CUstreamBatchMemOpParams, 255> batch;  // the most that the driver takes
+    for (std::size_t count = 0; !operations.empty(); operations = operations.subspan(count)) {
+      count = std::min(operations.size(), batch.size());
+      std::ranges::transform(operations.first(count), batch.begin(), parameters_of);
+      if (driver.cuStreamBatchMemOp(raw(stream), static_cast<unsigned>(count), batch.data(), 0) !=
+          CUDA_SUCCESS)
+        return false;
+    }
+    return true;
   }
 
   bool write_flag(Address flag, std::uint64_t value, StreamHandle* stream) noexcept override {
@@ -228,6 +263,11 @@ class CudaDevice final : public Device {
 
   bool idle(StreamHandle* stream, const char* what) override {
     return is_ready(driver.cuStreamQuery(raw(stream)), what);
+  }
+
+  StreamHandle* create_blocking_stream() override {
+    return reinterpret_cast<StreamHandle*>(
+        result_of("creating a stream", driver.cuStreamCreateWithPriority, CU_STREAM_DEFAULT, 0));
   }
 
   void destroy_stream(StreamHandle* stream) noexcept override { driver.cuStreamDestroy(raw(stream)); }
@@ -251,6 +291,33 @@ class CudaDevice final : public Device {
 
   IpcHandle export_ipc(Address start) override {
     return std::bit_cast<IpcHandle>(result_of("sharing GPU memory", driver.cuIpcGetMemHandle, start));
+  }
+
+  Capture capture_of(StreamHandle* stream) override {
+    auto status = CU_STREAM_CAPTURE_STATUS_NONE;
+    cuuint64_t id = 0;
+    CUgraph graph = nullptr;
+    const CUresult result =
+        driver.cuStreamGetCaptureInfo_v2(raw(stream), &status, &id, &graph, nullptr, nullptr);
+    if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return {Capture::State::barred};
+    check(result, "asking whether a stream captures");
+    if (status == CU_STREAM_CAPTURE_STATUS_NONE) return {};
+    if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return {Capture::State::active, UINT64_MAX};
+    return {Capture::State::active, id + 1, reinterpret_cast<GraphHandle*>(graph)};
+  }
+
+  void on_end_of(GraphHandle* graph, void (*notify)(void*), void* argument) override {
+    CUuserObject object = nullptr;
+    CUresult result =
+        driver.cuUserObjectCreate(&object, argument, notify, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+    if (result != CUDA_SUCCESS) {
+      notify(argument);
+    } else {
+      result = driver.cuGraphRetainUserObject(reinterpret_cast<CUgraph>(graph), object, 1,
+                                              CU_GRAPH_USER_OBJECT_MOVE);
+      if (result != CUDA_SUCCESS) driver.cuUserObjectRelease(object, 1);
+    }
+    check(result, "tying memory to a graph");
   }
 
   void free(Address start) noexcept override { driver.cuMemFree(start); }

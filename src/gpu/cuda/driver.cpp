@@ -52,9 +52,9 @@ void check(CUresult result, const char* what, Fault fault) {
   throw Error(fault, fmt::format("{} failed with {}", what, name));
 }
 
-bool has_attribute(CUdevice gpu, CUdevice_attribute name) {
+int attribute_of(CUdevice gpu, CUdevice_attribute name) {
   int value = 0;
-  return driver.cuDeviceGetAttribute(&value, name, gpu) == CUDA_SUCCESS && value != 0;
+  return driver.cuDeviceGetAttribute(&value, name, gpu) == CUDA_SUCCESS ? value : 0;
 }
 
 }  // namespace ferry::gpu::cuda

@@ -4,6 +4,12 @@
 
 #include "gpu/device.hpp"
 
+// Every driver since CUDA 11.3 has it, but only the headers before 13 declare it.
+#if CUDA_VERSION >= 13000
+extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*,
+                                              const CUgraphNode**, size_t*);
+#endif
+
 namespace ferry::gpu::cuda {
 
 // cuda.h maps each name to the version of the call that it declares.
@@ -18,7 +24,8 @@ namespace ferry::gpu::cuda {
   X(cuStreamWriteValue64) X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuIpcGetMemHandle) \
   X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuModuleLoadData) X(cuModuleGetFunction) \
   X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuThreadExchangeStreamCaptureMode) X(cuDeviceCanAccessPeer) \
-  X(cuStreamWaitEvent)
+  X(cuStreamWaitEvent) X(cuStreamBatchMemOp) X(cuStreamGetCaptureInfo_v2) X(cuUserObjectCreate) \
+  X(cuUserObjectRelease) X(cuGraphRetainUserObject)
 // clang-format on
 
 struct Driver {
@@ -42,7 +49,9 @@ Result result_of(const char* what, CUresult (*call)(Result*, Parameters...), Arg
   return result;
 }
 
-bool has_attribute(CUdevice gpu, CUdevice_attribute name);
+// 0 if the driver does not know it.
+int attribute_of(CUdevice gpu, CUdevice_attribute name);
+inline bool has_attribute(CUdevice gpu, CUdevice_attribute name) { return attribute_of(gpu, name) != 0; }
 // CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which CUDA has from 12.3. An older driver says no.
 inline bool has_mps(CUdevice gpu) { return has_attribute(gpu, static_cast<CUdevice_attribute>(133)); }
 

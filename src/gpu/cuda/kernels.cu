@@ -8,6 +8,7 @@
 #define FERRY_ARGUMENT __grid_constant__ const
 #include "gpu/kernels/entry.hpp"
 #include "gpu/kernels/fused.hpp"
+#include "gpu/kernels/slots.hpp"
 
 namespace ferry::gpu {
 
@@ -100,5 +101,25 @@ FERRY_DEVICE void run_fused(const Jobs& all) {
 FERRY_KERNEL void ferry_fused_few(FERRY_ARGUMENT FewFusedJobs all) { run_fused(all); }
 FERRY_KERNEL void ferry_fused_many(FERRY_ARGUMENT ManyFusedJobs all) { run_fused(all); }
 FERRY_KERNEL void ferry_fused_typed(FERRY_ARGUMENT TypedFusedJobs all) { run_fused(all); }
+
+template <class Jobs>
+FERRY_DEVICE void run_slots(const Jobs& all) {
+  for (unsigned number = blockIdx.x; number < all.header.segments; number += all.header.blocks) {
+    const SlotSegment segment(all, number);
+    SlotWait wait;
+    Readiness readiness = Readiness::pending;
+    while (readiness == Readiness::pending) readiness = segment.poll(wait);
+    const bool works = __syncthreads_and(readiness == Readiness::ready) != 0;
+    if (works) segment.work();
+    __syncthreads();
+    segment.end(works);
+  }
+}
+
+#define FERRY_SLOT_KERNEL extern "C" __global__ __launch_bounds__(most_slot_threads)
+FERRY_SLOT_KERNEL void ferry_slots_few(FERRY_ARGUMENT FewSlotJobs all) { run_slots(all); }
+FERRY_SLOT_KERNEL void ferry_slots_many(FERRY_ARGUMENT ManySlotJobs all) { run_slots(all); }
+FERRY_SLOT_KERNEL void ferry_slots_typed(FERRY_ARGUMENT TypedSlotJobs all) { run_slots(all); }
+FERRY_SLOT_KERNEL void ferry_slots_reduce(FERRY_ARGUMENT SlotReduction all) { run_slots(all); }
 
 }  // namespace ferry::gpu

@@ -1,25 +1,9 @@
 // Many short copies in one launch, some of which wait for their data.
 #pragma once
-#include "gpu/kernels/copy.hpp"
 #include "gpu/kernels/fused_job.hpp"
+#include "gpu/kernels/packing.hpp"
 
 namespace ferry::gpu {
-
-// The memory model, with the scope of the whole system. Each vendor's unit defines these, and the simulator.
-FERRY_DEVICE std::uint64_t load_acquire(std::uint64_t address);
-// Of a line, each half is atomic.
-template <class Word>
-FERRY_DEVICE Word load_relaxed(std::uint64_t address);
-template <class Word>
-FERRY_DEVICE void store_relaxed(std::uint64_t address, Word value);
-// Only a fence orders it.
-template <class Unit>
-FERRY_DEVICE void store_weak(std::uint64_t address, Unit value);
-FERRY_DEVICE void release_fence();
-// These two have the scope of one GPU. The second returns the earlier value.
-FERRY_DEVICE void local_fence();
-FERRY_DEVICE std::uint64_t fetch_add(std::uint64_t address, std::uint64_t amount);
-FERRY_DEVICE std::uint64_t nanoseconds();
 
 // One block's part, in steps between which its threads meet. All ask `is_ready` until it is true in each, or
 // the first thread `gives_up`. So they `copy` or not, and the first says so with `end`.
@@ -27,9 +11,7 @@ template <class Jobs>
 class FusedBlock {
  public:
   FERRY_DEVICE FusedBlock(const Jobs& all, unsigned block) : all_(all), block_(block) {
-    for (unsigned step = Jobs::most_jobs / 2; step > 0; step /= 2) {
-      if (all.end_block[index_ + step - 1] <= block) index_ += step;
-    }
+    index_ = job_at(all.end_block, block);
     job_ = all.jobs[index_];
     segment_ = block - (index_ == 0 ? 0 : all.end_block[index_ - 1]);
     const std::uint32_t length = segment_bytes_of(job_.kind, job_.bytes);
@@ -62,11 +44,7 @@ class FusedBlock {
   FERRY_DEVICE void copy(const LlLine& line) const {
     if (job_.kind == FusedKind::put_ll) return put_line();
     if (job_.kind == FusedKind::get_ll) return get_line(line);
-    const std::uint32_t whole = end_ & ~(job_.width - 1U);
-    if (job_.width == 16) copy_range<Unit16>(first_, whole);
-    if (job_.width == 8) copy_range<std::uint64_t>(first_, whole);
-    if (job_.width == 4) copy_range<std::uint32_t>(first_, whole);
-    copy_range<std::uint8_t>(job_.width < 4 ? first_ : whole, end_);
+    packing().copy(first_, end_, block_threads);
   }
 
   FERRY_DEVICE void end(bool copied) const {
@@ -81,11 +59,8 @@ class FusedBlock {
   FERRY_DEVICE std::uint64_t flag() const { return job_.packed - std::uint64_t{segment_ + 1} * flag_bytes; }
   FERRY_DEVICE std::uint32_t own_line() const { return first_ + this_thread().index * ll_line_data; }
 
-  FERRY_DEVICE std::uint64_t in_user_buffer(std::uint64_t position) const {
-    std::uint64_t address = job_.user + position;
-    if (Jobs::most_cursors > 0 && job_.cursor != 0)
-      resolve<1>(all_.cursors[job_.cursor - 1], &position, &address);
-    return address;
+  FERRY_DEVICE Packing packing() const {
+    return {job_.user, job_.packed, cursor_of(all_, job_.cursor), job_.width, job_.kind == FusedKind::put};
   }
 
   FERRY_DEVICE std::uint32_t room_in_line() const {
@@ -96,11 +71,11 @@ class FusedBlock {
   // bit of the line's data where each lies.
   template <class Visit>
   FERRY_DEVICE void walk_line(std::uint32_t count, const Visit& visit) const {
-    if (job_.width >= 8 && count == 8) return visit(std::uint64_t{}, in_user_buffer(own_line()), 0);
+    if (job_.width >= 8 && count == 8) return visit(std::uint64_t{}, packing().in_user_buffer(own_line()), 0);
     FERRY_ROLLED
     for (std::uint32_t at = 0; at < count;) {
       const bool is_word = job_.width >= 4 && at + 4 <= count;
-      const std::uint64_t address = in_user_buffer(own_line() + at);
+      const std::uint64_t address = packing().in_user_buffer(own_line() + at);
       is_word ? visit(std::uint32_t{}, address, 8 * at) : visit(std::uint8_t{}, address, 8 * at);
       at += is_word ? 4 : 1;
     }
@@ -120,32 +95,6 @@ class FusedBlock {
               [&](auto unit, std::uint64_t address, unsigned bit) {
                 store_weak(address, static_cast<decltype(unit)>(line.data() >> bit));
               });
-  }
-
-  // A thread's loads are under way together.
-  template <class Unit>
-  FERRY_DEVICE void copy_range(std::uint32_t first, std::uint32_t end) const {
-    constexpr unsigned units = most_units_per_thread;
-    constexpr std::uint32_t step = block_threads * sizeof(Unit);
-    const bool packs = job_.kind == FusedKind::put;
-    FERRY_ROLLED
-    for (std::uint32_t own = first + this_thread().index * std::uint32_t{sizeof(Unit)}; own < end;
-         own += units * step) {
-      std::uint64_t to[units] = {};
-      Unit values[units] = {};
-      FERRY_UNROLL
-      for (unsigned i = 0; i < units; ++i) {
-        const std::uint32_t position = own + i * step;
-        if (position >= end) break;
-        const std::uint64_t user = in_user_buffer(position);
-        to[i] = packs ? job_.packed + position : user;
-        values[i] = at<Unit>(packs ? user : job_.packed + position);
-      }
-      FERRY_UNROLL
-      for (unsigned i = 0; i < units; ++i) {
-        if (own + i * step < end) store_weak(to[i], values[i]);
-      }
-    }
   }
 
   const Jobs& all_;

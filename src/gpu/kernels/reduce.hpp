@@ -87,49 +87,62 @@ FERRY_DEVICE void reduce_lanes(const ReduceJob& job, std::uint64_t element) {
     deliver<T>(job.members[member], element, totals);
 }
 
-template <class T>
-FERRY_DEVICE void reduce_singly(const ReduceJob& job) {
+template <class Of>
+FERRY_DEVICE void reduce_in_grid(const ReduceJob& job) {
   const Thread thread = this_thread();
+  if (Of::lanes > 1 && thread.block < job.packed_blocks) {
+    const std::uint64_t element =
+        job.first + (std::uint64_t{thread.block} * block_threads + thread.index) * Of::lanes;
+    if (element < job.packed_end) reduce_lanes<typename Of::Type, Of::lanes>(job, element);
+    return;
+  }
   const std::uint64_t element =
       job.packed_end + std::uint64_t{thread.block - job.packed_blocks} * block_threads + thread.index;
-  if (element < job.end) reduce_lanes<T, 1>(job, element);
+  if (element < job.end) reduce_lanes<typename Of::Type, 1>(job, element);
 }
 
-template <class T>
-FERRY_DEVICE void reduce_in_packs(const ReduceJob& job) {
-  constexpr unsigned lanes = pack_bytes / sizeof(T);
-  const Thread thread = this_thread();
-  if (thread.block >= job.packed_blocks) return reduce_singly<T>(job);
-  const std::uint64_t element =
-      job.first + (std::uint64_t{thread.block} * block_threads + thread.index) * lanes;
-  if (element < job.packed_end) reduce_lanes<T, lanes>(job, element);
+// Stands for a type, of which so many fill a pack.
+template <class T, unsigned Lanes = pack_bytes / sizeof(T)>
+struct Element {
+  using Type = T;
+  static constexpr unsigned lanes = Lanes;
+};
+
+template <class Visit>
+FERRY_DEVICE void visit_narrow(Number number, const Visit& visit) {
+  switch (number) {
+    case Number::int8: return visit(Element<std::uint8_t>());
+    case Number::int16: return visit(Element<std::uint16_t>());
+    case Number::float16: return visit(Element<Float16>());
+    default: return visit(Element<BFloat16>());
+  }
+}
+
+template <class Visit>
+FERRY_DEVICE void visit_wide(Number number, const Visit& visit) {
+  switch (number) {
+    case Number::int32: return visit(Element<std::uint32_t>());
+    case Number::int64: return visit(Element<std::uint64_t>());
+    case Number::float32: return visit(Element<float>());
+    case Number::float64: return visit(Element<double>());
+    case Number::complex64: return visit(Element<Complex<float>>());
+    case Number::complex128: return visit(Element<Complex<double>, 1>());
+    case Number::short_int: return visit(Element<Located<std::int16_t, std::int32_t>, 1>());
+    case Number::int_int: return visit(Element<Located<std::int32_t, std::int32_t>, 1>());
+    case Number::long_int: return visit(Element<Located<std::int64_t, std::int32_t>, 1>());
+    case Number::float_int: return visit(Element<Located<float, std::int32_t>, 1>());
+    case Number::double_int: return visit(Element<Located<double, std::int32_t>, 1>());
+    case Number::float_float: return visit(Element<Located<float, float>, 1>());
+    default: return visit(Element<Located<double, double>, 1>());
+  }
 }
 
 FERRY_DEVICE void reduce_narrow(const ReduceJob& job) {
-  switch (job.arithmetic.number) {
-    case Number::int8: return reduce_in_packs<std::uint8_t>(job);
-    case Number::int16: return reduce_in_packs<std::uint16_t>(job);
-    case Number::float16: return reduce_in_packs<Float16>(job);
-    default: return reduce_in_packs<BFloat16>(job);
-  }
+  visit_narrow(job.arithmetic.number, [&](auto element) { reduce_in_grid<decltype(element)>(job); });
 }
 
 FERRY_DEVICE void reduce_wide(const ReduceJob& job) {
-  switch (job.arithmetic.number) {
-    case Number::int32: return reduce_in_packs<std::uint32_t>(job);
-    case Number::int64: return reduce_in_packs<std::uint64_t>(job);
-    case Number::float32: return reduce_in_packs<float>(job);
-    case Number::float64: return reduce_in_packs<double>(job);
-    case Number::complex64: return reduce_in_packs<Complex<float>>(job);
-    case Number::complex128: return reduce_singly<Complex<double>>(job);
-    case Number::short_int: return reduce_singly<Located<std::int16_t, std::int32_t>>(job);
-    case Number::int_int: return reduce_singly<Located<std::int32_t, std::int32_t>>(job);
-    case Number::long_int: return reduce_singly<Located<std::int64_t, std::int32_t>>(job);
-    case Number::float_int: return reduce_singly<Located<float, std::int32_t>>(job);
-    case Number::double_int: return reduce_singly<Located<double, std::int32_t>>(job);
-    case Number::float_float: return reduce_singly<Located<float, float>>(job);
-    default: return reduce_singly<Located<double, double>>(job);
-  }
+  visit_wide(job.arithmetic.number, [&](auto element) { reduce_in_grid<decltype(element)>(job); });
 }
 
 }  // namespace ferry::gpu

@@ -1,0 +1,148 @@
+#include "transport/stream/enqueuing.hpp"
+
+#include <fmt/format.h>
+
+#include "runtime/engine.hpp"
+#include "support/settings.hpp"
+#include "transport/stream/proxy.hpp"
+#include "transport/stream/watchdog.hpp"
+
+namespace ferry::transport {
+namespace {
+
+// Slots come back as the streams catch up, unless their messages have yet to be received.
+NewSlot take_slot_for(const gpu::UserStream& stream, std::size_t bytes, std::span<const int> readers) {
+  static constinit gpu::Backoff backoff;
+  gpu::Context& context = stream.context();
+  Outbox* outbox = outbox_for(context, readers, stream.is_capturing());
+  NewSlot slot;
+  const auto take = [&] {
+    const bool polls =
+        outbox != nullptr && settings().kernel_wait.count() > 0 && are_concurrent_with(*outbox, readers);
+    slot = take_slot(context, bytes, narrow<unsigned>(readers.size()), stream.is_capturing(), outbox, polls);
+    return slot.end != nullptr;
+  };
+  if (take() || (outbox == nullptr && bytes > staging::slab_bytes())) return slot;
+  const auto deadline = std::chrono::steady_clock::now() + tuning::slot_room_patience;
+  drive([&] {
+    release_ended_slots();
+    const bool may_get_room = sweep_own_slots();
+    return take() || !may_get_room || backoff.lasts() || std::chrono::steady_clock::now() > deadline;
+  });
+  if (!slot.end && !backoff.lasts()) backoff.begin();
+  if (!slot.end && std::exchange(outbox, nullptr) != nullptr) take();
+  return slot;
+}
+
+}  // namespace
+
+void refuse_to_enqueue(const gpu::UserStream& stream, const char* why) {
+  if (stream.is_capturing())
+    throw Error(Fault::capture, fmt::format("the call cannot be captured in a graph: {}", why));
+  if (settings().log_routes) say(fmt::format("an enqueued call waits for its stream: {}", why));
+}
+
+gpu::UserStream enqueued_stream_for(gpu::Context& buffers) {
+  answer_outbox_offers();
+  void* const stream = gpu::enqueued_stream();
+  return {stream, gpu::context_of_stream(stream, buffers)};
+}
+
+const char* why_not_enqueue(const gpu::UserStream& stream) {
+  if (engine().helper == nullptr) return "there is no helper thread";
+  if (engine().job.solitary() || engine().outlived_world)
+    return "that needs MPI_Init, and lasts until MPI_Finalize";
+  if (stream.is_barred()) return "the default stream cannot be used while a blocking stream captures";
+  gpu::Context& context = stream.context();
+  return context.kernels_reach_pinned_memory() && context.kernels().available()
+             ? nullptr
+             : "Ferry's kernels cannot run on this GPU";
+}
+
+const char* why_not_enqueue(const gpu::UserStream& stream, const layout::Buffer& buffer) {
+  if (!buffer.all_on_gpu()) return "some of its data is in host memory";
+  if (!std::ranges::all_of(buffer.runs(),
+                           [&](const layout::Run& run) { return run.memory.context == &stream.context(); }))
+    return "a buffer is not in the stream's context";
+  return nullptr;
+}
+
+const char* why_not_reach(int rank) {
+  const Job& job = engine().job;
+  if (!job.exchanges_tickets_with(rank))
+    return job.reaches_natively(rank) ? "the host MPI carries GPU memory to another node"
+                                      : "a peer is in another job, or has no GPU driver or helper thread";
+  return job.is_local(rank) || job.all_have(Threading::raised)
+             ? nullptr
+             : "between nodes that needs FERRY_ASYNC_PROGRESS=on";
+}
+
+void check_reach(const gpu::UserStream& stream) {
+  if (!stream.is_in_reach())
+    throw Error(Fault::resource, "a call on a per-thread default stream must be completed by its own thread");
+}
+
+Put::~Put() {
+  if (!parties_) return;
+  if (PartyView writer(*parties_); writer.stopped() == Stop::no) writer.stop(Stop::withdrawn);
+  for (gpu::Party& reader : std::span(parties_.get() + 1, readers_.size())) PartyView(reader).release();
+}
+
+const char* Put::queue(const gpu::UserStream& stream, const layout::Buffer& user,
+                       std::span<const int> readers, Topic communicator) {
+  const std::size_t bytes = user.bytes();
+  if (bytes > largest_slot()) return "it is longer than a quarter of FERRY_DEVICE_POOL";
+  for (const int reader : readers) {
+    if (const char* const why = why_not_reach(reader)) return why;
+  }
+  const bool is_proxied = !std::ranges::all_of(readers, [](int rank) { return engine().job.is_local(rank); });
+  if (is_proxied && !stream.is_capturing() && bytes > tuning::largest_proxied_slot)
+    return "between nodes the pipeline is quicker for so much data";
+  const std::optional<gpu::SlotCopy> copy = slot_copy_for(user, stream.context());
+  NewSlot slot = copy ? take_slot_for(stream, bytes, readers) : NewSlot();
+  if (!slot.end) return "there is no room in FERRY_DEVICE_POOL or FERRY_PINNED_POOL";
+  for (const int reader : readers) readers_.push_back(reader);
+  parties_.reset(reinterpret_cast<gpu::Party*>(pointer_to(slot.end->own().address())));
+  name_ = {slot.end->shape.token, bytes, slot.place, 0, static_cast<std::uint16_t>(stream.is_capturing())};
+  slot.end->peers = readers_;
+  slot.end->communicator = communicator;
+  if (is_proxied && !stream.is_capturing()) launch_is_due = true;
+  queue_copy(stream, *copy, user, std::move(slot.end), bytes);
+  return nullptr;
+}
+
+SlotName Put::name_for(std::size_t reader) const {
+  SlotName name = name_;
+  name.reader = narrow<std::uint16_t>(reader);
+  return name;
+}
+
+void Put::hand_over() {
+  const Job& job = engine().job;
+  parties_.reset();
+  for (std::size_t index = 0; index < readers_.size(); ++index) {
+    if (const int reader = readers_.begin()[index]; !job.is_local(reader))
+      start_proxy(open_slot(job.rank(), {}, name_for(index), nullptr), reader, name_for(index));
+  }
+}
+
+SlotEndPtr open_slot_of(int writer, const SharedFile::Key& pool, const SlotName& name,
+                        gpu::Context& context) {
+  return engine().job.is_local(writer) ? open_slot(writer, pool, name, &context)
+                                       : open_through_proxy(writer, name, context);
+}
+
+void finish_enqueued_work() {
+  launch_queued_copies();
+  const Lock lock;
+  auto next_check = std::chrono::steady_clock::now() + tuning::orphaned_wait_patience;
+  drive([&] {
+    if (std::chrono::steady_clock::now() > next_check) {
+      check_gpus_of_slots();
+      next_check += tuning::orphaned_wait_patience;
+    }
+    return !release_ended_slots() && !any_passing_proxies();
+  });
+}
+
+}  // namespace ferry::transport
