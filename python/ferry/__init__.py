@@ -10,20 +10,23 @@ import contextlib
 import ctypes
 import typing
 
-from . import _datatypes, _jax, _loading, _streams
+from . import _current_streams, _datatypes, _jax, _loading, _streams
 
 if typing.TYPE_CHECKING:
     from collections.abc import Iterator
 
     from mpi4py import MPI
 
-__all__ = ["bfloat16", "counter", "float16", "follow_stream", "gpu_buffers_work"]
+__all__ = ["bfloat16", "counter", "enqueue_on", "float16", "follow_stream", "gpu_buffers_work"]
 
 _library = _loading.load()
 _library.ferry_counter.argtypes = [ctypes.c_char_p]
 _library.ferry_counter.restype = ctypes.c_longlong
 _library.ferry_follow_stream.argtypes = [ctypes.c_void_p]
 _library.ferry_follow_stream.restype = ctypes.c_void_p
+_library.ferry_enqueue_on.argtypes = [ctypes.c_void_p]
+_library.ferry_enqueue_on.restype = ctypes.c_void_p
+_current_streams.follow(_library)
 _jax.adapt()
 
 
@@ -55,10 +58,25 @@ def follow_stream(stream: _streams.Stream | None) -> Iterator[None]:
     """In the block, this thread's MPI calls see GPU buffers after the work that `stream` holds at each call.
 
     It is a stream of CuPy, PyTorch, Numba or PyCUDA, an object with `__cuda_stream__`, or a handle, of
-    which 0 is the default stream. With None, calls wait for nothing.
+    which 0 is the default stream. With None, calls wait for nothing. It takes the place of CuPy's and
+    PyTorch's current streams, which calls follow otherwise.
     """
     before = _library.ferry_follow_stream(_streams.handle_of(stream))
     try:
         yield
     finally:
         _library.ferry_follow_stream(before)
+
+
+@contextlib.contextmanager
+def enqueue_on(stream: _streams.Stream | None) -> Iterator[None]:
+    """In the block, this thread's MPI calls move their GPU data on `stream`, and do not wait for the GPU.
+
+    It is any stream that `follow_stream` takes, and may be capturing a graph. It must exist until the calls'
+    requests are complete. With None, calls are ordinary ones.
+    """
+    before = _library.ferry_enqueue_on(_streams.handle_of(stream))
+    try:
+        yield
+    finally:
+        _library.ferry_enqueue_on(before)

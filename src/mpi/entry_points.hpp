@@ -7,6 +7,7 @@
 #include "compat/error_handlers.hpp"
 #include "io/files.hpp"
 #include "mpi/communicators.hpp"
+#include "mpi/current_streams.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/guarded.hpp"
 #include "mpi/lifetime.hpp"
@@ -22,16 +23,20 @@
 namespace ferry::mpi {
 
 template <class Owner, class Native, class Work>
-int enter(const char* call, Owner owner, std::initializer_list<const void*> buffers, const Native& native,
+int enter(const char* call, Owner owner, std::initializer_list<TypedPointer> buffers, const Native& native,
           const Work& work) {
   if (running_engine.load(std::memory_order_acquire) != nullptr) {
     const CallSpan span(call);
     compat::HandlersDeferred handlers;
-    return handlers.finish(call, guarded(call, owner, work));
+    const auto following = [&] {
+      const CurrentStreams streams(owner, buffers);
+      return work();
+    };
+    return handlers.finish(call, guarded(call, owner, following));
   }
   try {
-    for (const void* buffer : buffers) {
-      if (gpu::kind_of(address_of(buffer)) != gpu::Kind::device) continue;
+    for (const TypedPointer& buffer : buffers) {
+      if (gpu::kind_of(address_of(buffer.pointer)) != gpu::Kind::device) continue;
       throw Error(Fault::buffer, "GPU buffers work only while MPI is running");
     }
   } catch (...) {

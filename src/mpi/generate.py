@@ -65,8 +65,16 @@ class Function:
             f"  return {body};\n}}\n"
         )
 
+    def datatype_of(self, buffer: str) -> str:
+        """A handle of zero stands for an array of them."""
+        side = buffer.removesuffix("buf")
+        if f"{side}types" in self.parameters:
+            return "MPI_Datatype{}"
+        return next((name for name in (f"{side}type", "type") if name in self.parameters), "MPI_BYTE")
+
     def define_handled(self, work: str) -> str:
-        buffers = ", ".join(name for name in self.parameters if name.endswith("buf"))
+        names = [name for name in self.parameters if name.endswith("buf")]
+        buffers = ", ".join(f"{{{name}, {self.datatype_of(name)}}}" for name in names)
         owner = self.error_handler_owner()
         work = work.replace(" with)", f" {self.native_with_other_data()})")
         return self.define(f"enter(call, {owner}, {{{buffers}}}, native, [&] {{ return {work}; }})")

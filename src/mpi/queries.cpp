@@ -3,6 +3,7 @@
 #include "ferry/ferry.h"
 #include "gpu/platform.hpp"
 #include "gpu/stream.hpp"
+#include "mpi/current_streams.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/lifetime.hpp"
 #include "support/counters.hpp"
@@ -42,7 +43,11 @@ FERRY_EXPORT MPI_Datatype ferry_float16() { return half_type(ferry::gpu::Number:
 
 FERRY_EXPORT MPI_Datatype ferry_bfloat16() { return half_type(ferry::gpu::Number::bfloat16); }
 
-FERRY_EXPORT void* ferry_follow_stream(void* stream) { return ferry::gpu::follow_stream(stream); }
+FERRY_EXPORT void* ferry_follow_stream(void* stream) {
+  void* const before = ferry::gpu::follow_stream(stream);
+  const bool by_setting = before == ferry::gpu::unnamed_stream && ferry::mpi::stream_finder == nullptr;
+  return by_setting ? ferry::gpu::stream_by_setting() : before;
+}
 
 FERRY_EXPORT void* ferry_enqueue_on(void* stream) { return ferry::gpu::enqueue_on(stream); }
 

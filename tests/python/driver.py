@@ -43,6 +43,11 @@ def non_blocking_stream():
     return make("cuStreamCreate", 1)
 
 
+def hold(stream, seconds=0.05):
+    """Keeps it busy, with a function that needs no GIL."""
+    call("cuLaunchHostFunc", stream, ctypes.CDLL(None).usleep, c_void_p(int(seconds * 1e6)))
+
+
 class Array:
     """Device memory of the current context, which mpi4py takes through the CUDA array interface."""
 

@@ -11,7 +11,7 @@ from mpi4py import MPI
 world = MPI.COMM_WORLD
 rank, peer = world.rank, 1 - world.rank
 COUNTS = (3, 20_000, 1 << 20)  # of 4-byte elements: either side of the routes' thresholds
-ROUTES = ("self", "ipc", "shared", "pipeline", "native", "staged", "eager")
+ROUTES = ("self", "mailbox", "ipc", "shared", "pipeline", "native", "staged", "eager")
 
 
 def swap(out, into):
@@ -26,6 +26,19 @@ def counting(name):
     before = ferry.counter(name)
     yield
     assert ferry.counter(name) > before, f"{name} did not rise"
+
+
+def exchange_and_sum(out, into):
+    """Leaves the peer's `out` in `into`, and then the sum of both in `out`."""
+    world.Sendrecv(out, peer, recvbuf=into, source=peer)
+    world.Allreduce(MPI.IN_PLACE, out)
+
+
+@contextlib.contextmanager
+def on_the_stream():
+    """Checks that a message and a collective in the block were left to the stream."""
+    with counting("sent.stream"), counting("received.stream"), counting("collectives.stream"):
+        yield
 
 
 def gpu_package(name):

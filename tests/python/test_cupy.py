@@ -3,7 +3,7 @@ import time
 import ferry
 import pytest
 from mpi4py import MPI
-from pair import COUNTS, counting, gpu_package, peer, rank, swap, world
+from pair import COUNTS, counting, exchange_and_sum, gpu_package, on_the_stream, peer, rank, swap, world
 
 cupy = gpu_package("cupy")
 numpy = gpu_package("numpy")
@@ -87,3 +87,59 @@ def test_a_send_completes_under_a_long_kernel(count):
 def test_a_large_message_takes_ipc():
     with counting("received.ipc"):
         swap(cupy.zeros(4 << 20, "f4"), cupy.zeros(4 << 20, "f4"))
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_the_current_stream_is_followed(count):
+    out, into = (on_gpu(numpy.zeros(count, "f4")) for _ in range(2))
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        # The first round loads the kernels, which would wait for the stream in Ferry's place.
+        for value in (1, 5):
+            spin(stream, 0.1, out, value + rank)
+            swap(out, into)
+            assert into.get()[0] == value + peer
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_enqueued_calls_do_not_wait_for_the_gpu(count):
+    out, into = (on_gpu(numpy.zeros(count, "f4")) for _ in range(2))
+    with cupy.cuda.Stream(non_blocking=True) as stream, ferry.enqueue_on(stream):
+        # The first round loads the kernels and maps the buffers, which may wait.
+        for seconds, value in ((0, 1), (1, 5)):
+            spin(stream, seconds, out, value + rank)
+            with on_the_stream():
+                exchange_and_sum(out, into)
+            assert seconds == 0 or not stream.done
+            assert (into.get()[0], out.get()[0]) == (value + peer, 2 * value + 1)
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_a_graph_moves_new_data_at_each_launch(count):
+    source, out, into = (on_gpu(ramp(rank, count)) for _ in range(3))
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+        cupy.copyto(out, source)
+        with ferry.enqueue_on(stream), on_the_stream():
+            exchange_and_sum(out, into)
+        graph = stream.end_capture()
+        for first in (0, 10, 20):
+            source.set(ramp(first + rank, count))
+            graph.launch()
+            assert numpy.array_equal(into.get(), ramp(first + peer, count))
+            assert numpy.array_equal(out.get(), ramp(first, count) + ramp(first + 1, count))
+
+
+@pytest.mark.parametrize("non_blocking", [True, False])
+def test_a_call_in_a_capture_is_refused_unless_enqueued(non_blocking):
+    source, out, into = on_gpu(ramp(1, 100)), on_gpu(ramp(0, 100)), on_gpu(ramp(0, 100))
+    with cupy.cuda.Stream(non_blocking=non_blocking) as stream:
+        stream.begin_capture()
+        cupy.copyto(out, source)
+        with pytest.raises(MPI.Exception):
+            world.Sendrecv(out, peer, recvbuf=into, source=peer)
+        with pytest.raises(MPI.Exception):
+            world.Allreduce(out, into)
+        graph = stream.end_capture()
+        graph.launch()
+        assert numpy.array_equal(out.get(), ramp(1, 100))
+        assert numpy.array_equal(into.get(), ramp(0, 100))

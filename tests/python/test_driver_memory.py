@@ -60,12 +60,16 @@ def test_half_types_are_summed(datatype, encode, count):
     assert array.read() == encode(4.0) * count
 
 
-def followed():
-    """What the calling thread follows, as the C function tells it."""
-    follow = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_ssize_t)(("ferry_follow_stream", ctypes.CDLL(None)))
-    handle = follow(0)
-    follow(handle)
+def chosen_with(name):
+    """The calling thread's stream, as the C function that sets it tells."""
+    choose = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_ssize_t)((name, ctypes.CDLL(None)))
+    handle = choose(0)
+    choose(handle)
     return handle
+
+
+def followed():
+    return chosen_with("ferry_follow_stream")
 
 
 @pytest.mark.parametrize(
@@ -79,18 +83,21 @@ def followed():
     ],
     ids=["int", "cupy", "torch", "numba", "protocol"],
 )
-def test_a_message_follows_a_stream(wrap):
+@pytest.mark.parametrize("name", ["follow_stream", "enqueue_on"])
+def test_a_message_comes_after_a_named_stream(wrap, name):
     stream = driver.non_blocking_stream()
     out, into = driver.Array(bytes(LARGE)), driver.Array(bytes(LARGE))
-    with ferry.follow_stream(wrap(stream.value)):
-        assert followed() == stream.value
+    with getattr(ferry, name)(wrap(stream.value)):
+        assert chosen_with(f"ferry_{name}") == stream.value
+        driver.hold(stream)
         out.fill(7 + rank, stream)
-        swap(out, into)
+        world.Sendrecv(out, peer, recvbuf=into, source=peer)
+    driver.call("cuStreamSynchronize", stream)
     assert into.read() == bytes([7 + peer]) * LARGE
 
 
 def test_following_is_for_one_block_and_one_thread():
-    elsewhere = []
+    at_first, elsewhere = followed(), []
     with pytest.raises(ZeroDivisionError), ferry.follow_stream(None):
         with ferry.follow_stream(types.SimpleNamespace(handle=ctypes.c_void_p())):
             assert followed() == 0
@@ -99,12 +106,22 @@ def test_following_is_for_one_block_and_one_thread():
         thread.start()
         thread.join()
         raise ZeroDivisionError
-    assert (followed(), elsewhere) == (0, [0])
+    assert (followed(), elsewhere) == (at_first, [at_first])
+
+
+def test_enqueueing_is_for_one_block_and_none_turns_it_off():
+    with pytest.raises(ZeroDivisionError), ferry.enqueue_on(0):
+        with ferry.enqueue_on(None):
+            assert chosen_with("ferry_enqueue_on") == -1
+        assert chosen_with("ferry_enqueue_on") == 0
+        raise ZeroDivisionError
+    assert chosen_with("ferry_enqueue_on") == -1
 
 
 @pytest.mark.parametrize(
     "wrong", ["0", 1.0, True, -2, 1 << 64, types.SimpleNamespace(__cuda_stream__=(1, 0))]
 )
-def test_what_is_no_stream_is_refused(wrong):
-    with pytest.raises((TypeError, ValueError)), ferry.follow_stream(wrong):
+@pytest.mark.parametrize("choose", [ferry.follow_stream, ferry.enqueue_on])
+def test_what_is_no_stream_is_refused(choose, wrong):
+    with pytest.raises((TypeError, ValueError)), choose(wrong):
         pass

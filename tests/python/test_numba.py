@@ -1,6 +1,6 @@
 import ferry
 import pytest
-from pair import COUNTS, gpu_package, peer, rank, swap, world
+from pair import COUNTS, counting, gpu_package, peer, rank, swap, world
 
 numpy = gpu_package("numpy")
 gpu_package("numba")
@@ -31,3 +31,13 @@ def test_its_streams_can_be_followed():
     with ferry.follow_stream(stream):
         swap(out, into)
     assert numpy.array_equal(into.copy_to_host(), ramp(peer, count))
+
+
+def test_calls_can_be_enqueued_on_its_streams():
+    count, stream = COUNTS[-1], cuda.stream()
+    out, into = cuda.to_device(ramp(rank, count), stream=stream), cuda.device_array(count, "f4")
+    with ferry.enqueue_on(stream), counting("sent.stream"):
+        world.Sendrecv(out, peer, recvbuf=into, source=peer)
+    received = into.copy_to_host(stream=stream)
+    stream.synchronize()
+    assert numpy.array_equal(received, ramp(peer, count))

@@ -1,11 +1,12 @@
 """`run` runs this again with expandable segments, which are VMM memory."""
 
+import contextlib
 import os
 
 import ferry
 import pytest
 from mpi4py import MPI
-from pair import COUNTS, gpu_package, peer, rank, swap, world
+from pair import COUNTS, exchange_and_sum, gpu_package, on_the_stream, peer, rank, swap, world
 
 torch = gpu_package("torch")
 if not torch.cuda.is_available():
@@ -45,14 +46,57 @@ def test_half_types(name):
 
 
 @pytest.mark.parametrize("count", COUNTS)
-def test_a_side_stream(count):
+@pytest.mark.parametrize("follow", [ferry.follow_stream, contextlib.nullcontext], ids=["named", "current"])
+def test_a_side_stream(follow, count):
     stream = torch.cuda.Stream()
     out, into = torch.zeros(count, device="cuda"), torch.zeros(count, device="cuda")
     torch.cuda.synchronize()
     # The first round loads the kernels, which would wait for the stream in Ferry's place.
     for value in (1, 5):
-        with torch.cuda.stream(stream), ferry.follow_stream(stream):
+        with torch.cuda.stream(stream), follow(stream):
             torch.cuda._sleep(200_000_000)  # cycles
             out.fill_(value + rank)
             swap(out, into)
         assert (into.cpu() == value + peer).all()
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_enqueued_calls_do_not_wait_for_the_gpu(count):
+    stream = torch.cuda.Stream()
+    out, into = torch.zeros(count, device="cuda"), torch.zeros(count, device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream), ferry.enqueue_on(stream):
+        # The first round loads the kernels and maps the buffers, which may wait.
+        for cycles, value in ((1, 1), (2_000_000_000, 5)):
+            torch.cuda._sleep(cycles)
+            out.fill_(value + rank)
+            with on_the_stream():
+                exchange_and_sum(out, into)
+            assert cycles == 1 or not stream.query()
+            assert (into.cpu() == value + peer).all() and (out.cpu() == 2 * value + 1).all()
+
+
+@pytest.mark.parametrize("count", COUNTS)
+def test_a_graph_moves_new_data_at_each_replay(count):
+    source, into, graph = ramp(rank, count), torch.zeros(count, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph), ferry.enqueue_on(torch.cuda.current_stream()), on_the_stream():
+        out = source.clone()  # in the graph's own pool
+        exchange_and_sum(out, into)
+    for first in (0, 10, 20):
+        source.copy_(ramp(first + rank, count))
+        graph.replay()
+        assert torch.equal(into.cpu(), ramp(first + peer, count, "cpu"))
+        assert torch.equal(out.cpu(), ramp(first, count, "cpu") + ramp(first + 1, count, "cpu"))
+
+
+def test_a_call_in_a_capture_is_refused_unless_enqueued():
+    source, out, into, graph = ramp(1, 100), ramp(0, 100), ramp(0, 100), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out.copy_(source)
+        with pytest.raises(MPI.Exception):
+            world.Sendrecv(out, peer, recvbuf=into, source=peer)
+        with pytest.raises(MPI.Exception):
+            world.Allreduce(out, into)
+    graph.replay()
+    assert torch.equal(out.cpu(), ramp(1, 100, "cpu"))
+    assert torch.equal(into.cpu(), ramp(0, 100, "cpu"))
