@@ -38,16 +38,19 @@ class Coverage(Case):
         self.assertEqual(done.stdout.count("the profiler saw 3 exchanges"), 2)
         self.assertIn("GPU to GPU: ipc", done.stderr)
 
-    def check_fortran(self, source, *flags):
+    def run_fortran(self, source, *flags, libraries=()):
+        """Returns the route log."""
         compiler, cudart = os.environ["MPIFORT"], Path(os.environ["CUDART"])
         if not shutil.which(compiler) or run(compiler, "--version").returncode != 0:
             self.skipTest("needs a Fortran compiler")
         with tempfile.TemporaryDirectory() as folder:
             program = Path(folder) / "program"
-            self.succeeds(
-                compiler, *flags, ROOT / source, cudart, f"-Wl,-rpath,{cudart.parent}", "-o", program
-            )
-            said = self.succeeds(*TWO_RANKS, *RUN, program, FERRY_LOG="routes").stderr
+            linked = [word for file in (*libraries, cudart) for word in (file, f"-Wl,-rpath,{file.parent}")]
+            self.succeeds("env", "-C", folder, compiler, *flags, ROOT / source, *linked, "-o", program)
+            return self.succeeds(*TWO_RANKS, *RUN, program, FERRY_LOG="routes").stderr
+
+    def check_fortran(self, source, *flags):
+        said = self.run_fortran(source, *flags)
         self.assertRegex(said, "receive .* GPU to GPU")
         self.assertRegex(said, "MPI_Allreduce.*: ipc")
 
@@ -59,6 +62,10 @@ class Coverage(Case):
 
     def test_fortran_with_use_mpi_f08(self):
         self.check_fortran("tests/command/bindings.F90", "-DUSE_MPI_F08")
+
+    def test_the_fortran_module(self):
+        module = ROOT / "include/ferry/ferry.f90"
+        self.run_fortran("tests/command/streams.f90", "-std=f2018", module, libraries=[LIBRARY])
 
     def test_the_fortran_example(self):
         self.check_fortran("examples/ring.f90")

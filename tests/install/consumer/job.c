@@ -46,6 +46,7 @@ int main(void) {
   copy(values, in);
   for (int i = 0; i < count; ++i) right &= values[i] == i + peer;
   right &= ferry_counter("received.ipc") == 1;
+  right &= MPIX_Wait_enqueue(&(MPI_Request){MPI_REQUEST_NULL}, MPI_STATUS_IGNORE) == MPI_SUCCESS;
   puts(right ? "right" : "WRONG");
   MPI_Finalize();
   return !right;
