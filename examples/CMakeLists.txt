@@ -1,4 +1,4 @@
-# Plain MPI programs: none of them links Ferry.
+# Plain MPI programs, which do not link Ferry.
 ferry_compile_cuda(halo_kernel halo/gpu_grid.cu)
 add_library(halo_on_host OBJECT halo/gpu_grid.cu)
 set_source_files_properties(halo/gpu_grid.cu PROPERTIES LANGUAGE CXX SKIP_UNITY_BUILD_INCLUSION ON)
@@ -29,3 +29,10 @@ find_library(FERRY_CUBLAS cublas HINTS "${cuda_libraries}")
 if(FERRY_CUBLAS)
   ferry_tile_example(summa summa/main.cpp "${FERRY_CUBLAS}")
 endif()
+
+# This one calls ferry_enqueue_on, and so links Ferry. It needs a real GPU.
+ferry_compile_cuda(cg_kernels cg/slab.cu)
+foreach(abi IN LISTS FERRY_ABIS)
+  add_executable(cg-${abi} cg/main.cpp "${cg_kernels}")
+  target_link_libraries(cg-${abi} PRIVATE ferry-${abi} ferry_mpi_${abi} ferry_cudart)
+endforeach()

@@ -1,6 +1,7 @@
 """Tests of `ferry run` and of the built libraries. Usage: command_test.py BUILD_FOLDER ABI"""
 
 import ctypes.util
+import os
 import shutil
 import sys
 import tempfile
@@ -79,11 +80,12 @@ class Command(Case):
         self.assertIn("program to run is required", run(FERRY, "run").stderr)
         self.assertIn("openmpi", run(FERRY, "run", "--mpi", "other", "true").stderr)
 
-    def test_the_library_exports_only_public_names(self):
+    def test_the_library_exports_only_its_interface(self):
         symbols = self.succeeds("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).stdout.split()
         self.assertIn("MPI_Send", symbols)
         others = [name for name in symbols if not name.startswith(("MPI_", "MPIX_"))]
-        self.assertEqual(others, ["ferry_bfloat16", "ferry_counter", "ferry_float16", "ferry_follow_stream"])
+        names = ["bfloat16", "counter", "enqueue_on", "float16", "follow_stream", "private_set_stream_finder"]
+        self.assertEqual(others, [f"ferry_{name}" for name in names])
 
     def test_the_examples_check_out(self):
         demo = self.succeeds(*TWO_RANKS, *RUN, BUILD / f"examples/demo-{ABI}")
@@ -93,18 +95,38 @@ class Command(Case):
             self.assertIn(": right", self.succeeds(TWO_RANKS[0], ranks, *RUN, halo).stdout)
         self.assertIn(": right", self.succeeds(*TWO_RANKS, *RUN, halo, "8", "2", "rows").stdout)
 
+    @unittest.skipUnless(HAS_GPU, "its kernels need a real GPU")
+    def test_the_conjugate_gradient_example_converges(self):
+        for ranks, *edge in (("1",), ("2",), ("3", "50"), ("2", "2")):
+            done = self.succeeds(TWO_RANKS[0], ranks, BUILD / f"examples/cg-{ABI}", *edge)
+            self.assertIn(": right", done.stdout)
+
     def test_a_child_process_without_mpi_is_undisturbed(self):
         self.assertEqual(self.succeeds("echo", "fine", LD_PRELOAD=str(LIBRARY)).stdout, "fine\n")
 
-    def check_script(self, script, *modules):
+    def check_script(self, script, *modules, **variables):
         python = python_with(*modules)
         vendor = python and run(python, "-c", "from mpi4py import MPI; print(MPI.get_vendor()[0])").stdout
         if not vendor or vendor.strip().replace(" ", "").lower() != ABI:
             self.skipTest(f"no Python has {' and '.join(modules)} for {ABI}")
-        self.assertIn("right", self.succeeds(*TWO_RANKS, *RUN, python, script).stdout)
+        with tempfile.TemporaryDirectory() as packages:
+            shutil.copytree(ROOT / "python/ferry", Path(packages, "ferry"))
+            Path(packages, "ferry/bin").symlink_to(FERRY.parent)
+            folders = [packages, str(ROOT / "tests/python"), os.environ.get("PYTHONPATH")]
+            path = os.pathsep.join(filter(None, folders))
+            done = self.succeeds(*TWO_RANKS, *RUN, python, "-B", script, PYTHONPATH=path, **variables)
+        self.assertIn("right", done.stdout)
 
     def test_mpi4py_takes_raw_gpu_memory(self):
         self.check_script(Path(__file__).with_name("raw_memory.py"), "mpi4py")
+
+    def test_python_is_asked_for_streams_until_it_exits_unless_the_setting_names_one(self):
+        for stream in ("default", "per-thread", "none"):
+            self.check_script(Path(__file__).with_name("python_exit.py"), "mpi4py", FERRY_STREAM=stream)
+
+    @unittest.skipUnless(HAS_GPU, "CuPy needs a real GPU")
+    def test_the_cupy_stencil_agrees_with_numpy(self):
+        self.check_script(ROOT / "examples/cupy_stencil.py", "mpi4py", "cupy")
 
     @unittest.skipUnless(HAS_GPU, "CuPy needs a real GPU")
     def test_mpi4py_takes_cupy_arrays(self):
