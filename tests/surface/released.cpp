@@ -26,6 +26,21 @@ GIVES(void*, ferry_follow_stream(FERRY_NO_STREAM));
 GIVES(int, MPIX_Query_cuda_support());
 static_assert(MPIX_CUDA_AWARE_SUPPORT == 1);
 static_assert(std::constructible_from<ferry::FollowStream, void*>);
+GIVES(void*, ferry_enqueue_on(FERRY_NO_STREAM));
+static_assert(std::constructible_from<ferry::EnqueueOn, void*>);
+
+GIVES(MPIX_Stream, MPIX_STREAM_NULL);
+GIVES(int(MPI_Info, const char*, const void*, int), MPIX_Info_set_hex);
+GIVES(int(MPI_Info, MPIX_Stream*), MPIX_Stream_create);
+GIVES(int(MPIX_Stream*), MPIX_Stream_free);
+GIVES(int(MPI_Comm, MPIX_Stream, MPI_Comm*), MPIX_Stream_comm_create);
+GIVES(decltype(MPI_Send), MPIX_Send_enqueue);
+GIVES(decltype(MPI_Recv), MPIX_Recv_enqueue);
+GIVES(decltype(MPI_Isend), MPIX_Isend_enqueue);
+GIVES(decltype(MPI_Irecv), MPIX_Irecv_enqueue);
+GIVES(decltype(MPI_Wait), MPIX_Wait_enqueue);
+GIVES(decltype(MPI_Waitall), MPIX_Waitall_enqueue);
+GIVES(decltype(MPI_Allreduce), MPIX_Allreduce_enqueue);
 
 static_assert(std::same_as<Index, std::int64_t>);
 static_assert(Place::host != Place::device);
