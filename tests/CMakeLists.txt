@@ -113,6 +113,13 @@ foreach(abi IN LISTS FERRY_ABIS)
     SETTINGS ${small} FERRY_SIM_MPS=on FERRY_WAIT_LIMIT=2s)
   ferry_mpi_test(${abi} concurrent-threads FILTER Threads.*:Matching.*:RandomSteps.* RANKS 2 SETTINGS ${small} FERRY_SIM_MPS=on
     FERRY_KERNEL_WAIT=2ms FLAGS --threads SANITIZE)
+  set(enqueued "Enqueued.*:Graphs.*:BesideCapture.*:RandomMix.*:MpixStreams.*")
+  set(bounded ${small} FERRY_WAIT_LIMIT=4s)
+  ferry_mpi_test(${abi} enqueued FILTER ${enqueued} RANKS 1 2 SETTINGS ${bounded} SANITIZE)
+  ferry_mpi_test(${abi} enqueued-concurrent FILTER ${enqueued} RANKS 2 SETTINGS ${bounded} FERRY_SIM_MPS=on FLAGS --threads SANITIZE)
+  ferry_mpi_test(${abi} enqueued-gpus FILTER ${enqueued} RANKS 3 SETTINGS ${bounded} FERRY_SIM_DEVICES=3 FLAGS --spread)
+  ferry_mpi_test(${abi} enqueued-nodes FILTER ${enqueued} RANKS 3 SETTINGS ${bounded} FERRY_RANKS_PER_NODE=2 FERRY_ASYNC_PROGRESS=on)
+  ferry_mpi_test(${abi} enqueued-unthreaded FILTER RandomMix.*:Uncapturable.*:BesideCapture.* RANKS 2 SETTINGS ${bounded} FERRY_RANKS_PER_NODE=1)
   foreach(level funneled serialized multiple)
     ferry_mpi_test(${abi} level-${level} FILTER HostTraffic.*:UserCode.*:Matching.* RANKS 2
       SETTINGS ${small} TEST_THREAD_LEVEL=${level})

@@ -2,6 +2,7 @@
 #include "p2p/completion.hpp"
 #include "p2p/host_message.hpp"
 #include "runtime/errors.hpp"
+#include "transport/stream/launch_queue.hpp"
 
 namespace ferry::p2p {
 
@@ -66,6 +67,7 @@ int free_request(MPI_Request* handle) {
   *handle = MPI_REQUEST_NULL;
   if (request->operation) {
     requests.detach(*request);
+    transport::launch_is_due = true;
     advance();
   } else {
     requests.release(*request);

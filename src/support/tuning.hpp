@@ -199,7 +199,8 @@ constexpr std::chrono::milliseconds slot_room_patience{5};
 // Copies wait for more to share their launch: until none has come for so many ticks, or there are so many.
 constexpr std::uint64_t ticks_before_slot_launch = 80'000;
 constexpr std::size_t most_queued_slot_copies = 128;
-// A short send in a capture waits so long to hear whether its receiver captures too.
+// A short send in a capture waits so long to hear whether its receiver captures too, and a captured slot for
+// room.
 constexpr std::chrono::milliseconds short_capture_patience{100};
 // How often the watchdog looks: with slots in flight, with only graphs, and while it must free a stream.
 constexpr std::chrono::microseconds watchdog_period{2000}, watchdog_graph_period{20000},

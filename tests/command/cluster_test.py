@@ -83,6 +83,13 @@ class Cluster(Case):
         outcomes = re.findall("^(failed|succeeded)", done.stdout, re.MULTILINE)
         self.assertEqual(outcomes, ["failed", "failed", "succeeded"], done.stdout + done.stderr)
 
+    def test_a_rank_that_dies_leaves_no_stream_waiting(self):
+        for mode, concurrent in [("stream", "on"), ("stream", "off"), ("graph", "on"), ("graph", "off")]:
+            done = self.outlive(mode, FERRY_SIM_MPS=concurrent)
+            outcomes = re.findall("^(failed|succeeded)", done.stdout, re.MULTILINE)
+            self.assertEqual(outcomes, ["succeeded", "succeeded", "failed"], done.stdout + done.stderr)
+            self.assertIn("rank 1 has ended its process", done.stderr)
+
     def test_a_rank_that_dies_leaves_no_peer_waiting(self):
         done = self.outlive("outlive")
         self.assertEqual(len(re.findall("^failed", done.stdout, re.MULTILINE)), 3, done.stdout + done.stderr)

@@ -3,9 +3,11 @@
 //   mixed spawn COMMAND...   the same, with one more process that it spawns
 //   mixed window             first makes a dynamic window, and then attaches GPU memory to it
 //   mixed die                then lists Ferry's shared memory, and is killed
+//   mixed stream, graph      then rank 1 is killed while rank 0's stream waits for it
 //   mixed outlive            then rank 1 is killed, and rank 0 prints how its further calls end
 //   mixed announce           the same, with short sends of rank 1's under way
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <mpi.h>
 
 #include <array>
@@ -131,6 +133,45 @@ void print_outcome(int code) {
   std::_Exit(1);
 }
 
+// Rank 1 dies while rank 0's stream waits for it, in a graph's replay or not.
+[[noreturn]] void outlive_on_stream(MPI_Comm comm, bool captures) {
+  constexpr int count = 5000;
+  const auto enqueue_on = reinterpret_cast<void* (*)(void*)>(dlsym(RTLD_DEFAULT, "ferry_enqueue_on"));
+  int rank = 0;
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  Ints data(count, 1);
+  cudaStream_t stream = nullptr;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  enqueue_on(stream);
+  const auto pass = [&] {
+    return rank == 1 ? MPI_Send(data.data(), count, MPI_INT, 0, 0, comm)
+                     : MPI_Recv(data.data(), count, MPI_INT, 1, 0, comm, MPI_STATUS_IGNORE);
+  };
+  for (int round = 0; round < 4; ++round) {
+    pass();
+    cudaStreamSynchronize(stream);
+    MPI_Barrier(comm);
+  }
+  if (rank == 1)
+    cudaLaunchHostFunc(
+        stream, [](void*) { std::this_thread::sleep_for(std::chrono::seconds(20)); }, nullptr);
+  if (captures) cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+  const int code = pass();
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t replayed = nullptr;
+  if (captures && cudaStreamEndCapture(stream, &graph) == cudaSuccess)
+    cudaGraphInstantiateWithFlags(&replayed, graph, 0);
+  if (rank == 1) std::this_thread::sleep_for(std::chrono::milliseconds(300));
+  if (rank == 1) std::raise(SIGKILL);
+  print_outcome(code);
+  for (int round = 0; captures && round < 3; ++round) cudaGraphLaunch(replayed, stream);
+  print_outcome(cudaStreamSynchronize(stream) == cudaSuccess ? MPI_SUCCESS : MPI_ERR_OTHER);
+  int found = 0;
+  print_outcome(MPI_Iprobe(0, 0, comm, &found, MPI_STATUS_IGNORE));
+  std::_Exit(1);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -148,6 +189,7 @@ int main(int argc, char** argv) {
   }
   if (mode == "outlive") outlive_rank_1(comm);
   if (mode == "announce") outlive_announced_sends(comm);
+  if (mode == "stream" || mode == "graph") outlive_on_stream(comm, mode == "graph");
   if (mode == "die") {
     list_shared_memory();
     MPI_Barrier(comm);

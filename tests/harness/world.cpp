@@ -55,7 +55,7 @@ int class_of(int error) {
 
 RoutesTaken::RoutesTaken(std::string group) : group_(std::move(group)) {
   for (const char* route : {"self", "mailbox", "ipc", "shared", "staged", "eager", "pipeline", "native",
-                            "nccl", "pairwise", "levels", "served"})
+                            "nccl", "pairwise", "levels", "served", "stream"})
     before_[route] = ferry_counter((group_ + "." + route).c_str());
 }
 

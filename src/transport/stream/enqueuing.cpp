@@ -10,28 +10,16 @@
 namespace ferry::transport {
 namespace {
 
-// Slots come back as the streams catch up, unless their messages have yet to be received.
 NewSlot take_slot_for(const gpu::UserStream& stream, std::size_t bytes, std::span<const int> readers) {
-  static constinit gpu::Backoff backoff;
-  gpu::Context& context = stream.context();
-  Outbox* outbox = outbox_for(context, readers, stream.is_capturing());
-  NewSlot slot;
-  const auto take = [&] {
-    const bool polls =
-        outbox != nullptr && settings().kernel_wait.count() > 0 && are_concurrent_with(*outbox, readers);
-    slot = take_slot(context, bytes, narrow<unsigned>(readers.size()), stream.is_capturing(), outbox, polls);
-    return slot.end != nullptr;
-  };
-  if (take() || (outbox == nullptr && bytes > staging::slab_bytes())) return slot;
-  const auto deadline = std::chrono::steady_clock::now() + tuning::slot_room_patience;
-  drive([&] {
-    release_ended_slots();
-    const bool may_get_room = sweep_own_slots();
-    return take() || !may_get_room || backoff.lasts() || std::chrono::steady_clock::now() > deadline;
-  });
-  if (!slot.end && !backoff.lasts()) backoff.begin();
-  if (!slot.end && std::exchange(outbox, nullptr) != nullptr) take();
-  return slot;
+  Outbox* const outbox = outbox_for(stream.context(), readers, stream.is_capturing());
+  SlotRequest request{
+      bytes, narrow<unsigned>(readers.size()), stream.is_capturing(), outbox,
+      outbox != nullptr && settings().kernel_wait.count() > 0 && are_concurrent_with(*outbox, readers)};
+  NewSlot slot = take_slot(stream.context(), request);
+  if (slot.end || outbox == nullptr) return slot;
+  request.outbox = nullptr;
+  request.flags_on_gpu = false;
+  return take_slot(stream.context(), request);
 }
 
 }  // namespace
@@ -84,7 +72,9 @@ void check_reach(const gpu::UserStream& stream) {
 
 Put::~Put() {
   if (!parties_) return;
-  if (PartyView writer(*parties_); writer.stopped() == Stop::no) writer.stop(Stop::withdrawn);
+  const PartyView writer(*parties_);
+  if (writer.stopped() == Stop::no) writer.stop(Stop::withdrawn);
+  cancel_queued_put(writer);
   for (gpu::Party& reader : std::span(parties_.get() + 1, readers_.size())) PartyView(reader).release();
 }
 

@@ -164,6 +164,16 @@ void queue_copy(const gpu::UserStream& stream, SlotCopy copy, const layout::Buff
   batch.ends.push_back(std::move(end));
 }
 
+void cancel_queued_put(PartyView writer) {
+  launch_queue->open.remove_if([&](StreamBatch& batch) {
+    std::erase_if(batch.copies, [&](const SlotCopy& copy) { return copy.job.party == writer.address(); });
+    std::erase_if(batch.ends,
+                  [&](const SlotEndPtr& end) { return end->own().address() == writer.address(); });
+    if (batch.ends.empty()) count_urgent(-1);
+    return batch.ends.empty();
+  });
+}
+
 void queue_reduction(const gpu::UserStream& stream, const gpu::ReduceJob& job,
                      std::vector<SlotEndPtr> operands) {
   StreamBatch& batch = batch_for(stream);

@@ -12,6 +12,8 @@ std::optional<gpu::SlotCopy> slot_copy_for(const layout::Buffer& user, gpu::Cont
 
 void queue_copy(const gpu::UserStream& stream, gpu::SlotCopy copy, const layout::Buffer& user, SlotEndPtr end,
                 std::size_t bytes);
+// Drops it, if it has yet to be launched. Its stream may soon be gone.
+void cancel_queued_put(PartyView writer);
 // The ends are the job's members.
 void queue_reduction(const gpu::UserStream& stream, const gpu::ReduceJob& job,
                      std::vector<SlotEndPtr> operands);

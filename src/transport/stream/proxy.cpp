@@ -96,10 +96,7 @@ void start_proxy(SlotEndPtr end, int peer, const SlotName& name) {
 }
 
 SlotEndPtr open_through_proxy(int peer, const SlotName& name, gpu::Context& context) {
-  const bool repeats = name.repeats != 0;
-  NewSlot slot = take_slot(context, name.bytes, 1, repeats, nullptr, false);
-  if (!slot.end) sweep_own_slots();
-  if (!slot.end) slot = take_slot(context, name.bytes, 1, repeats, nullptr, false);
+  NewSlot slot = take_slot(context, {name.bytes, 1, name.repeats != 0});
   if (!slot.end) return nullptr;
   SlotEndPtr end = open_slot(engine().job.rank(), {},
                              {slot.end->shape.token, name.bytes, slot.place, 0, name.repeats}, &context);

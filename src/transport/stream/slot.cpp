@@ -5,6 +5,7 @@
 #include "gpu/pinned_pool.hpp"
 #include "runtime/engine.hpp"
 #include "transport/peers.hpp"
+#include "transport/stream/watchdog.hpp"
 
 namespace ferry::transport {
 namespace {
@@ -45,6 +46,37 @@ SlotShape* take_header(OwnSlot& slot, gpu::Context& context, std::size_t bytes) 
   slot.header = staging::Block::pinned(bytes, &context);
   if (!slot.header.is_pinned()) return nullptr;
   return static_cast<SlotShape*>(std::memset(pointer_to(slot.header.start()), 0, bytes));
+}
+
+NewSlot try_slot(gpu::Context& context, const SlotRequest& request) {
+  const auto& [bytes, readers, repeats, outbox, flags_on_gpu] = request;
+  const std::size_t flags = flag_room(bytes, readers);
+  OwnSlot slot;
+  SlotShape* const shape = take_header(slot, context, header_bytes(readers) + (flags_on_gpu ? 0 : flags));
+  if (shape == nullptr) return {};
+  if (outbox != nullptr) slot.space = Lease(outbox->free, flags + bytes);
+  if (outbox == nullptr) slot.data = staging::Block::pinned(bytes, &context);
+  const Address pool = gpu::PinnedPool::instance().arena().start();
+  const std::size_t place = (slot.header.start() - pool) / sizeof(SlotShape);
+  if ((!slot.space && !slot.data.is_pinned()) || place > UINT32_MAX) return {};
+
+  const Address data = slot.space ? slot.space.start() + flags : slot.data.start();
+  const Address flags_start = flags_on_gpu ? slot.space.start() : slot.header.start() + header_bytes(readers);
+  *shape = {new_token(),
+            data - (slot.space ? outbox->space.start() : pool),
+            flags_start - (flags_on_gpu ? outbox->space.start() : pool),
+            narrow<std::uint32_t>(bytes),
+            narrow<std::uint8_t>(readers),
+            outbox != nullptr,
+            flags_on_gpu,
+            repeats};
+  slot_bytes_since_sweep += bytes;
+  own_slots->push_back(std::move(slot));
+  auto end = std::make_unique<SlotEnd>(*shape, 0);
+  end->data = data;
+  end->flags = flags_start;
+  end->context = &context;
+  return {std::move(end), static_cast<std::uint32_t>(place)};
 }
 
 }  // namespace
@@ -94,35 +126,22 @@ void SlotEnd::describe(gpu::SlotCopy& copy, gpu::SlotVerb verb, std::size_t want
 
 std::size_t largest_slot() { return std::min(outbox_bytes() / tuning::outbox_share_of_slot, GiB); }
 
-NewSlot take_slot(gpu::Context& context, std::size_t bytes, unsigned readers, bool repeats, Outbox* outbox,
-                  bool flags_on_gpu) {
-  const std::size_t flags = flag_room(bytes, readers);
-  OwnSlot slot;
-  SlotShape* const shape = take_header(slot, context, header_bytes(readers) + (flags_on_gpu ? 0 : flags));
-  if (shape == nullptr) return {};
-  if (outbox != nullptr) slot.space = Lease(outbox->free, flags + bytes);
-  if (outbox == nullptr) slot.data = staging::Block::pinned(bytes, &context);
-  const Address pool = gpu::PinnedPool::instance().arena().start();
-  const std::size_t place = (slot.header.start() - pool) / sizeof(SlotShape);
-  if ((!slot.space && !slot.data.is_pinned()) || place > UINT32_MAX) return {};
-
-  const Address data = slot.space ? slot.space.start() + flags : slot.data.start();
-  const Address flags_start = flags_on_gpu ? slot.space.start() : slot.header.start() + header_bytes(readers);
-  *shape = {new_token(),
-            data - (slot.space ? outbox->space.start() : pool),
-            flags_start - (flags_on_gpu ? outbox->space.start() : pool),
-            narrow<std::uint32_t>(bytes),
-            narrow<std::uint8_t>(readers),
-            outbox != nullptr,
-            flags_on_gpu,
-            repeats};
-  slot_bytes_since_sweep += bytes;
-  own_slots->push_back(std::move(slot));
-  auto end = std::make_unique<SlotEnd>(*shape, 0);
-  end->data = data;
-  end->flags = flags_start;
-  end->context = &context;
-  return {std::move(end), static_cast<std::uint32_t>(place)};
+// Slots come back as the streams catch up, or graphs go, unless their messages have yet to be received.
+NewSlot take_slot(gpu::Context& context, const SlotRequest& request) {
+  static constinit gpu::Backoff backoff;
+  NewSlot slot = try_slot(context, request);
+  if (slot.end || (request.outbox == nullptr && request.bytes > staging::slab_bytes())) return slot;
+  const bool waits = request.repeats || !backoff.lasts();
+  const auto deadline = std::chrono::steady_clock::now() +
+                        (request.repeats ? tuning::short_capture_patience : tuning::slot_room_patience);
+  drive([&] {
+    release_ended_slots();
+    sweep_own_slots();
+    slot = try_slot(context, request);
+    return slot.end || !waits || std::chrono::steady_clock::now() > deadline;
+  });
+  if (waits && !slot.end) backoff.begin();
+  return slot;
 }
 
 SlotEndPtr open_slot(int writer, const SharedFile::Key& key, const SlotName& name, gpu::Context* context) {
@@ -166,11 +185,10 @@ SlotEndPtr slot_around(Address data, std::size_t bytes, bool repeats, gpu::Conte
   return end;
 }
 
-bool sweep_own_slots() {
+void sweep_own_slots() {
   std::erase_if(*own_slots, [](const OwnSlot& slot) { return slot.is_released(); });
   own_slots_after_sweep = own_slots->size();
   slot_bytes_since_sweep = 0;
-  return std::ranges::any_of(*own_slots, [](const OwnSlot& slot) { return !slot.shape().repeats; });
 }
 
 }  // namespace ferry::transport

@@ -113,16 +113,22 @@ struct NewSlot {
   SlotEndPtr end;
   std::uint32_t place = 0;
 };
-// In the outbox if `outbox` is given, else pinned.
-NewSlot take_slot(gpu::Context& context, std::size_t bytes, unsigned readers, bool repeats, Outbox* outbox,
-                  bool flags_on_gpu);
+struct SlotRequest {
+  std::size_t bytes;
+  unsigned readers;
+  bool repeats;
+  Outbox* outbox = nullptr;  // else it is pinned
+  bool flags_on_gpu = false;
+};
+// It waits a little for room.
+NewSlot take_slot(gpu::Context& context, const SlotRequest& request);
 // A reader's end of a slot on this node. It is for that context's kernels if it can be. Throws if the slot is
 // out of reach.
 SlotEndPtr open_slot(int writer, const SharedFile::Key& pool, const SlotName& name, gpu::Context* context);
 // For data that is there already, and stays until the stream has read it. On success it takes `block`.
 SlotEndPtr slot_around(Address data, std::size_t bytes, bool repeats, gpu::Context& context,
                        staging::Block& block);
-// Frees this rank's slots that all have released. Returns whether any are left that a graph does not hold.
-bool sweep_own_slots();
+// Frees this rank's slots that all have released.
+void sweep_own_slots();
 
 }  // namespace ferry::transport

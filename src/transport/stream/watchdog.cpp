@@ -39,14 +39,15 @@ class Watchdog {
   void add(std::vector<SlotEndPtr>& ends, const std::shared_ptr<std::atomic<bool>>& gone) {
     const std::lock_guard lock(mutex);
     for (SlotEndPtr& end : ends) (gone ? lasting : passing).push_back({std::move(end), gone});
-    pop_ended();
+    while (!passing.empty() && passing.front().is_over()) passing.pop_front();
     last_work_ = true;
     if (!std::exchange(started_, true)) start();
     if (std::exchange(asleep_, false)) wake_.notify_one();
   }
 
-  void pop_ended() {
-    while (!passing.empty() && passing.front().is_over()) passing.pop_front();
+  void erase_ended() {
+    for (auto* list : {&passing, &lasting})
+      std::erase_if(*list, [](const WatchedEnd& each) { return each.is_over(); });
   }
 
   template <class Visit>
@@ -65,8 +66,7 @@ class Watchdog {
     pthread_setname_np(pthread_self(), "ferry-watchdog");
     std::unique_lock lock(mutex);
     for (;;) {
-      for (auto* list : {&passing, &lasting})
-        std::erase_if(*list, [](const WatchedEnd& each) { return each.is_over(); });
+      erase_ended();
       bool frees_stream = false;
       visit_all([&](WatchedEnd& each) { frees_stream = look_at(each) || frees_stream; });
       const bool is_busy = std::exchange(last_work_, false) || !passing.empty();
@@ -164,7 +164,7 @@ void abandon_slots(std::vector<SlotEndPtr>& ends, const std::exception_ptr& fail
 
 bool release_ended_slots() {
   const std::lock_guard lock(watchdog->mutex);
-  watchdog->pop_ended();
+  watchdog->erase_ended();
   return !watchdog->passing.empty();
 }
 
