@@ -20,7 +20,7 @@ struct WordOperation {
     require(found != nullptr && found->origin != Origin::managed && address % bytes == 0);
     translate(address, bytes, CUDA_ERROR_INVALID_VALUE);
     require(!waits || (flags & CU_STREAM_WAIT_VALUE_FLUSH) == 0, CUDA_ERROR_NOT_SUPPORTED);
-    require(waits ? flags <= CU_STREAM_WAIT_VALUE_NOR : flags <= CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER);
+    require(waits ? flags <= CU_STREAM_WAIT_VALUE_NOR : flags == CU_STREAM_WRITE_VALUE_DEFAULT);
   }
 
   // Returns false if it has to wait.

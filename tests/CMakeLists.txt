@@ -200,10 +200,13 @@ if(openmpi IN_LIST FERRY_ABIS)
 endif()
 
 ferry_mpi_test(${abi} nccl FILTER Nccl.* RANKS 2 FLAGS --nccl)
+ferry_mpi_test(${abi} nccl-nodes FILTER Nccl.RunsOn*:Nccl.IsCap* RANKS 2 SETTINGS FERRY_RANKS_PER_NODE=1 FLAGS --nccl)
 ferry_fake(fake_no_memfd no_memfd.cpp)
 ferry_fake(fake_nccl nccl.cpp ferry_mpi_${abi} ferry_cudart)
 set_target_properties(fake_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2 LIBRARY_OUTPUT_DIRECTORY fake)
 set(with_fake_nccl FERRY_SIM_DEVICES=2 "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/fake:$ENV{LD_LIBRARY_PATH}")
 # It calls the host MPI on the thread that Ferry keeps for NCCL.
 ferry_mpi_test(${abi} fake-nccl FILTER Nccl.*:FakeNccl.* RANKS 2 3 SETTINGS ${with_fake_nccl} FERRY_NCCL=on FLAGS --threads SANITIZE)
+ferry_mpi_test(${abi} fake-nccl-nodes FILTER Nccl.RunsOn*:Nccl.IsCap* RANKS 2
+  SETTINGS ${with_fake_nccl} FERRY_NCCL=on FERRY_RANKS_PER_NODE=1 FLAGS --threads)
 ferry_mpi_test(${abi} auto-nccl FILTER AutoNccl.* RANKS 2 3 SETTINGS ${with_fake_nccl} FERRY_NCCL=auto FLAGS --threads --spread)

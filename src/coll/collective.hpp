@@ -1,6 +1,7 @@
 #pragma once
 #include "coll/team.hpp"
 #include "coll/usage.hpp"
+#include "gpu/user_stream.hpp"
 #include "runtime/engine.hpp"
 
 namespace ferry::coll {
@@ -60,7 +61,11 @@ class Collective final : public Operation {
   std::shared_ptr<Team> team;  // null unless it may need one
   std::shared_ptr<const struct Agreement> agreement;
   std::shared_ptr<class EnqueuedCall> enqueued;  // null unless it is left to the stream, or may be
-  bool has_had_gpu_buffer = false;               // this rank, in a call of this kind on this communicator
+  // For a blocking call that its thread would enqueue. NCCL can take it where slots cannot, so the refusal to
+  // capture it becomes its error only once it goes another way.
+  std::optional<gpu::UserStream> stream;
+  std::exception_ptr refusal;
+  bool has_had_gpu_buffer = false;  // this rank, in a call of this kind on this communicator
   // Whether each of the call's buffers is one allocation that a peer can map, all in one context, and aligned
   // for any kernel.
   bool has_plain_buffers() const { return plain_ && context() != nullptr && !failed(); }

@@ -6,6 +6,7 @@
 #include "coll/kept_call.hpp"
 #include "coll/local.hpp"
 #include "coll/movement.hpp"
+#include "coll/nccl.hpp"
 #include "coll/reduction.hpp"
 #include "coll/selection.hpp"
 #include "coll/small_call.hpp"
@@ -18,7 +19,13 @@ namespace {
 
 using Steps = Task<> (*)(Collective&);
 
-Task<> by_team(Collective& op) { return op.call.reduces() ? reduce_data(op) : move_data(op); }
+Task<> by_team(Collective& op) {
+  const bool served = co_await run_by_nccl_if_agreed(op);
+  if (served) co_return;
+  op.fail(op.refusal);
+  Task<> own_way = op.call.reduces() ? reduce_data(op) : move_data(op);
+  co_await own_way;
+}
 
 // The arguments of a call that returns before it is complete.
 struct KeptArguments {
@@ -66,6 +73,7 @@ Task<> start_steps(Collective& op, Steps steps) {
   Sequencer::Turn none;
   bool is_enqueued = false;
   if (op.enqueued) is_enqueued = co_await agree_to_enqueue(op, none);
+  op.fail(op.refusal);
   if (!is_enqueued) co_await steps(op);
 }
 
@@ -203,6 +211,7 @@ class Dispatch {
     if (why_staged == nullptr) why_staged = drive_task(select_way(op, turn));
     op.catching([&] {
       if (why_staged == nullptr) return drive_task(by_team(op));
+      op.fail(op.refusal);
       const gpu::BlockedInMpi blocked;
       StagedCall staged;
       op.took(Route::staged, why_staged);

@@ -1,5 +1,6 @@
 #include "coll/enqueued_call.hpp"
 
+#include "coll/nccl.hpp"
 #include "coll/selection.hpp"
 
 namespace ferry::coll {
@@ -7,7 +8,7 @@ namespace {
 
 // The offers for its receiver follow it.
 struct OwnStatement {
-  std::uint32_t captures, repeats_neighbors;
+  bool captures, repeats_neighbors, wants_nccl;
 };
 
 constexpr const char* not_all_enqueue = "another rank has not enqueued or captured it, or cannot";
@@ -15,10 +16,13 @@ constexpr const char* not_all_enqueue = "another rank has not enqueued or captur
 // Only the user's thread `follows`.
 void go_ordinary_way(Collective& op, const gpu::UserStream& stream, const char* why, bool follows) {
   op.enqueued.reset();
-  op.attempt([&] {
+  try {
     transport::refuse_to_enqueue(stream, why);
-    if (follows) op.follow_streams();
-  });
+    if (follows) op.attempt([&] { op.follow_streams(); });
+  } catch (const Error&) {
+    op.refusal = std::current_exception();
+    if (!op.stream) op.fail(op.refusal);
+  }
 }
 
 }  // namespace
@@ -37,6 +41,7 @@ void EnqueuedCall::begin(Collective& op) {
     const gpu::UserStream stream = transport::enqueued_stream_for(*context);
     Communicator& communicator = Communicator::of(op.call.comm);
     op.shared_group = communicator.group();
+    if (op.call.timing == Timing::blocking) op.stream = stream;
     auto own = std::allocate_shared<EnqueuedCall>(RecyclingAllocator<EnqueuedCall>(), op, stream,
                                                   team_of(communicator));
     if (op.call.timing != Timing::blocking && !stream.is_capturing()) op.follow_streams();
@@ -58,6 +63,7 @@ const char* EnqueuedCall::make_statements() {
   repeats_neighbors_ = op_.shape.neighbors.repeat();
   if (const char* const why = exchange_.put()) return why;
   if (group.size() == 1) return nullptr;
+  wants_nccl_ = op_.stream && may_use_nccl(op_);
   if (!Statements::may_be_made(op_.id)) return "another rank could not wait for this one";
   statements_.emplace(op_.id);
   static auto& bytes = *new std::vector<std::byte>;  // the lock is not given up while it is in use
@@ -65,7 +71,7 @@ const char* EnqueuedCall::make_statements() {
     if (member == group.me()) continue;
     bytes.clear();
     Writer out(bytes);
-    out.put(OwnStatement{stream_.is_capturing() ? 1U : 0U, repeats_neighbors_ ? 1U : 0U});
+    out.put(OwnStatement{stream_.is_capturing(), repeats_neighbors_, wants_nccl_});
     for (const Offer& offer : exchange_.offers()) {
       if (offer.to == member) out.put(offer);
     }
@@ -108,9 +114,9 @@ const char* EnqueuedCall::read_statements() {
     }
     Reader in = statements_.value().of(rank).value();
     const auto statement = in.get<OwnStatement>();
-    if ((statement.captures != 0) != stream_.is_capturing())
-      return "some ranks capture it, and others do not";
-    repeats_neighbors_ = repeats_neighbors_ || statement.repeats_neighbors != 0;
+    if (statement.captures != stream_.is_capturing()) return "some ranks capture it, and others do not";
+    repeats_neighbors_ = repeats_neighbors_ || statement.repeats_neighbors;
+    wants_nccl_ = wants_nccl_ && statement.wants_nccl;
     while (in.left() > 0) offers_.push_back(in.get<Offer>());
   }
   statements_.reset();
@@ -134,6 +140,12 @@ Task<bool> agree_to_enqueue(Collective& op, Sequencer::Turn& turn) {
     const gpu::UserStream stream = own.stream_;
     go_ordinary_way(op, stream, why, op.call.timing == Timing::blocking);
     co_return false;
+  }
+  bool by_nccl = false;
+  if (own.wants_nccl_) by_nccl = co_await run_by_nccl(op);
+  if (by_nccl || op.failed()) {
+    op.enqueued.reset();
+    co_return true;
   }
   own.exchange_.hand_over();
   op.took(Route::stream, own.stream_.is_capturing() ? "captured in a graph" : "enqueued");

@@ -38,7 +38,7 @@ class EnqueuedCall {
   RecycledVector<int> ranks_;  // of the members, in the job
   RecycledVector<Offer> offers_;
   MPI_Request* order_trial_ = nullptr;
-  bool repeats_neighbors_ = false, has_rung_ = false, has_hurried_ = false;
+  bool repeats_neighbors_ = false, wants_nccl_ = false, has_rung_ = false, has_hurried_ = false;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 

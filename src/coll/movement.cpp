@@ -2,7 +2,6 @@
 
 #include "coll/across_nodes.hpp"
 #include "coll/blocks.hpp"
-#include "coll/nccl.hpp"
 #include "staging/chunk_pipeline.hpp"
 #include "transport/agreement.hpp"
 
@@ -11,27 +10,6 @@ namespace {
 
 constexpr std::size_t slice_alignment = 256;
 constexpr std::uint64_t failed_already = std::uint64_t{1} << 63U;  // and so does not know its blocks
-
-// The first byte of a buffer that NCCL can take as it lies, else 0.
-Address start_for_nccl(Collective& op, const datatype::Data& data) {
-  const layout::Buffer buffer = op.buffer_of(data);
-  return buffer.all_on_gpu() && buffer.context() == op.context() ? buffer.contiguous_start() : 0;
-}
-
-std::optional<gpu::Nccl::Call> nccl_movement(Collective& op) {
-  const std::size_t bytes = common_bytes(op.call, op.shape).value_or(0);
-  const Call& call = op.call;
-  const bool gathers = call.kind == Kind::allgather;
-  const Address receive = start_for_nccl(
-      op, {call.receive.pointer, call.receive.counts[0] * (gathers ? op.shape.size : 1), call.receive.type});
-  const Address send = gathers ? start_for_nccl(op, own_block(op)) : receive;
-  if (send == 0 || receive == 0 || (gathers && own_block(op).bytes() != bytes)) return std::nullopt;
-  return gpu::Nccl::Call{.verb = gathers ? gpu::Nccl::Verb::allgather : gpu::Nccl::Verb::broadcast,
-                         .send = send,
-                         .receive = receive,
-                         .count = bytes,
-                         .root = call.root};
-}
 
 // A block cannot be read and overwritten at once, so a slice of each goes through scratch memory.
 Task<> swap_slices(Collective& op, const RecycledVector<MoveEnd>& blocks, std::size_t at, std::size_t slice) {
@@ -88,9 +66,6 @@ Task<> swap_in_place(Collective& op) {
 
 Task<> move_data(Collective& op) {
   const Call& call = op.call;
-  bool served = false;
-  if (nccl_is_possible(op)) served = co_await run_by_nccl(op, nccl_movement);
-  if (served) co_return;
   if (call.kind == Kind::alltoall && call.send.in_place() && !op.shape.inter) {
     co_await swap_in_place(op);
   } else if (call.kind == Kind::bcast && !op.group().on_one_node()) {

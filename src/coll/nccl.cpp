@@ -1,10 +1,12 @@
 #include "coll/nccl.hpp"
 
+#include "coll/nccl_call.hpp"
 #include "coll/selection.hpp"
 #include "coll/tree.hpp"
 #include "gpu/context.hpp"
 #include "support/settings.hpp"
 #include "transport/agreement.hpp"
+#include "transport/stream/launch_queue.hpp"
 
 namespace ferry::coll {
 namespace {
@@ -64,11 +66,11 @@ Task<bool> start_nccl(Collective& op) {
 }
 
 // A rank that fails sends the others its notice, or they would wait inside NCCL for ever.
-Task<> run_to_end(Collective& op, const gpu::Nccl::Call& call) {
+Task<> run_to_end(Collective& op, const gpu::Nccl::Call& call, const gpu::UserStream* stream) {
   const Topic notices = strand(op.topic(), Strand::nccl);
   transport::Inbox inbox(notices);
   OperationContext heard;  // the agreement below fails this operation
-  op.team->nccl->start(call);
+  op.team->nccl->start(call, stream);
   co_await Until([&] {
     bool done = true;
     op.attempt([&] { done = op.team->nccl->done(); });
@@ -94,34 +96,45 @@ bool may_use_nccl(Collective& op) {
     return false;
   const bool wanted = agreed_choice() == Choice::on ||
                       (agreed_choice() == Choice::automatic && call.timing == Timing::blocking &&
-                       common_bytes(call, op.shape) >= tuning::least_bytes_for_nccl &&
+                       (common_bytes(call, op.shape) >= tuning::least_bytes_for_nccl ||
+                        (op.stream && !op.group().on_one_node())) &&
                        !gpu::shared_with_other_ranks(op.context()->gpu()));
   return wanted && unlocked(gpu::Nccl::installed);
 }
 
-bool nccl_is_possible(const Collective& op) { return op.agreement && !op.agreement->rules_out_nccl(); }
+Task<bool> run_by_nccl_if_agreed(Collective& op) {
+  co_await Until([&] { return !op.agreement || op.agreement->rules_out_nccl() || op.agreement->complete; });
+  bool served = false;
+  if (op.agreement && !op.agreement->rules_out_nccl()) served = co_await run_by_nccl(op);
+  co_return served;
+}
 
-Task<bool> run_by_nccl(Collective& op, std::optional<gpu::Nccl::Call> (*make_call)(Collective&)) {
-  constexpr std::uint64_t unable = 1, unprepared = 2;
-  co_await Until([&] { return op.agreement->rules_out_nccl() || op.agreement->complete; });
-  if (op.agreement->rules_out_nccl()) co_return false;
-
+Task<bool> run_by_nccl(Collective& op) {
+  constexpr std::uint64_t unable = 1, unprepared = 2, in_graph = 4, not_in_graph = 8;
   Team& team = *op.team;
   const NcclTurn turn;
   std::optional<gpu::Nccl::Call> call;
-  op.attempt([&] { call = make_call(op); });
-  co_await op.streams();
-  const bool able = call && turn.held() && !team.nccl_refused && !op.failed();
+  op.attempt([&] { call = nccl_call_for(op); });
+  const bool captures = op.stream && op.stream->is_capturing();
+  const bool enqueues =
+      op.stream && op.stream->is_shared() && !op.stream->is_barred() && &op.stream->context() == op.context();
+  if (op.stream && !enqueues && !captures) op.attempt([&] { op.follow_streams(); });
+  if (!enqueues) co_await op.streams();
+  const bool able = call && turn.held() && !team.nccl_refused && !op.failed() && (enqueues || !captures);
   const bool prepared = team.nccl && &team.nccl->context() == op.context();
-  const std::uint64_t state = co_await transport::agree(op, op.group(), op.topic(),
-                                                        (able ? 0 : unable) | (prepared ? 0 : unprepared));
-  if ((state & unable) != 0) co_return false;
+  const std::uint64_t own =
+      (able ? 0 : unable) | (prepared ? 0 : unprepared) | (captures ? in_graph : not_in_graph);
+  const std::uint64_t state = co_await transport::agree(op, op.group(), op.topic(), own);
+  if ((state & unable) != 0 || (state & (in_graph | not_in_graph)) == (in_graph | not_in_graph))
+    co_return false;
+  // NCCL's kernel waits for the peers', which may come after gets of this rank's puts.
+  if (enqueues) transport::launch_queued_copies();
   bool started = true;
   if ((state & unprepared) != 0) started = co_await start_nccl(op);
   if (started) {
     op.took(Route::nccl,
             agreed_choice() == Choice::on ? "FERRY_NCCL is on" : "each rank has a GPU of its own");
-    co_await run_to_end(op, *call);
+    co_await run_to_end(op, *call, enqueues ? &*op.stream : nullptr);
   }
   team.nccl_refused = !started || op.failed();
   if (team.nccl_refused) team.end_nccl();

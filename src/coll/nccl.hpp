@@ -6,11 +6,10 @@ namespace ferry::coll {
 // Whether NCCL has such a collective and is worth using for it, as far as this rank can tell at once.
 bool may_use_nccl(Collective& op);
 
-// Whether no rank is known to have said no to that.
-bool nccl_is_possible(const Collective& op);
-
-// Every member calls it, with a way to make its part, which is nothing if its buffers do not suit NCCL.
-// Returns false, with nothing written, unless NCCL can serve them all.
-Task<bool> run_by_nccl(Collective& op, std::optional<gpu::Nccl::Call> (*make_call)(Collective&));
+// Every member calls it, once all have said yes to that. Returns false, with nothing written, unless NCCL can
+// serve them all. A rank whose operation has a stream leaves its part to that.
+Task<bool> run_by_nccl(Collective& op);
+// The same, if the call's agreement shows that they have.
+Task<bool> run_by_nccl_if_agreed(Collective& op);
 
 }  // namespace ferry::coll

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "gpu/context.hpp"
-#include "gpu/platform.hpp"
+#include "gpu/user_stream.hpp"
 #include "support/process.hpp"
 
 namespace ferry::gpu {
@@ -106,6 +106,18 @@ struct Nccl::State {
   Id id{};
   NcclLibrary::Comm* comm = nullptr;
   StreamHandle* stream = nullptr;
+  EventHandle* last_enqueued = nullptr;  // NCCL runs a communicator's calls in order, whatever their streams
+  bool is_in_graph = false;
+
+  void finish_enqueued(const Context& context) const try {
+    const Current current(context);
+    const auto deadline = std::chrono::steady_clock::now() + tuning::nccl_start_patience;
+    while (last_enqueued != nullptr && !failure && !device().happened(last_enqueued) &&
+           std::chrono::steady_clock::now() < deadline)
+      std::this_thread::sleep_for(tuning::longest_nap);
+  } catch (const Error&) {
+    return;  // the GPU has failed, and runs nothing
+  }
 
   bool wait_for_request() {
     std::unique_lock lock(mutex);
@@ -123,7 +135,8 @@ struct Nccl::State {
       }
       busy = false;
     }
-    if (!context.alive()) return;
+    if (!context.alive() || is_in_graph) return;
+    finish_enqueued(context);
     if (comm != nullptr) nccl()->abort(comm);
     if (stream != nullptr) device().destroy_stream(stream);
   }
@@ -177,8 +190,16 @@ void Nccl::join(int ranks, int rank) {
   });
 }
 
-void Nccl::start(const Call& call) {
-  ask([call](State& state) { check_nccl(enqueue_on_nccl(call, state.comm, state.stream)); });
+void Nccl::start(const Call& call, const UserStream* stream) {
+  if (stream == nullptr)
+    return ask([call](State& state) { check_nccl(enqueue_on_nccl(call, state.comm, state.stream)); });
+  ask([call, on = *stream](State& state) {
+    state.is_in_graph = state.is_in_graph || on.is_capturing();
+    check_nccl(enqueue_on_nccl(call, state.comm, on.handle()));
+    if (on.is_capturing()) return;
+    if (state.last_enqueued == nullptr) state.last_enqueued = device().create_event();
+    device().record(state.last_enqueued, on.handle());
+  });
 }
 
 bool Nccl::done() {

@@ -11,6 +11,7 @@
 namespace ferry::gpu {
 
 class Context;
+class UserStream;
 
 // One NCCL communicator. Any NCCL call may block on a peer, so a thread of its own makes them all,
 // one at a time: start one, then poll `done`.
@@ -32,14 +33,16 @@ class Nccl : Immovable {
   // The context must be a primary one. Throws if no thread can be made.
   explicit Nccl(Context& context);
   // Aborts the communicator. That can wait for a kernel, so destroy it without the lock.
-  // A call that is stuck is left to its thread.
+  // A call that is stuck is left to its thread, and a communicator that a graph may use is left as it is.
   ~Nccl();
 
   const Context& context() const { return context_; }
   Id& id();
   void make_id();
   void join(int ranks, int rank);
-  void start(const Call& call);
+  // On the program's stream, if one is given, which must not be a per-thread one. `done` then waits for no
+  // kernel.
+  void start(const Call& call, const UserStream* stream);
   // Whether the last call, and its work on the GPU, have ended. Throws if they failed.
   bool done();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/node_gpu_table.hpp"
+#include "support/log.hpp"
 #include "support/settings.hpp"
 
 namespace ferry::gpu {
@@ -16,7 +17,6 @@ bool holds_stream(const SlotCopy& copy) {
   return copy.stream_waits && (copy.job.verb != SlotVerb::put || copy.job.repeats);
 }
 
-// If the driver cannot do that, the kernel waits.
 void queue_waits(Copies copies, StreamHandle* stream) {
   std::vector<WordOperation> operations;
   for (const SlotCopy& copy : copies) {
@@ -29,7 +29,10 @@ void queue_waits(Copies copies, StreamHandle* stream) {
       operations.push_back({job.flags + flag * sizeof(std::uint64_t), awaited, true});
     if (job.repeats) operations.push_back({waiting, static_cast<std::uint32_t>(Waiting::no), false});
   }
-  device().queue(operations, stream);
+  if (!device().queue(operations, stream))
+    say_once("stream waits",
+             "the driver refuses to let a stream wait for memory, so kernels will wait for enqueued data. "
+             "That is slow if ranks take turns on a GPU; use MPS");
 }
 
 // The hosts end a wait at the limit. The kernel's own is for when they cannot.

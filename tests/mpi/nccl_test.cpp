@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "harness/world.hpp"
+#include "mpi/enqueuing.hpp"
 
 namespace test {
 namespace {
@@ -74,6 +74,46 @@ TEST_F(Nccl, StandsBackIfOneRankCannotUseIt) {
   MPI_Allreduce(MPI_IN_PLACE, array.data(), count, MPI_INT, MPI_SUM, world);
   EXPECT_TRUE(same(array.read(), summed_ramps(count)));
   EXPECT_EQ(routes.names(), rank == 0 ? "" : "staged");
+}
+
+TEST_F(Nccl, RunsOnTheProgramsStream) {
+  sum_ramps(world, count);
+  const Array source(Memory::device, own_ramp(count));
+  const Array array(Memory::device, Bytes(count * sizeof(int)));
+  const OwnStream stream;
+  const ferry::EnqueueOn enqueuing(stream);
+  const auto sum = [&] {
+    stream.copy(array.data(), source.data(), count * sizeof(int));
+    EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, array.data(), count, MPI_INT, MPI_SUM, world), MPI_SUCCESS);
+  };
+  sum();
+  stream.finish();
+  let_mappings_close();
+  {
+    const Blockage blockage(stream);
+    sum();
+  }
+  EXPECT_TRUE(same(array.read(), summed_ramps(count)));
+  EXPECT_EQ(routes.names(), "nccl");
+}
+
+// The capture is the communicator's first call.
+TEST_F(Nccl, IsCaptured) {
+  const Lenient own;
+  const Array in(Memory::device, own_ramp(count));
+  const Array out(Memory::device, own_ramp(count));
+  const OwnStream stream;
+  const Graph graph(stream, [&] {
+    const ferry::EnqueueOn enqueuing(stream);
+    EXPECT_EQ(MPI_Allreduce(in.data(), out.data(), count, MPI_INT, MPI_SUM, own.comm), MPI_SUCCESS);
+  });
+  for (int round = 0; round < 3; ++round) {
+    in.write(bytes_of(ramp(count, 1, round - rank)));
+    graph.replay();
+    stream.finish();
+    EXPECT_TRUE(same(out.read(), summed_ramps(count, round)));
+  }
+  EXPECT_EQ(routes.names(), "nccl");
 }
 
 using FakeNccl = Nccl;

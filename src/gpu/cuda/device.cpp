@@ -78,11 +78,8 @@ CUstreamBatchMemOpParams parameters_of(const WordOperation& operation) {
     all.waitValue = {
         CU_STREAM_MEM_OP_WAIT_VALUE_32, operation.word, {operation.value}, CU_STREAM_WAIT_VALUE_EQ, 0};
   } else {
-    all.writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32,
-                      operation.word,
-                      {operation.value},
-                      CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER,
-                      0};
+    all.writeValue = {
+        CU_STREAM_MEM_OP_WRITE_VALUE_32, operation.word, {operation.value}, CU_STREAM_WRITE_VALUE_DEFAULT, 0};
   }
   return all;
 }
