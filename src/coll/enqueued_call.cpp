@@ -47,6 +47,7 @@ void EnqueuedCall::begin(Collective& op) {
     if (op.call.timing != Timing::blocking && !stream.is_capturing()) op.follow_streams();
     if (const char* const why = own->make_statements()) return go_ordinary_way(op, stream, why, true);
     op.enqueued = std::move(own);
+    if (op.call.timing != Timing::blocking) transport::leave_puts_queued(stream);
   });
 }
 

@@ -41,6 +41,14 @@ const char* SlotExchange::put_for(const layout::Buffer& buffer, std::span<const 
   return nullptr;
 }
 
+// Once the ranks have agreed, it would be too late to find no room.
+bool SlotExchange::reserve(int member, std::size_t bytes) {
+  return engine().job.is_local(op_.group().job_rank(member)) ||
+         reserved_
+             .emplace_back(transport::IncomingSlot::take(stream_.context(), bytes, stream_.is_capturing()))
+             .reader;
+}
+
 const char* SlotExchange::put_blocks() {
   const Kind kind = op_.call.kind;
   Moves moves = moves_of(op_);
@@ -53,7 +61,7 @@ const char* SlotExchange::put_blocks() {
   }
   for (MoveEnd& end : moves.in) {
     const auto copy = transport::slot_copy_for(end.buffer, stream_.context());
-    if (!copy) return no_room_for_slot;
+    if (!copy || !reserve(end.peer, end.buffer.bytes())) return no_room_for_slot;
     arrivals_.push_back({std::move(end), *copy});
   }
   const bool one_for_all = kind == Kind::bcast || kind == Kind::allgather || kind == Kind::neighbor_allgather;
@@ -64,7 +72,7 @@ const char* SlotExchange::put_blocks() {
     if (end.peer == me && end.buffer.contiguous_start() != 0 &&
         end.buffer.bytes() <= transport::largest_slot()) {
       offers_.push_back(
-          {{0, end.buffer.bytes(), 0, 0, 0}, {}, end.buffer.contiguous_start(), me, me, end.block});
+          {{0, end.buffer.bytes(), 0, 0, 0, 0}, {}, end.buffer.contiguous_start(), me, me, end.block});
     } else if (one_for_all) {
       members.push_back(end.peer);
       blocks.push_back(end.block);
@@ -91,6 +99,9 @@ const char* SlotExchange::put_operands() {
   }
   RecycledVector<int> members;
   for (int member = 0; member < op_.shape.size; ++member) {
+    if (!vectors_.share.empty() && needs_operand(call, op_.shape.rank, member) &&
+        !reserve(member, raw_span_of(vectors_.output).bytes()))
+      return no_room_for_slot;
     const Range share = share_of(op_, member, vectors_.count);
     if (share.empty() || !needs_operand(call, member, op_.shape.rank)) continue;
     if (call.kind != Kind::reduce_scatter) {
@@ -109,12 +120,21 @@ void SlotExchange::hand_over() {
 
 transport::SlotEndPtr SlotExchange::open(const Offer& offer) {
   gpu::Context& context = stream_.context();
-  staging::Block none;
-  transport::SlotEndPtr end =
-      offer.direct != 0
-          ? transport::slot_around(offer.direct, offer.name.bytes, stream_.is_capturing(), context, none)
-          : transport::open_slot_of(op_.group().job_rank(offer.from), offer.pool, offer.name, context);
-  if (!end) throw Error(Fault::memory, no_room_for_slot);
+  const int writer = op_.group().job_rank(offer.from);
+  transport::SlotEndPtr end;
+  if (staging::Block none; offer.direct != 0) {
+    end = transport::slot_around(offer.direct, offer.name.bytes, stream_.is_capturing(), context, none);
+    if (!end) throw Error(Fault::memory, no_room_for_slot);
+  } else if (engine().job.is_local(writer)) {
+    end = transport::open_slot(writer, offer.pool, offer.name, &context);
+  } else {
+    const auto found = std::ranges::find_if(reserved_, [&](const auto& slot) {
+      return slot.reader && slot.reader->shape.bytes == offer.name.bytes;
+    });
+    end =
+        (found != reserved_.end() ? std::move(*found) : transport::IncomingSlot()).start(writer, offer.name);
+    if (!end) throw Error(Fault::truncated, "the ranks' counts differ");
+  }
   if (end->context != &context) throw Error(Fault::resource, "the stream cannot reach another rank's data");
   end->communicator = op_.id.communicator;
   return end;
@@ -135,7 +155,7 @@ void SlotExchange::get(std::span<const Offer> offers, const compat::NeighborOrde
     });
   }
   if (!operands.empty()) op_.attempt([&] { reduce(std::move(operands)); });
-  transport::launch_is_due = true;
+  transport::call_burst.launch_at_exit();
 }
 
 void SlotExchange::get_block(const Offer& offer, transport::SlotEndPtr end,

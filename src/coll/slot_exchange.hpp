@@ -37,6 +37,7 @@ class SlotExchange {
   const char* put_operands();
   const char* put_for(const layout::Buffer& buffer, std::span<const int> members,
                       std::span<const int> blocks);
+  bool reserve(int member, std::size_t bytes);
   transport::SlotEndPtr open(const Offer& offer);
   void get_block(const Offer& offer, transport::SlotEndPtr end, const compat::NeighborOrder& order);
   void reduce(std::vector<transport::SlotEndPtr> operands);
@@ -46,6 +47,7 @@ class SlotExchange {
   RecycledVector<transport::Put> puts_;
   RecycledVector<Offer> offers_;
   RecycledVector<Arrival> arrivals_;
+  RecycledVector<transport::IncomingSlot> reserved_;
   Vectors vectors_;
   gpu::Arithmetic arithmetic_{};
 };

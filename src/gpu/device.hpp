@@ -35,6 +35,7 @@ struct Capture {
   enum class State { none, active, barred } state = State::none;
   std::uint64_t id = 0;          // 0 unless it is active
   GraphHandle* graph = nullptr;  // null too once the capture is ruined
+  std::uint64_t position = 0;    // changes as the stream is given work
 };
 
 // A stream writes a 32-bit word in pinned memory, or waits until that has the value. It holds no processor.

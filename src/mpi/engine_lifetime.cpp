@@ -70,6 +70,7 @@ void open_engine(const Job& job) {
   add_service(transport::listen);
   add_service([] { engine().requests.poll_detached(); });
   add_service(transport::serve_launch_queue);
+  add_service(transport::serve_proxies);
   add_service(coll::refuse_ordinary_calls);
   name_predefined_communicators();
 }
@@ -94,17 +95,14 @@ void start_helper(Helper& helper) {
   for (MPI_Datatype type : {MPI_BYTE, MPI_INT, MPI_FLOAT})
     datatype::analysis_of(type);  // which it may come to need
   if (gpu::driver_in_use() && settings().kernel_wait.count() > 0) gpu::load_kernels_early();
-  // Closing a mapping waits for the streams, and they may be waiting for a proxy.
-  const auto sweep = [](bool in_pause) {
-    return transport::any_proxies() || transport::sweep_mappings(in_pause);
-  };
-  helper.serve({&job.node().own(), sweep, !job.on_one_node()});
+  helper.serve({&job.node().own(), transport::sweep_mappings, !job.on_one_node()});
 }
 
 void stop_helper() {
   if (running_engine == nullptr) return;
   if (engine().helper != nullptr) engine().helper->stop();
   const Lock lock;
+  transport::stop_proxy_thread();
   delete std::exchange(engine().helper, nullptr);
   helper_calls_mpi = false;
   helper_doorbell = nullptr;
@@ -123,7 +121,7 @@ void finish_with_world(const Job& job, bool for_good) {
   if (running_engine != nullptr) transport::finish_enqueued_work();
   if (for_good) raise_flag(&Engine::closing);
   pass_barrier(job);
-  raise_late_failures();
+  while (any_late_failure) raise_late_failures();
 }
 
 // No barrier says that a freed send has been received, so this waits for it.
@@ -141,6 +139,7 @@ void close_engine() {
   const Lock lock;
   clear_progress_list();
   transport::set_watched_node(nullptr);
+  transport::close_proxies();
   transport::close_channel();
   engine().requests.close();
   Communicator::forget_all();

@@ -40,6 +40,7 @@ int guarded(const char* call, Owner owner, const Work& work) noexcept {
   const auto late_code = [] {
     return any_late_failure.load(std::memory_order_relaxed) ? raise_late_failures() : MPI_SUCCESS;
   };
+  transport::call_burst.enter();
   const int earlier = late_code();
   int code = MPI_SUCCESS;
   try {
@@ -50,7 +51,7 @@ int guarded(const char* call, Owner owner, const Work& work) noexcept {
   } catch (...) {
     code = raise_on(call, owner);
   }
-  if (transport::launch_is_due) transport::launch_queued_copies();
+  transport::call_burst.leave();
   if (code == MPI_SUCCESS) code = earlier;
   return code == MPI_SUCCESS ? late_code() : code;
 }

@@ -67,7 +67,7 @@ int free_request(MPI_Request* handle) {
   *handle = MPI_REQUEST_NULL;
   if (request->operation) {
     requests.detach(*request);
-    transport::launch_is_due = true;
+    if (transport::call_burst.last_exit != 0) transport::call_burst.launch_at_exit();
     advance();
   } else {
     requests.release(*request);

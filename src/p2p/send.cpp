@@ -82,7 +82,7 @@ bool Send::choose_route(const Data& data, bool blocking) {
   if (!on_gpu && is_host_send(mode_, data, to_)) return false;
   const std::size_t bytes = buffer.bytes();
   const int peer = Communicator::of(to_.comm).job_rank(to_.rank);
-  if (enqueue(peer, buffer)) return true;
+  if (enqueue(peer, buffer, blocking)) return true;
   follow(buffer, blocking);
   auto choice =
       transport::select_send({mode_ == Mode::buffered, looks_like_ticket(mode_, bytes)}, buffer, peer);
@@ -116,13 +116,14 @@ void Send::report(std::uint64_t gpu) const {
                     name_of(entry.route), entry.why, transport::sharing_note(gpu, gpu)));
 }
 
-bool Send::enqueue(int peer, layout::Buffer& buffer) {
+bool Send::enqueue(int peer, layout::Buffer& buffer, bool blocking) {
   const auto stream = transport::stream_for_message(buffer, false);
   if (!stream) return false;
   enqueued_ = transport::EnqueuedSend::start(*stream, buffer, peer,
                                              {to_.tag, mode_ == Mode::synchronous, mode_ == Mode::buffered},
                                              Communicator::of(to_.comm).id());
   if (!enqueued_) return false;
+  if (!blocking) transport::leave_puts_queued(*stream);
   entry = {Route::stream, buffer.bytes(), 0, stream->is_capturing() ? "captured in a graph" : "enqueued"};
   report(stream->context().gpu());
   return true;

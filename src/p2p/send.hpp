@@ -34,7 +34,7 @@ class Send final : public Operation {
   const Envelope& envelope() const { return to_; }
 
  private:
-  bool enqueue(int peer, layout::Buffer& buffer);
+  bool enqueue(int peer, layout::Buffer& buffer, bool blocking);
   void report(std::uint64_t gpu) const;
   bool take_slot(int peer, layout::Buffer& buffer);
   Task<> complete();

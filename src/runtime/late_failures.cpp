@@ -1,5 +1,6 @@
 #include "runtime/late_failures.hpp"
 
+#include <algorithm>
 #include <mutex>
 #include <vector>
 
@@ -35,12 +36,16 @@ void report_late_failure(Topic communicator, std::exception_ptr failure) noexcep
 int raise_late_failures() noexcept {
   constexpr const char* call = "an earlier call";
   std::unique_lock lock(late_failures_mutex);
-  const std::vector<LateFailure> all = std::exchange(*late_failures, {});
-  any_late_failure = false;
+  if (late_failures->empty()) return MPI_SUCCESS;
+  const Topic id = late_failures->front().communicator;
+  const auto others = std::ranges::stable_partition(
+      *late_failures, [&](const LateFailure& each) { return each.communicator == id; });
+  const std::vector<LateFailure> own(late_failures->begin(), others.begin());
+  late_failures->erase(late_failures->begin(), others.begin());
+  any_late_failure = !late_failures->empty();
   lock.unlock();
-  for (const LateFailure& each : all) explain(call, each.failure);
-  return all.empty() ? MPI_SUCCESS
-                     : raise(call, handle_with_id(all.front().communicator), all.front().failure);
+  for (const LateFailure& each : own) explain(call, each.failure);
+  return raise(call, handle_with_id(id), own.front().failure);
 }
 
 }  // namespace ferry

@@ -192,6 +192,9 @@ constexpr std::size_t pool_share_of_outbox = 2, outbox_share_of_slot = 2;
 constexpr std::size_t slots_per_sweep = 16, slot_bytes_per_sweep = 4 * MiB;
 // Longer data between nodes gains more from the pipeline than from not waiting for its stream.
 constexpr std::size_t largest_proxied_slot = 256 * KiB;
+// The proxies' thread naps for this share of the time since anything moved, and at least so long.
+constexpr int quiet_per_proxy_nap = 16;
+constexpr std::chrono::microseconds shortest_proxy_nap{5};
 // A graph keeps its route, so it is worth waiting once for a peer to map the outbox.
 constexpr std::chrono::seconds outbox_patience{2};
 // For room, when the host has run far ahead of the GPUs.

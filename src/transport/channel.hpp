@@ -9,6 +9,7 @@ namespace ferry::transport {
 
 // Tags on the job's control communicator.
 constexpr int channel_tag = 0, private_tag = 1, first_chunk_tag = 2;
+inline int first_proxy_tag(const Job& job) { return job.largest_tag() / 2; }
 
 // An ordered stream of bytes to and from each peer: through shared memory on a node, and otherwise through
 // the host MPI, where what is written collects until `flush`, so that a burst costs one message.

@@ -31,7 +31,7 @@ struct Ticket {
   End source;
   SharedFile::Key pool;
   std::int32_t sender = 0;
-  std::int32_t chunk_tag = 0;  // if not 0, the sender has started on `route`, and expects no answer
+  std::int32_t chunk_tag = 0;  // if not 0, the sender has started on `route`, and its data has this tag
   Route route{};
   std::uint8_t synchronous = 0;  // the user's send mode; on `stream`, that it expects an answer
   std::uint16_t mailbox = 0;     // if not 0, the number of the receiver's mailbox that the sender fills

@@ -124,10 +124,34 @@ TEST_F(Enqueued, ASendThatIsNotWaitedForStillArrives) {
   EXPECT_TRUE(rank != ranks - 1 || same(received, Bytes(bytes, 3)));
 }
 
+// The sends make a burst, so their puts wait for more.
+TEST_F(Enqueued, WorkThatFollowsASendDoesNotHoldItUp) {
+  if (ranks == 1) GTEST_SKIP() << "it needs two ranks";
+  for (int round = 1; round <= 20; ++round) {
+    Bytes received(bytes);
+    std::array<MPI_Request, 4> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL, MPI_REQUEST_NULL,
+                                        MPI_REQUEST_NULL};
+    std::optional<Blockage> blockage;
+    if (rank == 0) {
+      stream.fill(out, round);
+      for (MPI_Request& request : requests)
+        MPI_Isend(out.data(), out.size(), MPI_BYTE, 1, 0, world, &request);
+      blockage.emplace(stream);
+      if (round % 2 == 0) MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE);
+    }
+    for (int left = 4; rank == 1 && left > 0; --left) {
+      MPI_Recv(received.data(), out.size(), MPI_BYTE, 0, 0, world, MPI_STATUS_IGNORE);
+      EXPECT_TRUE(same(received, Bytes(bytes, static_cast<std::uint8_t>(round))));
+    }
+    PMPI_Barrier(world);
+    MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE);
+  }
+}
+
 TEST_F(Enqueued, AHaloExchangeIsOneLaunchOrTwo) {
   std::array<MPI_Request, 20> requests{};
   long long fewest = 100;
-  for (int round = 0; round < 20 && same_node(0, ranks - 1); ++round) {
+  for (int round = 0; round < 20; ++round) {
     MPI_Barrier(world);
     const long long before = ferry_counter("kernel_launches");
     for (std::size_t i = 0; i < 10; ++i)
@@ -137,7 +161,6 @@ TEST_F(Enqueued, AHaloExchangeIsOneLaunchOrTwo) {
     MPI_Waitall(20, requests.data(), MPI_STATUSES_IGNORE);
     fewest = std::min(fewest, ferry_counter("kernel_launches") - before);
   }
-  if (!same_node(0, ranks - 1)) GTEST_SKIP() << "sends to another node are launched at once";
   EXPECT_LE(fewest, 2);
 }
 

@@ -62,6 +62,52 @@ TEST_F(Graphs, AShortSendNeedsNoReceiveYet) {
   EXPECT_TRUE(same(in.read(), expected));
 }
 
+TEST_F(Graphs, ASendMayBePendingAsOneIsCapturedOrReplayed) {
+  const Array sum(Memory::device, repeated(1, 4));
+  const ferry::EnqueueOn enqueuing(stream);
+  std::optional<Graph> graph;
+  for (int round = 1; round < 6; ++round) {
+    std::array<MPI_Request, 2> requests{MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    stream.fill(out, round);
+    for (MPI_Request& request : requests) {
+      if (rank == 0) MPI_Isend(out.data(), bytes, MPI_BYTE, 1, 0, world, &request);
+      if (rank == 1) MPI_Recv(in.data(), bytes, MPI_BYTE, 0, 0, world, MPI_STATUS_IGNORE);
+    }
+    if (rank == 1) stream.finish();
+    if (round % 2 == 1)
+      graph.emplace(stream, [&] { MPI_Allreduce(MPI_IN_PLACE, sum.data(), 4, MPI_INT, MPI_MAX, world); });
+    graph.value().replay();
+    MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+    stream.fill(out, 0);
+    stream.finish();
+    EXPECT_TRUE(rank != 1 || same(in.read(), Bytes(bytes, static_cast<std::uint8_t>(round))));
+  }
+}
+
+// Rank 0's graph gets no further than its MPI_Isend until rank 1 has the message.
+TEST_F(Graphs, WorkBetweenASendAndItsWaitDoesNotHoldItUp) {
+  std::atomic<bool> open{false};
+  out.write(pattern(bytes, 1));
+  const Graph graph(stream, [&] {
+    const ferry::EnqueueOn enqueuing(stream);
+    if (rank == 1) MPI_Recv(in.data(), bytes, MPI_BYTE, 0, 0, world, MPI_STATUS_IGNORE);
+    if (rank != 0) return;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Isend(out.data(), bytes, MPI_BYTE, 1, 0, world, &request);
+    const auto wait = [](void* flag) { static_cast<std::atomic<bool>*>(flag)->wait(false); };
+    must(cudaLaunchHostFunc(stream, wait, &open));
+    wait_on(request);
+    stream.fill(out, 0);
+  });
+  graph.replay();
+  if (rank == 1) stream.finish();
+  PMPI_Barrier(world);
+  open = true;
+  open.notify_all();
+  stream.finish();
+  EXPECT_TRUE(rank != 1 || same(in.read(), pattern(bytes, 1)));
+}
+
 TEST_F(Graphs, DestroyingOneFreesItsSlots) {
   if (ferry::settings().device_pool > 4 * MiB) GTEST_SKIP() << "it needs small pools";
   for (int round = 0; round < 60; ++round) {

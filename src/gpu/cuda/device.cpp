@@ -294,13 +294,17 @@ class CudaDevice final : public Device {
     auto status = CU_STREAM_CAPTURE_STATUS_NONE;
     cuuint64_t id = 0;
     CUgraph graph = nullptr;
+    const CUgraphNode* last = nullptr;
+    std::size_t count = 0;
     const CUresult result =
-        driver.cuStreamGetCaptureInfo_v2(raw(stream), &status, &id, &graph, nullptr, nullptr);
+        driver.cuStreamGetCaptureInfo_v2(raw(stream), &status, &id, &graph, &last, &count);
     if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return {Capture::State::barred};
     check(result, "asking whether a stream captures");
     if (status == CU_STREAM_CAPTURE_STATUS_NONE) return {};
     if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE) return {Capture::State::active, UINT64_MAX};
-    return {Capture::State::active, id + 1, reinterpret_cast<GraphHandle*>(graph)};
+    return {
+        Capture::State::active, id + 1, reinterpret_cast<GraphHandle*>(graph),
+        std::hash<std::string_view>{}({reinterpret_cast<const char*>(last), count * sizeof(CUgraphNode)})};
   }
 
   void on_end_of(GraphHandle* graph, void (*notify)(void*), void* argument) override {

@@ -30,10 +30,9 @@ class SlotSegment {
     const bool is_ready = (load_acquire(flag()) == own_job().token) != puts;
     if (is_ready && wait.deadline != 0) tell(Waiting::no);
     if (is_ready || ++wait.polls % 256 != 0) return is_ready ? Readiness::ready : Readiness::pending;
-    if (wait.deadline == 0) {
-      wait.deadline = nanoseconds() + all_.header.patience;
-      tell(Waiting::begun);
-    }
+    if (wait.deadline == 0) wait.deadline = nanoseconds() + all_.header.patience;
+    // Another thread of the job may have said that its own wait is over.
+    if (load_relaxed<std::uint32_t>(own_job().party + offsetof(Party, waiting)) == 0) tell(Waiting::begun);
     if (load_relaxed<std::uint32_t>(own_job().party + offsetof(Party, stopped)) != 0)
       return Readiness::stopped;
     if (nanoseconds() < wait.deadline) return Readiness::pending;

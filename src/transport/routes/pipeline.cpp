@@ -28,7 +28,7 @@ struct ChunkTags {
 
   int take() {
     do {
-      last = last >= engine().job.largest_tag() ? first_chunk_tag : last + 1;
+      last = last + 1 >= first_proxy_tag(engine().job) ? first_chunk_tag : last + 1;
     } while (!in_use.insert(last).second);
     return last;
   }

@@ -4,7 +4,6 @@
 
 #include "runtime/engine.hpp"
 #include "support/settings.hpp"
-#include "transport/stream/proxy.hpp"
 #include "transport/stream/watchdog.hpp"
 
 namespace ferry::transport {
@@ -32,6 +31,7 @@ void refuse_to_enqueue(const gpu::UserStream& stream, const char* why) {
 
 gpu::UserStream enqueued_stream_for(gpu::Context& buffers) {
   answer_outbox_offers();
+  call_burst.begin();
   void* const stream = gpu::enqueued_stream();
   return {stream, gpu::context_of_stream(stream, buffers)};
 }
@@ -75,7 +75,9 @@ Put::~Put() {
   const PartyView writer(*parties_);
   if (writer.stopped() == Stop::no) writer.stop(Stop::withdrawn);
   cancel_queued_put(writer);
-  for (gpu::Party& reader : std::span(parties_.get() + 1, readers_.size())) PartyView(reader).release();
+  for (std::size_t reader = 0; reader < readers_.size(); ++reader) {
+    if (!proxies_.contains(reader)) PartyView(parties_.get()[1 + reader]).release();
+  }
 }
 
 const char* Put::queue(const gpu::UserStream& stream, const layout::Buffer& user,
@@ -93,10 +95,14 @@ const char* Put::queue(const gpu::UserStream& stream, const layout::Buffer& user
   if (!slot.end) return "there is no room in FERRY_DEVICE_POOL or FERRY_PINNED_POOL";
   for (const int reader : readers) readers_.push_back(reader);
   parties_.reset(reinterpret_cast<gpu::Party*>(pointer_to(slot.end->own().address())));
-  name_ = {slot.end->shape.token, bytes, slot.place, 0, static_cast<std::uint16_t>(stream.is_capturing())};
+  name_ = {slot.end->shape.token, bytes, slot.place, 0, static_cast<std::uint16_t>(stream.is_capturing()), 0};
   slot.end->peers = readers_;
   slot.end->communicator = communicator;
-  if (is_proxied && !stream.is_capturing()) launch_is_due = true;
+  for (std::size_t reader = 0; is_proxied && reader < readers.size(); ++reader) {
+    if (!engine().job.is_local(readers[reader]))
+      proxies_.try_emplace(reader, open_slot(engine().job.rank(), {}, name_for(reader), nullptr),
+                           readers[reader]);
+  }
   queue_copy(stream, *copy, user, std::move(slot.end), bytes);
   return nullptr;
 }
@@ -104,22 +110,13 @@ const char* Put::queue(const gpu::UserStream& stream, const layout::Buffer& user
 SlotName Put::name_for(std::size_t reader) const {
   SlotName name = name_;
   name.reader = narrow<std::uint16_t>(reader);
+  if (const auto proxy = proxies_.find(reader); proxy != proxies_.end()) name.tag = proxy->second.tag();
   return name;
 }
 
 void Put::hand_over() {
-  const Job& job = engine().job;
   parties_.reset();
-  for (std::size_t index = 0; index < readers_.size(); ++index) {
-    if (const int reader = readers_.begin()[index]; !job.is_local(reader))
-      start_proxy(open_slot(job.rank(), {}, name_for(index), nullptr), reader, name_for(index));
-  }
-}
-
-SlotEndPtr open_slot_of(int writer, const SharedFile::Key& pool, const SlotName& name,
-                        gpu::Context& context) {
-  return engine().job.is_local(writer) ? open_slot(writer, pool, name, &context)
-                                       : open_through_proxy(writer, name, context);
+  for (auto& [reader, proxy] : proxies_) proxy.start();
 }
 
 void finish_enqueued_work() {
@@ -131,7 +128,7 @@ void finish_enqueued_work() {
       check_gpus_of_slots();
       next_check += tuning::orphaned_wait_patience;
     }
-    return !release_ended_slots() && !any_passing_proxies();
+    return !release_ended_slots();
   });
 }
 

@@ -1,6 +1,7 @@
 // The steps that enqueued messages and collectives share. All need the lock, and may give it up.
 #pragma once
 #include "transport/stream/launch_queue.hpp"
+#include "transport/stream/proxy.hpp"
 
 namespace ferry::transport {
 
@@ -41,11 +42,8 @@ class Put {
   std::unique_ptr<gpu::Party, Forget> parties_;
   SlotName name_{};
   SmallList<int> readers_;
+  std::map<std::size_t, OutgoingProxy> proxies_;  // by reader
 };
-
-// A reader's end, for that context's kernels if it can be. Null if the writer is on another node, and there
-// is no room for its data. Throws if the slot is out of reach.
-SlotEndPtr open_slot_of(int writer, const SharedFile::Key& pool, const SlotName& name, gpu::Context& context);
 
 // Before the job ends: launches what is queued, and waits until the streams have passed it.
 void finish_enqueued_work();

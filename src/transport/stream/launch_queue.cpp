@@ -1,69 +1,16 @@
 #include "transport/stream/launch_queue.hpp"
 
+#include <list>
+
 #include "layout/cursor.hpp"
 #include "runtime/progress.hpp"
-#include "support/counters.hpp"
-#include "transport/stream/proxy.hpp"
+#include "transport/stream/batch.hpp"
 #include "transport/stream/watchdog.hpp"
 
 namespace ferry::transport {
 namespace {
 
 using gpu::SlotCopy;
-
-struct QueuedReduction {
-  gpu::ReduceJob job;
-  std::vector<SlotCopy> operands;
-};
-
-// What is for one stream.
-struct StreamBatch {
-  // Runs a step, unless an earlier one has failed.
-  template <class Step>
-  void attempt(const Step& step) noexcept try {
-    if (!failure) step();
-  } catch (...) {
-    failure = std::current_exception();
-  }
-
-  // Another thread may begin a capture at any time, so it asks again afterwards.
-  void launch(const gpu::ReduceJob* reduction) {
-    if (copies.empty()) return;
-    check_stream();
-    counters.kernel_launches.add(gpu::launch_slot_copies(stream, copies, reduction));
-    copies.clear();
-    check_stream();
-  }
-
-  void check_stream() const {
-    if (!stream.is_unchanged())
-      throw Error(Fault::capture, "its stream began or ended a capture before the request was complete");
-  }
-
-  void launch_rest() {
-    copies.insert(copies.end(), gets.begin(), gets.end());
-    if (!gets.empty() || reductions.empty()) launch(nullptr);
-    for (const QueuedReduction& reduction : reductions) {
-      copies.insert(copies.end(), reduction.operands.begin(), reduction.operands.end());
-      launch(&reduction.job);
-    }
-    using Gone = std::shared_ptr<std::atomic<bool>>;
-    Gone gone;
-    if (stream.is_capturing()) {
-      gone = std::make_shared<std::atomic<bool>>(false);
-      const auto notify = [](void* flag) { **std::unique_ptr<Gone>(static_cast<Gone*>(flag)) = true; };
-      const gpu::Current current(stream.context());
-      gpu::device().on_end_of(stream.capture().graph, notify, new Gone(gone));
-    }
-    watch_slots(ends, gone);
-  }
-
-  gpu::UserStream stream;
-  std::vector<SlotCopy> copies{}, gets{};  // the former are the puts, until they are launched
-  std::vector<QueuedReduction> reductions{};
-  std::vector<SlotEndPtr> ends{};
-  std::exception_ptr failure{};
-};
 using StreamBatches = std::list<StreamBatch>;
 
 // A launch may block while its stream's queue is full, so it is made without the lock. Batches go from `open`
@@ -72,17 +19,43 @@ struct LaunchQueue {
   StreamBatches open, closed, spare;
   std::mutex lists, launching;  // the former guards `closed` and `spare`
   Ticks last_addition = 0;
-  std::size_t copies = 0;
+  bool is_urgent = false;
 };
 auto* const launch_queue = new LaunchQueue;
+
+// Nobody waits for a graph's copies yet.
+bool is_awaited(const StreamBatch& batch) { return !batch.puts.empty() && !batch.stream.is_capturing(); }
+
+void count_awaited_puts() {
+  const bool any = std::ranges::any_of(launch_queue->open, is_awaited);
+  if (std::exchange(launch_queue->is_urgent, any) != any) count_urgent(any ? 1 : -1);
+}
+
+std::uint64_t position_on(const gpu::UserStream& stream) {
+  return stream.is_capturing() ? stream.capture().position : call_burst.number;
+}
+
+// Whether its puts would still be the next work of its stream.
+bool is_in_place(StreamBatch& batch) {
+  if (batch.stream.is_capturing() ? !batch.stream.is_in_reach() : batch.thread != &call_burst) return false;
+  bool same = false;
+  batch.attempt([&] { same = batch.position == position_on(batch.stream); });
+  return same;
+}
+
+// Those that are not marked are another thread's, whose call is about to launch them.
+void launch_displaced_puts() {
+  for (StreamBatch& batch : launch_queue->open) {
+    if (!batch.puts.empty() && batch.is_marked && (is_awaited(batch) || batch.stream.is_in_reach()) &&
+        !is_in_place(batch))
+      batch.launch_puts_aside();
+  }
+}
 
 StreamBatch& batch_for(const gpu::UserStream& stream) {
   LaunchQueue& queue = *launch_queue;
   queue.last_addition = ticks();
-  ++queue.copies;
-  // Only this thread can launch on its own stream. The helper must not block in a launch while it has
-  // proxies.
-  if (!stream.is_shared() || (any_proxies() && !stream.is_capturing())) launch_is_due = true;
+  call_burst.begin();
   if (const auto found = std::ranges::find(queue.open, stream, &StreamBatch::stream);
       found != queue.open.end())
     return *found;
@@ -90,52 +63,22 @@ StreamBatch& batch_for(const gpu::UserStream& stream) {
   if (queue.spare.empty()) queue.spare.push_back({stream});
   queue.open.splice(queue.open.end(), queue.spare, queue.spare.begin());
   queue.open.back().stream = stream;
-  count_urgent(1);
   return queue.open.back();
 }
 
-void launch_batches(StreamBatches& batches) {
-  for (StreamBatch& batch : batches) {
-    if (batches.size() > 1) batch.attempt([&] { batch.launch(nullptr); });
-  }
-  for (StreamBatch& batch : batches) {
-    batch.attempt([&] { batch.launch_rest(); });
-    if (batch.failure) complaining([&] { abandon_slots(batch.ends, std::exchange(batch.failure, nullptr)); });
-    batch.copies.clear();
-    batch.gets.clear();
-    batch.reductions.clear();
-    batch.ends.clear();
+void move_those_in_reach(StreamBatches& from, StreamBatches& to) {
+  for (auto next = from.begin(); next != from.end();) {
+    if (const auto batch = next++; batch->stream.is_in_reach()) to.splice(to.end(), from, batch);
   }
 }
 
-template <class Wanted>
-void close_batches(const Wanted& wanted) {
+void close_batches() {
   LaunchQueue& queue = *launch_queue;
   const LockUnlessHeld lock;
+  launch_displaced_puts();
   const std::lock_guard guard(queue.lists);
-  for (auto next = queue.open.begin(); next != queue.open.end();) {
-    const auto batch = next++;
-    if (!batch->stream.is_in_reach() || !wanted(batch->stream)) continue;
-    queue.closed.splice(queue.closed.end(), queue.open, batch);
-    count_urgent(-1);
-  }
-  queue.copies = 0;
-}
-
-void launch_closed_batches() {
-  LaunchQueue& queue = *launch_queue;
-  const Unlocked unlocked;
-  const std::lock_guard launching(queue.launching);
-  std::unique_lock guard(queue.lists);
-  StreamBatches batches;
-  for (auto next = queue.closed.begin(); next != queue.closed.end();) {
-    if (const auto batch = next++; batch->stream.is_in_reach())
-      batches.splice(batches.end(), queue.closed, batch);
-  }
-  guard.unlock();
-  launch_batches(batches);
-  guard.lock();
-  queue.spare.splice(queue.spare.begin(), batches);
+  move_those_in_reach(queue.open, queue.closed);
+  count_awaited_puts();
 }
 
 }  // namespace
@@ -159,60 +102,96 @@ void queue_copy(const gpu::UserStream& stream, SlotCopy copy, const layout::Buff
                 std::size_t bytes) {
   end->table = user.layout().table();
   end->describe(copy, end->writes() ? gpu::SlotVerb::put : gpu::SlotVerb::get, bytes);
+  if (!end->writes()) {
+    StreamBatch& batch = batch_for(stream);
+    batch.gets.push_back(copy);
+    batch.readers.push_back(std::move(end));
+    return;
+  }
+  gpu::SideStream& side = gpu::SideStream::of(stream);
+  launch_displaced_puts();
+  const auto is_other_threads = [&](const StreamBatch& each) {
+    return each.stream == stream && each.side != &side && (each.must_rejoin || !each.puts.empty());
+  };
+  while (std::ranges::any_of(launch_queue->open, is_other_threads)) launch_queued_copies();
+  const std::uint64_t position = position_on(stream);
   StreamBatch& batch = batch_for(stream);
-  (end->writes() ? batch.copies : batch.gets).push_back(copy);
-  batch.ends.push_back(std::move(end));
-}
-
-void cancel_queued_put(PartyView writer) {
-  launch_queue->open.remove_if([&](StreamBatch& batch) {
-    std::erase_if(batch.copies, [&](const SlotCopy& copy) { return copy.job.party == writer.address(); });
-    std::erase_if(batch.ends,
-                  [&](const SlotEndPtr& end) { return end->own().address() == writer.address(); });
-    if (batch.ends.empty()) count_urgent(-1);
-    return batch.ends.empty();
-  });
+  batch.puts.push_back(copy);
+  batch.writers.push_back(std::move(end));
+  batch.side = &side;
+  batch.thread = &call_burst;
+  batch.position = position;
+  batch.is_marked = false;
+  count_awaited_puts();
 }
 
 void queue_reduction(const gpu::UserStream& stream, const gpu::ReduceJob& job,
                      std::vector<SlotEndPtr> operands) {
   StreamBatch& batch = batch_for(stream);
-  QueuedReduction& reduction = batch.reductions.emplace_back(QueuedReduction{job, {}});
+  StreamBatch::Reduction& reduction = batch.reductions.emplace_back(StreamBatch::Reduction{job, {}});
   reduction.operands.reserve(operands.size());
   for (SlotEndPtr& end : operands) {
     end->describe(reduction.operands.emplace_back(), gpu::SlotVerb::operand, end->shape.bytes);
-    batch.ends.push_back(std::move(end));
+    batch.readers.push_back(std::move(end));
   }
 }
 
-void launch_queued_copies() noexcept {
-  launch_is_due = false;
-  close_batches([](const gpu::UserStream&) { return true; });
-  launch_closed_batches();
+// Outside a burst there is little hope that more will come.
+void leave_puts_queued(const gpu::UserStream& stream) noexcept {
+  const auto batch = std::ranges::find(launch_queue->open, stream, &StreamBatch::stream);
+  if (batch == launch_queue->open.end() || batch->puts.empty() || batch->is_marked) return;
+  if (stream.is_capturing() || (call_burst.goes_on && batch->puts.size() < tuning::most_queued_slot_copies)) {
+    batch->attempt([&] {
+      batch->side->mark(stream);
+      batch->is_marked = true;
+    });
+  }
+  if (!batch->is_marked) call_burst.launch_at_exit();
 }
 
-// Nobody waits for a graph's copies yet. Those of a stream that has begun a capture wait for its end.
+void cancel_queued_put(PartyView writer) {
+  launch_queue->open.remove_if([&](StreamBatch& batch) {
+    std::erase_if(batch.puts, [&](const SlotCopy& copy) { return copy.job.party == writer.address(); });
+    std::erase_if(batch.writers,
+                  [&](const SlotEndPtr& end) { return end->own().address() == writer.address(); });
+    return batch.writers.empty() && batch.readers.empty() && !batch.must_rejoin;
+  });
+  count_awaited_puts();
+  call_burst.launch_at_exit();
+}
+
+void launch_queued_copies() noexcept {
+  LaunchQueue& queue = *launch_queue;
+  call_burst.launch_is_due = false;
+  if (CallBurst::is_overdue) CallBurst::is_overdue = false;
+  close_batches();
+  const Unlocked unlocked;
+  const std::lock_guard launching(queue.launching);
+  StreamBatches batches;
+  std::unique_lock guard(queue.lists);
+  move_those_in_reach(queue.closed, batches);
+  guard.unlock();
+  if (batches.size() > 1) std::ranges::for_each(batches, &StreamBatch::launch_puts);
+  std::ranges::for_each(batches, &StreamBatch::finish);
+  guard.lock();
+  queue.spare.splice(queue.spare.begin(), batches);
+}
+
 void serve_launch_queue() {
-  const LaunchQueue& queue = *launch_queue;
-  if (!queue.open.empty()) {
+  LaunchQueue& queue = *launch_queue;
+  if (queue.is_urgent) {
     wants_polling = true;
-    if (queue.copies < tuning::most_queued_slot_copies &&
-        ticks() - queue.last_addition < tuning::ticks_before_slot_launch)
-      return;
-    bool any = false;
-    close_batches([&](const gpu::UserStream& stream) {
-      bool may_launch = !stream.is_capturing();
-      complaining([&] { may_launch = may_launch && stream.is_unchanged(); });
-      any = any || may_launch;
-      return may_launch;
-    });
-    if (any) launch_closed_batches();
+    if (ticks() - queue.last_addition < tuning::ticks_before_slot_launch) return;
+    for (StreamBatch& batch : queue.open) {
+      if (is_awaited(batch) && (batch.is_marked || is_in_place(batch))) batch.launch_puts_aside();
+    }
+    count_awaited_puts();
   } else if (on_helper_thread && queue.last_addition != 0) {
     static std::chrono::steady_clock::time_point due;
     if (const auto now = std::chrono::steady_clock::now(); now >= due) {
       due = now + tuning::orphaned_wait_patience;
       sweep_own_slots();
-      if (!any_proxies()) check_gpus_of_slots();
+      check_gpus_of_slots();
     }
   }
 }

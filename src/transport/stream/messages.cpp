@@ -5,13 +5,12 @@
 #include "runtime/late_failures.hpp"
 #include "support/settings.hpp"
 #include "transport/data_wait.hpp"
-#include "transport/stream/proxy.hpp"
 
 namespace ferry::transport {
 namespace {
 
 SlotName name_in(const Ticket& ticket) {
-  return {ticket.topic, ticket.bytes, ticket.slot, 0, ticket.captured};
+  return {ticket.topic, ticket.bytes, ticket.slot, 0, ticket.captured, ticket.chunk_tag};
 }
 
 // The copy is to be made now, behind what the stream holds.
@@ -34,7 +33,7 @@ bool queue_get(OperationContext& op, SlotEndPtr& end, const Destination& to) {
   if (!copy) return false;
   end->communicator = to.communicator;
   queue_copy(*to.stream, *copy, to.buffer, std::move(end), to.bytes);
-  launch_is_due = true;
+  call_burst.launch_at_exit();
   return true;
 }
 
@@ -53,11 +52,15 @@ Task<> copy_from_slot(OperationContext& op, const SlotEnd& end, int sender, cons
 }
 
 Task<> copy_from_proxy(OperationContext& op, const Ticket& ticket, const Destination& to) {
-  Inbox inbox(proxy_topic(name_in(ticket)));
-  const ControlMessage message = co_await inbox.receive(op, ticket.sender);
-  layout::Buffer data;
-  op.attempt([&] { data = {address_of(message.body().get_bytes(to.bytes).data()), to.bytes}; });
-  Task<> copy = op.copy({data}, {to.buffer}, to.bytes);
+  staging::Block block = staging::Block::or_sink(op, ticket.bytes, staging::gpu_context_of(to.buffer));
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Status status = empty_status();
+  check_mpi(PMPI_Irecv(pointer_to(block.start()), narrow<int>(ticket.bytes), MPI_BYTE, ticket.sender,
+                       ticket.chunk_tag, engine().job.control(), &request));
+  co_await Until([&] { return op.has_ended(request, &status); });
+  if (!op.failed() && received_bytes(status) == 0) op.fail(ErrorNotice{ticket.sender});
+  const std::optional<gpu::UserStream> no_stream;
+  Task<> copy = receive_from_block(op, std::move(block), {to.buffer, to.bytes, no_stream, 0});
   co_await copy;
 }
 
@@ -101,6 +104,7 @@ std::unique_ptr<EnqueuedSend> EnqueuedSend::start(const gpu::UserStream& stream,
                   .source = {},
                   .pool = gpu::PinnedPool::instance().key(),
                   .sender = job.rank(),
+                  .chunk_tag = name.tag,
                   .route = Route::stream,
                   .synchronous = static_cast<std::uint8_t>(is_answered),
                   .slot = name.place,
@@ -137,7 +141,8 @@ bool EnqueuedSend::is_complete(OperationContext& op) {
     answer_->is_awaited = false;
     op.fail(answer_->heard.error());
   }
-  return launch_is_due = true;
+  call_burst.launch_at_exit();
+  return true;
 }
 
 bool answer_enqueued_send(const OperationContext& op, const Ticket& ticket) {
@@ -152,23 +157,20 @@ void tell_sender(const OperationContext& op, int sender, Topic communicator) {
 }
 
 Task<> receive_from_slot(OperationContext& op, const Ticket& ticket, Destination to) {
-  const bool is_local = engine().job.is_local(ticket.sender);
   const SlotName name = name_in(ticket);
+  const bool is_local = engine().job.is_local(ticket.sender);
   SlotEndPtr end;
-  op.catching([&] {
-    if (is_local) end = open_slot(ticket.sender, ticket.pool, name, staging::gpu_context_of(to.buffer));
-    if (!is_local && to.stream && !op.failed())
-      end = open_through_proxy(ticket.sender, name, to.stream->context());
-  });
+  if (is_local) {
+    op.catching(
+        [&] { end = open_slot(ticket.sender, ticket.pool, name, staging::gpu_context_of(to.buffer)); });
+  } else if (IncomingSlot slot; to.stream) {
+    op.attempt([&] { slot = IncomingSlot::take(to.stream->context(), name.bytes, name.repeats != 0); });
+    if (slot.reader || name.repeats != 0) end = slot.start(ticket.sender, name);
+  }
   if (end && to.stream && queue_get(op, end, to)) co_return;
   wait_for_stream(op, to, "the stream cannot reach the data, or there is no room in FERRY_PINNED_POOL");
-  if (end && !op.failed() && to.bytes > 0) {
-    co_await copy_from_slot(op, *end, ticket.sender, to);
-  } else if (!end && !is_local && ticket.captured == 0) {
-    co_await copy_from_proxy(op, ticket, to);
-  } else if (!end && !is_local) {
-    send(&op, ticket.sender, proxy_topic(name));
-  }
+  if (end && !op.failed() && to.bytes > 0) co_await copy_from_slot(op, *end, ticket.sender, to);
+  if (!end && !is_local && name.repeats == 0) co_await copy_from_proxy(op, ticket, to);
 }
 
 Task<> receive_from_block(OperationContext& op, staging::Block block, Destination to) {

@@ -19,7 +19,7 @@ struct OutboxPeer {
   std::uint64_t offered = 0, answered = 0, awaited = 0;  // numbers of this rank's outboxes
   std::uint64_t gpu = 0;
   OutboxNews its{};
-  gpu::Context* mapped_in = nullptr;
+  std::optional<MappedOutbox> mapped;  // it keeps the memory, should its owner reset the GPU
 };
 
 // A reset takes the memory with it, so the next message makes another. Slots may still refer to the old one.
@@ -29,7 +29,8 @@ auto* const unanswered_offers = new std::vector<int>;
 
 Outbox* own_outbox(gpu::Context& context) {
   if (outboxes->empty() || (outboxes->back().context != &context && !outboxes->back().context->alive())) {
-    Outbox& made = outboxes->emplace_back(Outbox{&context, {}, {}});
+    Outbox& made =
+        outboxes->emplace_back(Outbox{&context, narrow<std::uint32_t>(outboxes->size() + 1), {}, {}});
     made.space = context.pool().take(outbox_bytes());
     if (made.space) made.free.add_slab(made.space.start(), outbox_bytes(), 0);
   }
@@ -62,9 +63,8 @@ Task<> answer_offer(int rank, gpu::Context& context) {
   OutboxNews answer{1, offer.number, 0};
   complaining([&] {
     const bool reaches = (gpu::Current(context), gpu::device().may_reach(offer.gpu));
-    if (!reaches || !settings().allow_mailbox || !try_mapping(rank, offer, &context)) return;
-    peer.mapped_in = &context;
-    answer.gpu = context.gpu();
+    if (reaches && settings().allow_mailbox) peer.mapped = try_mapping(rank, offer, &context);
+    if (peer.mapped) answer.gpu = context.gpu();
   });
   send(nullptr, rank, topics::outbox, bytes_of(answer));
   co_return;
@@ -110,15 +110,20 @@ bool are_concurrent_with(const Outbox& outbox, std::span<const int> readers) {
          });
 }
 
-MappedOutbox map_outbox(int owner, gpu::Context* context) {
+MappedOutbox map_outbox(int owner, std::uint32_t number, gpu::Context* context) {
+  std::optional<MappedOutbox> mapped;
   if (owner == engine().job.rank()) {
-    const Outbox& own = outboxes->back();
-    return {own.space.start(), own.context->pool().memory_of(own.space), nullptr};
+    const Outbox& own = outboxes->at(number - 1);
+    mapped = {own.space.start(), own.context->pool().memory_of(own.space), nullptr};
+  } else if (const OutboxPeer& peer = (*outbox_peers)[owner]; peer.its.number == number && peer.mapped) {
+    const MappedOutbox first = *peer.mapped;
+    if (first.memory.context != context) mapped = try_mapping(owner, peer.its, context);
+    if (!mapped && !first.memory.context->alive())
+      mapped = try_mapping(owner, peer.its, gpu::latest_context());
+    if (!mapped) mapped = first;
   }
-  const OutboxPeer& peer = (*outbox_peers)[owner];
-  auto mapped = try_mapping(owner, peer.its, context);
-  if (!mapped) mapped = try_mapping(owner, peer.its, peer.mapped_in);
-  if (!mapped) throw Error(Fault::resource, "the sender's GPU memory can no longer be mapped");
+  if (!mapped || !mapped->memory.context->alive())
+    throw Error(Fault::device, "a GPU was reset between an enqueued send and its receive");
   return std::move(*mapped);
 }
 
@@ -138,6 +143,7 @@ void listen_for_outboxes() {
       return;
     }
     peer.its = news;
+    peer.mapped.reset();
     unanswered_offers->push_back(message.peer);
     answer_outbox_offers();
   });

@@ -11,6 +11,7 @@ std::size_t outbox_bytes();
 
 struct Outbox {
   gpu::Context* context;
+  std::uint32_t number;
   Lease space;
   RangeAllocator free;
 };
@@ -28,7 +29,7 @@ struct MappedOutbox {
   gpu::Imports::Handle import;
 };
 // In that context if it can be, which may be null. Throws if it can be in none. May give up the lock.
-MappedOutbox map_outbox(int owner, gpu::Context* context);
+MappedOutbox map_outbox(int owner, std::uint32_t number, gpu::Context* context);
 
 // Answers the offers that came before this rank had a context.
 void answer_outbox_offers();

@@ -1,111 +1,224 @@
 #include "transport/stream/proxy.hpp"
 
+#include <pthread.h>
+#include <sys/prctl.h>
+
+#include <condition_variable>
+#include <set>
+
 #include "runtime/engine.hpp"
+#include "support/process.hpp"
+#include "transport/channel.hpp"
 
 namespace ferry::transport {
-namespace {
 
-constinit int proxies = 0, passing_proxies = 0;
-
-// One side's talk with the other. In a graph each message of data is acknowledged, and each side ends with an
-// empty message, which carries its failure.
 class Proxy : Immovable {
  public:
-  Proxy(SlotEndPtr end, int peer, Topic topic)
-      : end_(std::move(end)), peer_(peer), topic_(topic), inbox_(topic) {
-    count(1);
-  }
-  ~Proxy() { count(-1); }
+  Proxy(SlotEndPtr own, int peer, int own_tag, std::size_t bytes, bool repeats)
+      : tag(own_tag),
+        sends(own && !own->writes()),
+        end_(std::move(own)),
+        sink_(end_ ? 0 : bytes),
+        peer_(peer),
+        bytes_(narrow<int>(bytes)),
+        repeats_(repeats) {}
 
-  Task<> carry_out() {
-    for (bool goes_on = true; goes_on;) {
-      co_await Until([&] { return is_left() || end_->may_go_on(); });
-      if (has_failed() || !end_->may_go_on()) break;
-      send(&op_, peer_, topic_, {pointer_to(end_->data), end_->shape.bytes});
-      if (!end_->shape.repeats) co_return;
-      end_->set_flags(false);
-      const ControlMessage acknowledgement = co_await inbox_.receive(op_, peer_);
-      goes_on = !is_last(acknowledgement);
-    }
-    co_await take_leave();
+  // Returns whether anything has moved.
+  bool poll() {
+    if (request_ == MPI_REQUEST_NULL) return sends ? post_send() : post_receive();
+    int done = 0;
+    MPI_Status status;
+    if (PMPI_Test(&request_, &done, &status) != MPI_SUCCESS) return fail();
+    if (done == 0) return false;
+    is_over = is_last_ || !repeats_;
+    sends ? end_->set_flags(false) : deliver(received_bytes(status));
+    return true;
   }
 
-  Task<> carry_in() {
-    for (;;) {
-      Inbox::Arrival arrival = inbox_.receive(op_, peer_);
-      co_await Until([&] { return arrival.await_ready() || (end_->shape.repeats && is_left()); });
-      if (!arrival.await_ready()) break;
-      const ControlMessage message = arrival.await_resume();
-      if (is_last(message)) break;
-      co_await Until([&] { return is_left() || end_->may_go_on(); });
-      if (!end_->may_go_on()) break;
-      std::memcpy(pointer_to(end_->data), message.body().get_bytes(end_->shape.bytes).data(),
-                  end_->shape.bytes);
-      end_->set_flags(true);
-      if (!end_->shape.repeats) co_return end_->own().mark_ended(end_->segments());
-      send(&op_, peer_, topic_, bytes_of(std::byte{1}));
-    }
-    co_await take_leave();
+  // Its memory is never used again, since a send may still read it.
+  void cancel() {
+    if (request_ == MPI_REQUEST_NULL) return;
+    if (!sends) PMPI_Cancel(&request_);
+    sends ? PMPI_Request_free(&request_) : PMPI_Wait(&request_, MPI_STATUS_IGNORE);
+    if (sends) std::ignore = end_.release();
   }
+
+  const int tag;
+  const bool sends;
+  bool is_over = false;
 
  private:
-  void count(int change) const {
-    proxies += change;
-    passing_proxies += repeats_ ? 0 : change;
-  }
-  bool has_failed() const {
-    return end_->any_counterpart([](PartyView party) { return party.stopped() == Stop::failed; });
-  }
   // A writer that does not repeat lets go once it has filled the slot, perhaps before every flag shows that.
   bool is_left() const {
     return end_->any_counterpart(
         [&](PartyView party) { return party.stopped() != Stop::no || (repeats_ && party.released()); });
   }
-  bool is_last(const ControlMessage& message) { return peer_has_left_ = message.body().left() == 0; }
 
-  Task<> take_leave() {
-    if (op_.failed() || !repeats_) end_->own().stop(Stop::failed);
-    if (has_failed() || !repeats_) op_.fail(Fault::device, "its stream could not move the data");
-    if (repeats_ || !end_->writes()) send(&op_, peer_, topic_);
-    end_.reset();
-    while (repeats_ && !peer_has_left_) {
-      const ControlMessage message = co_await inbox_.receive(op_, peer_);
-      is_last(message);
+  // It is synchronous, so that the tag stays taken until the reader has the data.
+  bool post_send() {
+    const bool left = is_left();
+    is_last_ = !end_->may_go_on() || end_->writer().stopped() == Stop::failed;
+    if (is_last_ && !left) return is_last_ = false;
+    return PMPI_Issend(pointer_to(end_->data), is_last_ ? 0 : bytes_, MPI_BYTE, peer_, tag, control_,
+                       &request_) == MPI_SUCCESS ||
+           fail();
+  }
+
+  bool post_receive() {
+    if (end_ && !end_->may_go_on() && !is_left()) return false;
+    if (end_ && is_left()) {
+      sink_.resize(end_->shape.bytes);
+      end_.reset();
     }
+    return PMPI_Irecv(end_ ? pointer_to(end_->data) : sink_.data(), bytes_, MPI_BYTE, peer_, tag, control_,
+                      &request_) == MPI_SUCCESS ||
+           fail();
+  }
+
+  void deliver(std::size_t bytes) {
+    is_over = is_over || bytes == 0;
+    if (!end_ || (bytes == 0 && repeats_)) return;
+    if (bytes == 0) return end_->own().stop(Stop::failed);
+    end_->set_flags(true);
+    if (!repeats_) end_->own().mark_ended(end_->segments());
+  }
+
+  bool fail() {
+    if (end_) end_->own().stop(Stop::failed);
+    return is_over = true;
   }
 
   SlotEndPtr end_;
-  const bool repeats_ = end_->shape.repeats;
-  int peer_;
-  Topic topic_;
-  OperationContext op_;
-  Inbox inbox_;
-  bool peer_has_left_ = false;
+  std::vector<std::byte> sink_;
+  MPI_Comm control_ = engine().job.control();
+  MPI_Request request_ = MPI_REQUEST_NULL;
+  int peer_, bytes_;
+  bool repeats_, is_last_ = false;
 };
 
-Task<> run_proxy(std::unique_ptr<Proxy> proxy, bool outwards) {
-  co_await mpi_thread();
-  Task<> work = outwards ? proxy->carry_out() : proxy->carry_in();
-  co_await work;
-}
+namespace {
+
+class Proxies {
+ public:
+  int take_tag() {
+    const std::lock_guard lock(mutex_);
+    const int first = first_proxy_tag(engine().job);
+    const int tags = engine().job.largest_tag() - first;
+    if (std::cmp_greater_equal(tags_.size(), tags))
+      throw Error(Fault::resource, "too many enqueued messages are in flight");
+    while (!tags_.insert(first + (last_tag_ = (last_tag_ + 1) % tags)).second) continue;
+    return first + last_tag_;
+  }
+
+  void give_back(int tag) {
+    const std::lock_guard lock(mutex_);
+    tags_.erase(tag);
+  }
+
+  void add(std::unique_ptr<Proxy> proxy) {
+    const std::lock_guard lock(mutex_);
+    added_.push_back(std::move(proxy));
+    const SignalsBlocked blocked;
+    if (!thread_.joinable() && !stopped) thread_ = std::thread([this] { run(); });
+    wake_.notify_one();
+  }
+
+  void stop() {
+    std::unique_lock lock(mutex_);
+    stopped = true;
+    wake_.notify_one();
+    lock.unlock();
+    if (thread_.joinable()) thread_.join();
+  }
+
+  // For one thread at a time.
+  bool poll() {
+    std::unique_lock lock(mutex_);
+    std::ranges::move(added_, std::back_inserter(all_));
+    added_.clear();
+    lock.unlock();
+    bool moved = false;
+    std::erase_if(all_, [&](const std::unique_ptr<Proxy>& proxy) {
+      while (!proxy->is_over && proxy->poll()) moved = true;
+      if (proxy->is_over && proxy->sends) give_back(proxy->tag);
+      return proxy->is_over;
+    });
+    return moved;
+  }
+
+  void close() {
+    stop();
+    poll();
+    for (const std::unique_ptr<Proxy>& proxy : std::exchange(all_, {})) proxy->cancel();
+    stopped = false;
+  }
+
+  bool stopped = false;
+
+ private:
+  void run() {
+    pthread_setname_np(pthread_self(), "ferry-proxy");
+    prctl(PR_SET_TIMERSLACK, 5000UL);
+    for (auto last_move = std::chrono::steady_clock::now();;) {
+      const auto now = std::chrono::steady_clock::now();
+      complaining([&] { last_move = poll() ? now : last_move; });
+      std::unique_lock lock(mutex_);
+      const auto has_news = [&] { return stopped || !added_.empty(); };
+      const auto nap = std::clamp<std::chrono::nanoseconds>((now - last_move) / tuning::quiet_per_proxy_nap,
+                                                            tuning::shortest_proxy_nap, tuning::longest_nap);
+      all_.empty() ? wake_.wait(lock, has_news) : static_cast<void>(wake_.wait_for(lock, nap, has_news));
+      if (stopped) return;
+      if (!added_.empty()) last_move = std::chrono::steady_clock::now();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<std::unique_ptr<Proxy>> added_, all_;
+  std::set<int> tags_;
+  int last_tag_ = 0;
+  std::thread thread_;
+};
+
+auto* const proxies = new Proxies;
 
 }  // namespace
 
-void start_proxy(SlotEndPtr end, int peer, const SlotName& name) {
-  spawn(run_proxy(std::make_unique<Proxy>(std::move(end), peer, proxy_topic(name)), true));
+OutgoingProxy::OutgoingProxy(SlotEndPtr end, int peer) {
+  const SlotShape shape = end->shape;
+  proxy_ = std::make_unique<Proxy>(std::move(end), peer, proxies->take_tag(), shape.bytes, shape.repeats);
 }
 
-SlotEndPtr open_through_proxy(int peer, const SlotName& name, gpu::Context& context) {
-  NewSlot slot = take_slot(context, {name.bytes, 1, name.repeats != 0});
-  if (!slot.end) return nullptr;
-  SlotEndPtr end = open_slot(engine().job.rank(), {},
-                             {slot.end->shape.token, name.bytes, slot.place, 0, name.repeats}, &context);
-  end->peers.back() = peer;
-  spawn(run_proxy(std::make_unique<Proxy>(std::move(slot.end), peer, proxy_topic(name)), false));
-  return end;
+OutgoingProxy::OutgoingProxy(OutgoingProxy&&) noexcept = default;
+
+OutgoingProxy::~OutgoingProxy() {
+  if (proxy_) proxies->give_back(proxy_->tag);
 }
 
-bool any_proxies() { return proxies > 0; }
-bool any_passing_proxies() { return passing_proxies > 0; }
+int OutgoingProxy::tag() const { return proxy_->tag; }
+
+void OutgoingProxy::start() { proxies->add(std::move(proxy_)); }
+
+IncomingSlot IncomingSlot::take(gpu::Context& context, std::size_t bytes, bool repeats) {
+  NewSlot slot = take_slot(context, {bytes, 1, repeats});
+  if (!slot.end) return {};
+  SlotEndPtr reader =
+      open_slot(engine().job.rank(), {}, {slot.end->shape.token, bytes, slot.place, 0, 0, 0}, &context);
+  return {std::move(slot.end), std::move(reader)};
+}
+
+SlotEndPtr IncomingSlot::start(int peer, const SlotName& name) {
+  if (reader) reader->peers.back() = peer;
+  proxies->add(std::make_unique<Proxy>(std::move(writer), peer, name.tag, name.bytes, name.repeats != 0));
+  return std::move(reader);
+}
+
+void stop_proxy_thread() { proxies->stop(); }
+
+void serve_proxies() {
+  if (proxies->stopped && may_call_mpi() && proxies->poll()) ++steps_taken;
+}
+
+void close_proxies() { proxies->close(); }
 
 }  // namespace ferry::transport

@@ -66,6 +66,7 @@ NewSlot try_slot(gpu::Context& context, const SlotRequest& request) {
             data - (slot.space ? outbox->space.start() : pool),
             flags_start - (flags_on_gpu ? outbox->space.start() : pool),
             narrow<std::uint32_t>(bytes),
+            outbox != nullptr ? outbox->number : 0,
             narrow<std::uint8_t>(readers),
             outbox != nullptr,
             flags_on_gpu,
@@ -156,7 +157,7 @@ SlotEndPtr open_slot(int writer, const SharedFile::Key& key, const SlotName& nam
   auto end = std::make_unique<SlotEnd>(shape, 1U + name.reader);
   end->peers.push_back(writer);
   MappedOutbox outbox;
-  if (shape.data_on_gpu) outbox = map_outbox(writer, context);
+  if (shape.data_on_gpu) outbox = map_outbox(writer, shape.outbox, context);
   end->data = (shape.data_on_gpu ? outbox.start : pool->start()) + shape.data;
   end->flags = (shape.flags_on_gpu ? outbox.start : pool->start()) + shape.flags;
   end->memory = shape.data_on_gpu ? outbox.memory : pool->memory_at(end->data, context);
@@ -173,7 +174,7 @@ SlotEndPtr slot_around(Address data, std::size_t bytes, bool repeats, gpu::Conte
   OwnSlot slot;
   SlotShape* const shape = take_header(slot, context, header_bytes(1));
   if (shape == nullptr) return nullptr;
-  *shape = {0, 0, 0, narrow<std::uint32_t>(bytes), 1, false, false, repeats};
+  *shape = {0, 0, 0, narrow<std::uint32_t>(bytes), 0, 1, false, false, repeats};
   slot.data = std::move(block);
   slot_bytes_since_sweep += bytes;
   own_slots->push_back(std::move(slot));

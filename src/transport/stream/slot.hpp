@@ -21,13 +21,14 @@ struct SlotName {
   std::uint64_t bytes;
   std::uint32_t place;  // of the header in the pool, in units of its size
   std::uint16_t reader, repeats;
+  std::int32_t tag;  // of its proxy, for a reader on another node
 };
 
 // The parties follow it: the writer, then the readers.
 struct alignas(64) SlotShape {
   Topic token;
-  std::uint64_t data, flags;  // offsets in the outbox or in the pool
-  std::uint32_t bytes;
+  std::uint64_t data, flags;    // offsets in the outbox or in the pool
+  std::uint32_t bytes, outbox;  // the latter is its number
   std::uint8_t readers;
   bool data_on_gpu, flags_on_gpu, repeats;
 };
