@@ -8,7 +8,7 @@ import sys
 
 import cupy
 import ferry
-import numpy  # type: ignore[import-not-found, unused-ignore]
+import numpy
 from mpi4py import MPI
 
 ROWS, COLUMNS, STEPS = 128, 512, 100  # the rows are each rank's
