@@ -98,11 +98,11 @@ void listen_for_statements() {
     const auto head = message.body().get<StatementHead>();
     if (head.is == StatementHead::Is::refusal && !statements_heard->contains(head.id.topic())) return;
     Statements::Heard& heard = heard_of(head.id);
-    if (head.is == StatementHead::Is::statement) heard.statements.push_back(std::move(message));
     if (head.is == StatementHead::Is::hurry) heard.refused_here = true;
     if (head.is == StatementHead::Is::refusal &&
         std::ranges::count(heard.statements, message.peer, &transport::ControlMessage::peer) == 0)
       heard.refused_there = true;
+    if (head.is == StatementHead::Is::statement) heard.statements.push_back(std::move(message));
   });
 }
 

@@ -50,7 +50,7 @@ int block_in_host_mpi(const Data& data, const Envelope& from, MPI_Status* user_s
   const bool in_place = capacity >= transport::ticket_bytes;
   const Data target = in_place ? data : Data{compat::overrun_area(), transport::ticket_bytes};
   transport::TicketSized overwritten;
-  std::memcpy(overwritten.data(), target.pointer, overwritten.size());
+  if (from.rank != MPI_PROC_NULL) std::memcpy(overwritten.data(), target.pointer, overwritten.size());
   MPI_Status own_status;
   MPI_Status& status = user_status == MPI_STATUS_IGNORE ? own_status : *user_status;
   tell_helper(Doorbell::matching);

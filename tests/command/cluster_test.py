@@ -31,7 +31,7 @@ NOT_SWEPT = {
     "cuInit": "the simulator cannot fail it",
     "cuGetErrorName": "the simulator cannot fail it",
     "cuStreamDestroy": "only the route nccl calls it",
-    "cuThreadExchangeStreamCaptureMode": "only the helper thread calls it, if it ever gets a turn",
+    "cuUserObjectRelease": "it only follows a failure of cuGraphRetainUserObject",
     "cuIpcCloseMemHandle": "it comes late, and the job without-cuIpcCloseMemHandle waits for it",
 }
 

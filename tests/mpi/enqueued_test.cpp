@@ -94,9 +94,11 @@ TEST_F(Enqueued, AShortSendLeavesTheRestOfAHostBufferAlone) {
     if (form > 0)
       MPI_Irecv(received.data(), form == 2 ? 1 : 200, form == 2 ? spaced : MPI_BYTE, previous, 0, world,
                 &request);
-    MPI_Send(out.data(), 3, MPI_BYTE, next, 0, world);
+    MPI_Request send = MPI_REQUEST_NULL;
+    MPI_Isend(out.data(), 3, MPI_BYTE, next, 0, world, &send);
     form > 0 ? wait_on(request)
              : MPI_Recv(received.data(), 200, MPI_BYTE, previous, 0, world, MPI_STATUS_IGNORE);
+    wait_on(send);
     EXPECT_TRUE(same(received, expected)) << form;
   }
 }
@@ -137,6 +139,8 @@ TEST_F(Enqueued, WorkThatFollowsASendDoesNotHoldItUp) {
       for (MPI_Request& request : requests)
         MPI_Isend(out.data(), out.size(), MPI_BYTE, 1, 0, world, &request);
       blockage.emplace(stream);
+      const auto launched = std::chrono::steady_clock::now() + std::chrono::microseconds(3);
+      while (std::chrono::steady_clock::now() < launched) continue;  // the simulator is quicker than a driver
       if (round % 2 == 0) MPI_Waitall(4, requests.data(), MPI_STATUSES_IGNORE);
     }
     for (int left = 4; rank == 1 && left > 0; --left) {

@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "harness/simulator.hpp"
-#include "harness/world.hpp"
+#include "mpi/enqueuing.hpp"
 
 namespace test {
 namespace {
@@ -99,6 +99,29 @@ class Failing : public testing::Test {
     must(cudaStreamDestroy(stream));
   }
 
+  // A failure may come late, and ruins a capture.
+  void exchange_on_a_stream(bool captures) {
+    const Array out(Memory::device, ints(2 * KiB, rank)), in(Memory::device, ints(2 * KiB, -1));
+    const OwnStream stream;
+    const ferry::EnqueueOn enqueuing(stream);
+    if (captures) must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+    int code = MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, next, 0, in.data(), in.size(), MPI_BYTE,
+                            previous, 0, lenient.comm, MPI_STATUS_IGNORE);
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t replayed = nullptr;
+    if (captures && cudaStreamEndCapture(stream, &graph) == cudaSuccess) {
+      must(cudaGraphInstantiateWithFlags(&replayed, graph, 0));
+      must(cudaGraphLaunch(replayed, stream));
+    }
+    stream.finish();
+    PMPI_Barrier(world);
+    for (int found = 0, late = MPI_ERR_OTHER; late != MPI_SUCCESS; code = std::max(code, late))
+      late = MPI_Iprobe(MPI_ANY_SOURCE, 99, lenient.comm, &found, MPI_STATUS_IGNORE);
+    judge(code, in, ints(2 * KiB, previous));
+    if (replayed != nullptr) must(cudaGraphExecDestroy(replayed));
+    if (graph != nullptr) must(cudaGraphDestroy(graph));
+  }
+
   const Lenient lenient;
 };
 
@@ -131,6 +154,8 @@ TEST_F(Failing, EveryCallGivesRightDataOrAnError) {
   const int error = MPI_Bcast(array.data(), 2, MPI_INT, 0, lenient.comm);
   must(cudaSetDevice(gpu_of(rank)));
   judge(error, array, ints(8, 0));
+
+  for (const bool captures : {false, false, true}) exchange_on_a_stream(captures);
 }
 
 // Run with FERRY_SIM_FAIL=cuIpcCloseMemHandle, which Ferry calls some time after a peer has freed a buffer.
