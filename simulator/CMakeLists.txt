@@ -2,7 +2,7 @@
 # in a folder of its own, where no library search path will.
 add_library(ferry_simulator SHARED
   allocation_calls.cpp capture.cpp context.cpp copies.cpp entry.cpp event.cpp graph.cpp kernels.cpp memory.cpp
-  runtime.cpp stream.cpp stream_memory.cpp user_object.cpp virtual_memory.cpp)
+  pools.cpp runtime.cpp stream.cpp stream_memory.cpp user_object.cpp virtual_memory.cpp)
 target_link_libraries(ferry_simulator PRIVATE ferry_support ferry_cuda_headers Threads::Threads)
 target_include_directories(ferry_simulator PRIVATE "${PROJECT_SOURCE_DIR}/tools")
 target_compile_options(ferry_simulator PRIVATE -fno-strict-aliasing)

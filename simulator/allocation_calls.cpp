@@ -7,7 +7,6 @@
 #include "capture.hpp"
 #include "memory.hpp"
 #include "stream.hpp"
-#include "support/settings.hpp"
 
 namespace ferry::sim {
 namespace {
@@ -59,6 +58,9 @@ void describe(CUpointer_attribute name, void* out, const Allocation* found) {
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return store(out, reserved ? a.storage->start() : a.start);
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
       return store(out, reserved ? a.storage->addresses.bytes() : a.bytes);
+    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+      return store<std::uint64_t>(out, a.shareable ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : 0);
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE: return store(out, a.pool);
     default: require(false);
   }
 }
@@ -84,8 +86,13 @@ FERRY_SIM_EXPORT CUresult cuMemHostAlloc(void** start, std::size_t bytes, unsign
   return entry(__func__, [&] { *start = pointer_to(allocate(Origin::pinned, bytes, current_context())); });
 }
 
+// Freeing an allocation of the program's own pool waits for nothing, and needs no context.
 FERRY_SIM_EXPORT CUresult cuMemFree(CUdeviceptr start) {
-  return entry(__func__, [&] { free_now(start, {Origin::device, Origin::managed, Origin::pool}); });
+  return entry(__func__, [&] {
+    if (allocation_at(start, {Origin::device, Origin::managed, Origin::pool}).pool != nullptr)
+      return remove_allocation(start);
+    free_now(start, {Origin::device, Origin::managed, Origin::pool});
+  });
 }
 
 FERRY_SIM_EXPORT CUresult cuMemFreeAsync(CUdeviceptr start, CUstream stream) {
@@ -139,6 +146,16 @@ FERRY_SIM_EXPORT CUresult cuPointerGetAttributes(unsigned count, CUpointer_attri
   });
 }
 
+FERRY_SIM_EXPORT CUresult cuMemGetAddressRange(CUdeviceptr* start, std::size_t* bytes, CUdeviceptr address) {
+  return entry(__func__, [&] {
+    current_context();
+    const Allocation* found = find_allocation(address);
+    require(found != nullptr, CUDA_ERROR_NOT_FOUND);
+    *start = found->start;
+    *bytes = found->bytes;
+  });
+}
+
 FERRY_SIM_EXPORT CUresult cuIpcGetMemHandle(CUipcMemHandle* handle, CUdeviceptr address) {
   return entry(__func__, [&] {
     const Allocation* found = find_allocation(address);
@@ -154,9 +171,8 @@ FERRY_SIM_EXPORT CUresult cuIpcOpenMemHandle(CUdeviceptr* start, CUipcMemHandle 
     check_unsafe_call();
     const auto handle = std::bit_cast<Handle>(opaque);
     require(handle.key.process != getpid(), CUDA_ERROR_INVALID_CONTEXT);
-    int ordinal = 0;  // this throws if the owner's GPU is hidden from this process
-    while (physical_device(ordinal) != handle.physical) ++ordinal;
-    require(ordinal == context.ordinal || settings().sim_peer_access, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+    const int ordinal = ordinal_to_import(handle.physical, context.ordinal);
+    require(!imports_elsewhere(handle.key.process, context), CUDA_ERROR_INVALID_CONTEXT);
     if (Allocation* known = find_import(handle.key.inode, &context)) {
       ++known->opened;
       *start = known->start;
@@ -166,7 +182,9 @@ FERRY_SIM_EXPORT CUresult cuIpcOpenMemHandle(CUdeviceptr* start, CUipcMemHandle 
     const std::size_t bytes = storage->file->bytes();
     require(!maps_another_size_at(handle.place, bytes), CUDA_ERROR_ALREADY_MAPPED);
     *start = storage->start();
-    add_allocation({Origin::imported, *start, bytes, ordinal, &context, storage}).place = handle.place;
+    Allocation& added = add_allocation({Origin::imported, *start, bytes, ordinal, &context, storage});
+    added.place = handle.place;
+    added.exporter = handle.key.process;
   });
 }
 

@@ -29,8 +29,19 @@ struct Copy {
   }
 };
 
+bool on_device(Address address) {
+  const Allocation* found = find_allocation(address);
+  return found != nullptr && !found->on_host();
+}
+
+// Another device's pool or virtual memory is closed to a stream, unless it has been given access.
+bool has_access(const End& end, CUstream stream) {
+  const Allocation& found = *find_allocation(end.at);
+  return found.owner != nullptr || found.is_open_to(context_of(stream).ordinal);
+}
+
 // A copy to or from pageable memory is over when its call returns, unless it is captured.
-void start(const Copy& copy, CUstream stream, bool wait) {
+void start(const Copy& copy, CUstream stream, bool wait, bool is_peer_copy = false) {
   CUstream resolved = resolve(stream);
   if (copy.width == 0 || copy.rows == 0) return;
   constexpr std::size_t max_pitch = 2 * GiB - 1;
@@ -38,17 +49,14 @@ void start(const Copy& copy, CUstream stream, bool wait) {
     require(end.at != 0 && (copy.rows == 1 || (end.pitch >= copy.width && end.pitch <= max_pitch)));
     copy.reach(end, CUDA_ERROR_INVALID_VALUE);
   }
+  require(is_peer_copy || !on_device(copy.from.at) || !on_device(copy.to.at) ||
+          (has_access(copy.from, resolved) && has_access(copy.to, resolved)));
   const bool pageable = copy.pageable();
   enqueue(resolved, in_one_step([copy, pageable] {
             require(pageable || !copy.pageable(), CUDA_ERROR_ILLEGAL_ADDRESS);  // freed under the copy
             copy.run();
           }));
   if ((wait || pageable) && !is_capturing(resolved)) finish(resolved);
-}
-
-bool on_device(Address address) {
-  const Allocation* found = find_allocation(address);
-  return found != nullptr && !found->on_host();
 }
 
 End end_of(CUmemorytype type, const void* host, CUdeviceptr device, std::size_t x, std::size_t y,
@@ -62,6 +70,14 @@ End end_of(CUmemorytype type, const void* host, CUdeviceptr device, std::size_t 
 FERRY_SIM_EXPORT CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, std::size_t bytes,
                                         CUstream stream) {
   return entry(__func__, [&] { start({{from, 0}, {to, 0}, bytes, 1}, stream, false); });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                                            CUcontext from_context, std::size_t bytes, CUstream stream) {
+  return entry(__func__, [&] {
+    require(on_device(from) && on_device(to) && from_context->alive && to_context->alive);
+    start({{from, 0}, {to, 0}, bytes, 1}, stream, false, true);
+  });
 }
 
 // Between two device buffers it does not wait, in the driver either.

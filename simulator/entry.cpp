@@ -28,10 +28,16 @@ struct Driver {
 Driver* driver = nullptr;
 thread_local int exemptions = 0;
 thread_local bool calls_prohibited = false;
+std::atomic<bool> memory_is_full{false};
 std::atomic<void (*)(const char*)> hook{nullptr};
 
 // cuda.h turns cuMemAlloc into cuMemAlloc_v2.
 std::string unversioned(const std::string& call) { return call.substr(0, call.find("_v")); }
+
+bool takes_memory(const std::string& call) {
+  return call == "cuMemAlloc" || call == "cuStreamCreateWithPriority" || call == "cuModuleLoadData" ||
+         call == "cuIpcOpenMemHandle" || call == "cuMemHostRegister";
+}
 
 std::vector<int> visible_devices() {
   std::vector<int> devices(settings().sim_devices);
@@ -88,7 +94,9 @@ void prohibit_calls_from_this_thread() { calls_prohibited = true; }
 void admit(const char* call) {
   require(!calls_prohibited, CUDA_ERROR_NOT_PERMITTED);
   require(driver != nullptr && !driver->visible.empty(), CUDA_ERROR_NOT_INITIALIZED);
-  if (driver->fuses.empty() || exemptions > 0) return;
+  if (exemptions > 0) return;
+  require(!memory_is_full || !takes_memory(unversioned(call)), CUDA_ERROR_OUT_OF_MEMORY);
+  if (driver->fuses.empty()) return;
   const auto found = driver->fuses.find(unversioned(normalized(call)));
   if (found == driver->fuses.end()) return;
   Fuse& fuse = found->second;
@@ -102,6 +110,9 @@ Exempt::~Exempt() { --exemptions; }
 // Not the driver's. From now on, each driver call starts by giving its name to `function`, unless that is
 // null.
 FERRY_SIM_EXPORT void cuSimSetHook(void (*function)(const char* call)) { hook = function; }
+
+// Not the driver's. While it is full, the calls that need device memory, if only for page tables, fail.
+FERRY_SIM_EXPORT void cuSimFillMemory(bool full) { memory_is_full = full; }
 
 // Not the driver's. Whether FERRY_SIM_FAIL has made this call fail in this process.
 FERRY_SIM_EXPORT bool cuSimHasFailed(const char* call) {

@@ -251,7 +251,7 @@ class KernelLaunch {
   require(found != nullptr, CUDA_ERROR_ILLEGAL_ADDRESS);
   const bool everywhere = found->on_host() || found->origin == Origin::managed;
   require(everywhere || (found->owner != nullptr ? found->owner == running.context
-                                                 : found->ordinal == running.context->ordinal),
+                                                 : found->is_open_to(running.context->ordinal)),
           CUDA_ERROR_ILLEGAL_ADDRESS);
   auto& window = running.windows.at(running.next_window++ % running.windows.size());
   return window = {found->start, found->start + found->bytes,
@@ -261,6 +261,10 @@ class KernelLaunch {
 }  // namespace
 
 // Loading waits for the whole context, as it may in the driver.
+FERRY_SIM_EXPORT CUresult cuModuleUnload(CUmodule module) {
+  return entry(__func__, [&] { require(module != nullptr, CUDA_ERROR_INVALID_HANDLE); });
+}
+
 FERRY_SIM_EXPORT CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   return entry(__func__, [&] {
     constexpr std::uint32_t fatbin_magic = 0xBA55ED50;

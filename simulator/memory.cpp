@@ -10,6 +10,8 @@
 #include <map>
 #include <set>
 
+#include "support/settings.hpp"
+
 namespace ferry::sim {
 namespace {
 
@@ -108,6 +110,13 @@ Allocation* find_import(std::uint64_t inode, CUcontext context) {
   return nullptr;
 }
 
+bool imports_elsewhere(int exporter, const CUctx_st& context) {
+  return std::ranges::any_of(allocations(), [&](const auto& item) {
+    const Allocation& known = item.second;
+    return known.exporter == exporter && known.owner != &context && known.owner->ordinal == context.ordinal;
+  });
+}
+
 bool maps_another_size_at(const PlaceInPage& place, std::size_t bytes) {
   return place.page != 0 && std::ranges::any_of(allocations(), [&](const auto& item) {
            return item.second.place == place && item.second.bytes != bytes;
@@ -124,6 +133,13 @@ void remove_allocation(Address start) { allocations().erase(start); }
 
 void release_memory_of(const CUctx_st& context) {
   std::erase_if(allocations(), [&](const auto& item) { return item.second.owner == &context; });
+}
+
+int ordinal_to_import(int physical, int user) {
+  int ordinal = 0;
+  while (physical_device(ordinal) != physical) ++ordinal;
+  require(ordinal == user || settings().sim_peer_access, CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
+  return ordinal;
 }
 
 std::byte* translate(Address address, std::size_t bytes, CUresult fault) {

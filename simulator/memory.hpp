@@ -44,7 +44,13 @@ struct Allocation {
   unsigned long long id = 0;
   int opened = 1;
   PlaceInPage place{};
+  bool shareable = false;  // through a descriptor
+  CUmemoryPool pool = nullptr;
+  std::shared_ptr<SharedFile> borrowed{};  // what an imported part of a reservation lies in
+  int guest = -1;                          // a device that has been given access to it
+  int exporter = 0;                        // the process that an IPC handle came from
 
+  bool is_open_to(int device) const { return device == ordinal || device == guest; }
   bool on_host() const { return origin == Origin::pinned || origin == Origin::registered; }
 };
 
@@ -53,11 +59,16 @@ Allocation& add_allocation(Allocation allocation);
 Allocation* find_allocation(Address address);
 bool overlaps_allocation(Address start, std::size_t bytes);
 Allocation* find_import(std::uint64_t inode, CUcontext context);
+// Whether another context on that one's device has opened one of the process's IPC handles.
+bool imports_elsewhere(int exporter, const CUctx_st& context);
 bool maps_another_size_at(const PlaceInPage& place, std::size_t bytes);
 // Throws unless an allocation of one of these origins starts there.
 Allocation& allocation_at(Address start, std::initializer_list<Origin> origins);
 void remove_allocation(Address start);
 void release_memory_of(const CUctx_st& context);
+
+// The ordinal of a device whose memory `user` is to map. Throws if it is hidden, or there is no peer access.
+int ordinal_to_import(int physical, int user);
 
 // Where the simulator can touch a range. Throws `fault` if it runs past its allocation.
 std::byte* translate(Address address, std::size_t bytes, CUresult fault);

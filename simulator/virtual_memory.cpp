@@ -3,7 +3,7 @@
 #include <map>
 
 #include "capture.hpp"
-#include "memory.hpp"
+#include "shareable.hpp"
 
 namespace ferry::sim {
 namespace {
@@ -11,6 +11,22 @@ namespace {
 std::map<Address, std::shared_ptr<Storage>>& reservations() {
   static auto* const all = new std::map<Address, std::shared_ptr<Storage>>;
   return *all;
+}
+
+// What a handle names. It has a file once it has been mapped, or if it was imported.
+struct Physical {
+  SharedRange range;
+  bool shareable = false;
+  std::shared_ptr<SharedFile> imported{};
+};
+
+CUmemGenericAllocationHandle handle_for(Physical physical) {
+  return address_of(new Physical(std::move(physical)));
+}
+
+Physical& physical_of(CUmemGenericAllocationHandle handle) {
+  require(handle != 0);
+  return *reinterpret_cast<Physical*>(pointer_to(handle));
 }
 
 }  // namespace
@@ -39,13 +55,38 @@ FERRY_SIM_EXPORT CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, std:
   return entry(__func__, [&] {
     check_unsafe_call();
     require(bytes > 0 && bytes % granularity == 0);
-    physical_device(properties->location.id);
-    *handle = bytes + static_cast<unsigned>(properties->location.id);
+    *handle = handle_for({{{}, 0, bytes, physical_device(properties->location.id)},
+                          properties->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR});
   });
 }
 
 FERRY_SIM_EXPORT CUresult cuMemRelease(CUmemGenericAllocationHandle handle) {
-  return entry(__func__, [&] { require(handle >= granularity); });
+  return entry(__func__, [&] { delete &physical_of(handle); });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle* handle, void* address) {
+  return entry(__func__, [&] {
+    const Allocation& part = allocation_at(address_of(address), {Origin::virtual_memory});
+    *handle = handle_for({{part.storage->file->key(), part.start - part.storage->start(), part.bytes,
+                           physical_device(part.ordinal)},
+                          part.shareable});
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemExportToShareableHandle(void* descriptor, CUmemGenericAllocationHandle handle,
+                                                       CUmemAllocationHandleType type, unsigned long long) {
+  return entry(__func__, [&] {
+    require(physical_of(handle).shareable && physical_of(handle).range.key.process != 0);
+    export_range(physical_of(handle).range, type, descriptor);
+  });
+}
+
+FERRY_SIM_EXPORT CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle,
+                                                         void* descriptor, CUmemAllocationHandleType type) {
+  return entry(__func__, [&] {
+    const SharedRange range = import_range(descriptor, type);
+    *handle = handle_for({range, false, std::make_shared<SharedFile>(range.key)});
+  });
 }
 
 FERRY_SIM_EXPORT CUresult cuMemMap(CUdeviceptr start, std::size_t bytes, std::size_t,
@@ -53,11 +94,21 @@ FERRY_SIM_EXPORT CUresult cuMemMap(CUdeviceptr start, std::size_t bytes, std::si
   return entry(__func__, [&] {
     check_unsafe_call();
     auto above = reservations().upper_bound(start);
-    require(above != reservations().begin() && bytes <= handle && !overlaps_allocation(start, bytes));
+    const Physical& physical = physical_of(handle);
+    require(above != reservations().begin() && bytes <= physical.range.bytes &&
+            !overlaps_allocation(start, bytes));
     const auto& storage = (--above)->second;
     require(start + bytes <= storage->start() + storage->addresses.bytes());
-    add_allocation(
-        {Origin::virtual_memory, start, bytes, static_cast<int>(handle % granularity), nullptr, storage});
+    int ordinal = 0;
+    while (physical_device(ordinal) != physical.range.physical) ++ordinal;
+    Allocation& added = add_allocation({Origin::virtual_memory, start, bytes, ordinal, nullptr, storage});
+    added.shareable = physical.shareable;
+    added.borrowed = physical.imported;
+    if (physical.imported) {
+      require(mmap(translate(start, bytes, CUDA_ERROR_INVALID_VALUE), bytes, PROT_READ | PROT_WRITE,
+                   MAP_SHARED | MAP_FIXED, physical.imported->descriptor(),
+                   narrow<off_t>(physical.range.offset)) != MAP_FAILED);
+    }
   });
 }
 
@@ -70,11 +121,16 @@ FERRY_SIM_EXPORT CUresult cuMemUnmap(CUdeviceptr start, std::size_t bytes) {
   });
 }
 
-FERRY_SIM_EXPORT CUresult cuMemSetAccess(CUdeviceptr start, std::size_t bytes, const CUmemAccessDesc*,
+FERRY_SIM_EXPORT CUresult cuMemSetAccess(CUdeviceptr start, std::size_t bytes, const CUmemAccessDesc* access,
                                          std::size_t) {
   return entry(__func__, [&] {
-    allocation_at(start, {Origin::virtual_memory});
     translate(start, bytes, CUDA_ERROR_INVALID_VALUE);
+    for (Address at = start; at < start + bytes;) {
+      Allocation& part = allocation_at(at, {Origin::virtual_memory});
+      ordinal_to_import(physical_device(part.ordinal), access->location.id);
+      part.guest = access->location.id;
+      at += part.bytes;
+    }
   });
 }
 

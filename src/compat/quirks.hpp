@@ -3,6 +3,8 @@
 #pragma once
 #include <mpi.h>
 
+#include <cstddef>
+
 // Any MPI may be behind the standard ABI, so there Ferry allows for both. Only this folder uses these.
 #if defined(OPEN_MPI) || defined(MPI_ABI_VERSION)
 #define FERRY_MAY_BE_OPEN_MPI 1
@@ -41,6 +43,10 @@ constexpr bool flush_all_returns_early = FERRY_MAY_BE_MPICH;
 
 // MPICH 4.0 reads some blocks of a persistent collective as it is made, and not at each start.
 constexpr bool persistent_collectives_read_early = FERRY_MAY_BE_MPICH;
+
+// MPICH 4.0 fails an assertion if it runs out of context ids in the middle of MPI_Win_allocate, which takes
+// so many.
+constexpr std::size_t contexts_to_check_for_window = FERRY_MAY_BE_MPICH ? 2 : 0;
 
 // In every MPICH, the Fortran keys of window attributes are one more than the C keys.
 constexpr int fortran_key_offset = FERRY_MAY_BE_MPICH;

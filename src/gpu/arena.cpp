@@ -28,7 +28,7 @@ bool Arena::holds(std::size_t offset, std::size_t bytes) const {
 Memory Arena::memory_at(Address address, Context* context) {
   const std::size_t index = (address - start()) / slab_bytes_;
   Slab& slab = slabs_.at(index);
-  if (context == nullptr || slab.refused) return {};
+  if (context == nullptr || slab.refusal.lasts()) return {};
   if (slab.memory.context != context && (slab.memory.context == nullptr || !slab.memory.context->alive()))
     pin(slab, start() + index * slab_bytes_, *context);
   return slab.memory;
@@ -49,7 +49,7 @@ void Arena::pin(Slab& slab, Address start, Context& context) const {
     memory.context = slab.pinned_in;
   } catch (const Error& error) {
     if (error.fault() != Fault::memory) throw;
-    slab.refused = true;
+    slab.refusal.begin();
     say_once("pinning",
              std::string(error.what()) +
                  "; copies will be slower. Raise the job's memory limit or lower FERRY_PINNED_POOL");

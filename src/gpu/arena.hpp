@@ -2,6 +2,7 @@
 #include <vector>
 
 #include "gpu/memory.hpp"
+#include "support/backoff.hpp"
 #include "support/mapping.hpp"
 
 namespace ferry::gpu {
@@ -26,7 +27,7 @@ class Arena {
  private:
   struct Slab {
     Memory memory;
-    bool refused = false;
+    Backoff refusal{tuning::resource_backoff};
     Context* pinned_in = nullptr;  // guarded by the mutex of `pin`, not by the lock
   };
   void pin(Slab& slab, Address start, Context& context) const;

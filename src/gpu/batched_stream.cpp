@@ -4,6 +4,7 @@
 
 #include "gpu/context.hpp"
 #include "support/lock.hpp"
+#include "support/log.hpp"
 
 namespace ferry::gpu {
 namespace {
@@ -17,9 +18,34 @@ std::vector<BatchedStream*>& open_streams() {
 
 BatchedStream::BatchedStream(Context& context, Traffic traffic)
     : context_(context), traffic_(traffic), flag_(4 * KiB) {
-  const BlockingScope blocking(context);
-  stream_ = traffic == Traffic::ordered ? legacy_stream() : blocking->create_stream(true);
-  flag_on_device_ = blocking->map_flag(flag_.start(), flag_.bytes());
+  if (traffic == Traffic::ordered) own_stream_ = legacy_stream();
+  set_up();
+}
+
+void BatchedStream::take_resources() {
+  StreamHandle* stream = own_stream_;
+  Address flag = flag_on_device_;
+  try {
+    const BlockingScope blocking(context_);
+    if (flag == 0) flag = blocking->map_flag(flag_.start(), flag_.bytes());
+    if (stream == nullptr) stream = blocking->create_stream(true);
+  } catch (const Error& error) {
+    error.fault() == Fault::memory
+        ? say_gpu_is_full(error)
+        : say_once("streams", std::string(error.what()) + "; copies take the default stream meanwhile");
+  }
+  own_stream_ = stream;
+  flag_on_device_ = flag;
+  if (stream == nullptr || flag == 0) setting_up_.failed();
+}
+
+// Batches must end in their order.
+void BatchedStream::choose_stream(bool is_idle) {
+  if (own_stream_ != nullptr && is_idle) {
+    stream_ = own_stream_;
+  } else if (context_.default_stream().is_barred()) {
+    throw Error(Fault::memory, "the GPU has no room for a stream, and a capture bars the default one");
+  }
 }
 
 BatchedStream::Batch BatchedStream::add(const Rows& rows, bool upload) {
@@ -70,6 +96,7 @@ void BatchedStream::submit() noexcept {
   ++submitted_;
   try {
     const Current current(context_.checked());
+    if (stream_ != own_stream_) choose_stream(finished_ + 1 == submitted_);
     for (const Copy& copy : copies_) device().copy(copy.rows, copy.upload, stream_);
     if (!launch_kernels() && flag_on_device_ != 0 &&
         !device().write_flag(flag_on_device_, submitted_, stream_))
@@ -106,6 +133,7 @@ bool BatchedStream::finished(Batch batch) noexcept {
 void BatchedStream::ask_driver() noexcept {
   try {
     const Current current(context_.checked());
+    if (stream_ != own_stream_ && context_.default_stream().is_barred()) return;
     if (!device().idle(stream_, "copying GPU memory")) return;
   } catch (...) {
     for (Batch batch = finished_ + 1; batch <= submitted_; ++batch)

@@ -21,8 +21,13 @@ class BatchedStream {
  public:
   using Batch = std::uint64_t;
 
-  // Gives up the lock. Nothing else here does, but any thread may submit an open batch once the lock is free.
+  // These two may give up the lock. Nothing else here does, but any thread may submit an open batch once the
+  // lock is free. On a full GPU it makes do with the default stream, until the second finds room.
   BatchedStream(Context& context, Traffic traffic);
+  void set_up() {
+    if (setting_up_.is_due()) take_resources();
+  }
+  bool has_own_stream() const { return own_stream_ != nullptr; }
 
   // Each returns the batch that the work joined.
   Batch add(const Rows& rows, bool upload);
@@ -42,6 +47,8 @@ class BatchedStream {
     Rows rows;
     bool upload;
   };
+  void take_resources();
+  void choose_stream(bool is_idle);
   Batch joined(std::size_t bytes);
   // Returns whether the last of them will set the flag.
   bool launch_kernels();
@@ -52,7 +59,8 @@ class BatchedStream {
 
   Context& context_;
   Traffic traffic_;
-  StreamHandle* stream_ = nullptr;
+  StreamHandle *own_stream_ = nullptr, *stream_ = legacy_stream();
+  Retry setting_up_;
   std::vector<Copy> copies_;
   std::vector<CopyJob> jobs_;
   std::vector<BlockCopy> blocks_;

@@ -45,7 +45,10 @@ const Context& Context::checked() const {
 // If threads race, the first to finish wins. The others' streams stay unused, since their flags are pinned.
 BatchedStream& Context::stream(Traffic traffic) {
   BatchedStream*& stream = streams_.at(static_cast<std::size_t>(traffic));
-  if (stream != nullptr) return *stream;
+  if (stream != nullptr) {
+    stream->set_up();
+    return *stream;
+  }
   auto created = std::make_unique<BatchedStream>(*this, traffic);
   created_streams_.push_back(std::move(created));
   if (stream == nullptr) stream = created_streams_.back().get();
@@ -99,6 +102,8 @@ void load_kernels_early() noexcept try {
 
 // A time-sliced GPU never becomes concurrent.
 void prepare_contexts() noexcept {
+  static constinit Backoff backoff(tuning::resource_backoff);
+  if (backoff.lasts()) return;
   std::vector<Context*>& all = *unprepared_contexts;
   std::erase_if(
       all, [](Context* each) { return !each->alive() || sharing_of(each->gpu()) == Sharing::time_sliced; });
@@ -107,7 +112,9 @@ void prepare_contexts() noexcept {
   if (found == all.end()) return;
   Context& context = **found;
   all.erase(found);
-  context.fused().prepare();
+  if (context.fused().prepare()) return;
+  backoff.begin();
+  all.push_back(&context);
 }
 
 void release(const Context& context, void (BlockingCalls::*call)(Address), Address start) noexcept {

@@ -1,13 +1,16 @@
 // What Ferry needs of a GPU vendor. A folder for each implements it, and nothing else names the vendor's API.
 // Every call is safe in any thread. One that works on a stream, an event or an allocation needs its context
-// current. Unless it is noexcept or says otherwise, it throws a device error if the driver refuses.
+// current. Unless it is noexcept or says otherwise, it throws if the driver refuses: a memory error if that
+// is the cause, and else a device error.
 #pragma once
 #include <array>
+#include <functional>
 #include <span>
 #include <string>
 
 #include "gpu/memory.hpp"
 #include "gpu/rows.hpp"
+#include "support/descriptor_server.hpp"
 
 namespace ferry::gpu {
 
@@ -16,6 +19,7 @@ struct StreamHandle;
 struct EventHandle;
 struct KernelHandle;
 struct GraphHandle;
+struct PoolHandle;
 using IpcHandle = std::array<char, 64>;
 
 // What programs pass for the default stream that all threads share, and for a thread's own.
@@ -45,6 +49,22 @@ struct WordOperation {
   bool waits;
 };
 
+// How another process maps memory: by an IPC handle, or if its owner has allowed that, by a file descriptor
+// for each part of a range of virtual memory, or for a pool.
+enum class ExportKind : std::uint32_t { none, ipc, virtual_memory, pool };
+
+// One physical allocation, where it is mapped.
+struct MappedPart {
+  Address start;
+  std::size_t bytes;
+  std::uint64_t id;
+};
+
+struct PoolImport {
+  Address start = 0;
+  PoolHandle* pool = nullptr;
+};
+
 // The calls that can wait for a running kernel. Only a `BlockingScope` gives them out.
 class BlockingCalls {
  public:
@@ -57,6 +77,10 @@ class BlockingCalls {
   // Returns 0 if an earlier mapping is in the way.
   virtual Address open_ipc(const IpcHandle& handle) = 0;
   virtual void close_ipc(Address start) noexcept = 0;
+  // Maps side by side the parts that `part_at` gives for their offsets.
+  virtual Address open_parts(std::size_t bytes,
+                             const std::function<SizedDescriptor(std::size_t)>& part_at) = 0;
+  virtual PoolImport open_in_pool(const Descriptor& pool, const IpcHandle& allocation) = 0;
   // It does not wait for the default stream. An urgent one has the highest priority.
   virtual StreamHandle* create_stream(bool urgent) = 0;
   // Loads them so fully that no launch will wait.
@@ -124,6 +148,15 @@ class Device : BlockingCalls {
   virtual bool happened(EventHandle* event) = 0;
   virtual void wait_for(EventHandle* event, StreamHandle* stream) = 0;
   virtual IpcHandle export_ipc(Address start) = 0;
+  // For memory that has no owner.
+  virtual ExportKind export_kind_of(Address address) noexcept = 0;
+  virtual MappedPart part_at(Address address) = 0;
+  virtual Descriptor export_part(Address start) = 0;
+  virtual Descriptor export_pool_of(Address address) = 0;
+  virtual IpcHandle export_in_pool(Address start) = 0;
+  // These mappings outlast a context. Closing one can wait for a running kernel.
+  virtual void close_parts(Address start, std::size_t bytes) noexcept = 0;
+  virtual void close_in_pool(const PoolImport& import) noexcept = 0;
   virtual Capture capture_of(StreamHandle* stream) = 0;
   // Has `notify` called, in any thread, once the graph and all that was made from it are gone, or if this
   // throws.

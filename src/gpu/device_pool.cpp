@@ -10,6 +10,12 @@
 
 namespace ferry::gpu {
 
+void say_gpu_is_full(const Error& error) {
+  say_once("device memory", std::string(error.what()) +
+                                "; some messages take a slower route until there is room. Leave "
+                                "FERRY_DEVICE_POOL free on each GPU");
+}
+
 std::size_t DevicePool::slab_bytes() {
   return std::min(tuning::largest_device_slab_bytes, settings().device_pool / 4 / KiB * KiB);
 }
@@ -30,9 +36,7 @@ void DevicePool::grow(std::size_t bytes) {
   } catch (const Error& error) {
     total_bytes_ -= bytes;
     if (error.fault() != Fault::memory) throw;
-    return say_once("device memory",
-                    std::string(error.what()) +
-                        "; some messages will take a slower route. Leave FERRY_DEVICE_POOL free on each GPU");
+    return say_gpu_is_full(error);
   }
   counters.device_bytes.add(bytes);
   slabs_.emplace_back(locate(start)).context = &context_;

@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "gpu/memory.hpp"
+#include "support/error.hpp"
 #include "support/range_allocator.hpp"
 
 namespace ferry::gpu {
@@ -25,5 +26,8 @@ class DevicePool {
   std::size_t total_bytes_ = 0;
   RangeAllocator free_;
 };
+
+// Says so once, with the remedy.
+void say_gpu_is_full(const Error& error);
 
 }  // namespace ferry::gpu

@@ -1,9 +1,9 @@
 #pragma once
 #include <span>
 
-#include "gpu/backoff.hpp"
 #include "gpu/batched_stream.hpp"
 #include "gpu/fused_copy.hpp"
+#include "support/backoff.hpp"
 #include "support/tuning.hpp"
 
 namespace ferry::gpu {

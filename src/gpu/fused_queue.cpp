@@ -11,28 +11,30 @@ namespace ferry::gpu {
 
 bool FusedQueue::is_concurrent() const { return sharing_of(context_.gpu()) == Sharing::concurrent; }
 
-// Other threads find no lanes until all are made. What the GPU may have been given is kept after a failure
-// too.
-void FusedQueue::prepare() noexcept try {
+// Other threads find no lanes until all are made. What the GPU has been given is kept for the next try.
+bool FusedQueue::prepare() noexcept try {
   constexpr std::size_t count = tuning::fused_lanes;
-  if (!context_.kernels_reach_pinned_memory()) return;
-  words_ = Mapping(round_up(count * sizeof(LaneWords), 4 * KiB));
+  if (!context_.kernels_reach_pinned_memory()) return true;
+  if (words_.bytes() == 0) words_ = Mapping(round_up(count * sizeof(LaneWords), 4 * KiB));
   BlockingScope(context_)->pin(words_.start(), words_.bytes());
-  admissions_ = context_.pool().take(count * sizeof(Admission));
-  if (!admissions_ || !context_.kernels().available()) return;
+  if (!admissions_) admissions_ = context_.pool().take(count * sizeof(Admission));
+  if (!admissions_ || !context_.kernels().available()) return false;
   BatchedStream& upload = context_.stream(Traffic::upload);
   BatchedStream& download = context_.stream(Traffic::download);
+  if (!upload.has_own_stream() || !download.has_own_stream()) return false;
+  while (streams_.size() < count) streams_.push_back(BlockingScope(context_)->create_stream(true));
   std::vector<std::unique_ptr<FusedLane>> lanes;
   for (std::size_t i = 0; i < count; ++i) {
-    StreamHandle* const stream = BlockingScope(context_)->create_stream(true);
-    lanes.push_back(std::make_unique<FusedLane>(FusedLane::Resources{
-        &context_, stream, &upload, &download, reinterpret_cast<LaneWords*>(pointer_to(words_.start())) + i,
-        admissions_.start() + i * sizeof(Admission)}));
+    lanes.push_back(std::make_unique<FusedLane>(
+        FusedLane::Resources{&context_, streams_[i], &upload, &download,
+                             reinterpret_cast<LaneWords*>(pointer_to(words_.start())) + i,
+                             admissions_.start() + i * sizeof(Admission)}));
   }
   lanes_.swap(lanes);
   any_prepared = true;
+  return true;
 } catch (...) {
-  return;  // the other routes meet the same failure, and tell of it
+  return false;  // the other routes meet the same failure, and tell of it
 }
 
 bool FusedQueue::is_held_up() const { return std::ranges::any_of(lanes_, &FusedLane::is_held_up); }

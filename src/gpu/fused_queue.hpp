@@ -14,7 +14,7 @@ class FusedQueue : Immovable {
   explicit FusedQueue(Context& context) : context_(context) {}
 
   // Gives up the lock, and waits for every running kernel. Until then it accepts nothing.
-  void prepare() noexcept;
+  bool prepare() noexcept;  // false if it is worth another try
 
   // Whether that has worked in any context. It needs no lock.
   static inline constinit std::atomic<bool> any_prepared{false};
@@ -49,6 +49,7 @@ class FusedQueue : Immovable {
   std::vector<std::unique_ptr<FusedLane>> lanes_;  // none if they could not be made
   Mapping words_;
   Lease admissions_;
+  std::vector<StreamHandle*> streams_;
   std::array<Batch, 2> batches_;
 };
 

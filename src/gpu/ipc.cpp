@@ -7,37 +7,25 @@
 
 namespace ferry::gpu {
 
-const Export& Exports::offer(const Memory& memory, int peer) {
-  auto found = entries_.find(memory.id);
-  if (found == entries_.end()) {
-    const Current current(context_of(memory));
-    const Export description{memory.id, memory.start, memory.bytes, device().export_ipc(memory.start)};
-    found = entries_.emplace(memory.id, Entry{description, {}}).first;
-  }
-  found->second.peers.insert(peer);
-  return found->second.description;
-}
-
-std::vector<Exports::Freed> Exports::collect_freed() {
-  std::vector<Freed> freed;
-  std::erase_if(entries_, [&](const auto& item) {
-    const auto& [id, entry] = item;
-    if (locate(entry.description.start).id == id) return false;
-    for (const int peer : entry.peers) freed.push_back({peer, id});
-    return true;
-  });
-  return freed;
+Address Import::open(BlockingCalls& calls) {
+  const auto fetch = [&](std::size_t offset) {
+    return fetch_descriptor(remote_.server, remote_.token(), offset);
+  };
+  if (remote_.kind == ExportKind::virtual_memory) return calls.open_parts(remote_.bytes, fetch);
+  if (remote_.kind != ExportKind::pool) return calls.open_ipc(remote_.handle);
+  in_pool_ = calls.open_in_pool(*fetch(0).descriptor, remote_.handle);
+  return in_pool_.start;
 }
 
 bool Import::map() {
   const BlockingScope blocking(context_);
   const std::lock_guard guard(mapping_);
   if (mapped_) return true;
-  const Address start = blocking->open_ipc(remote_.handle);
+  const Address start = open(*blocking.operator->());
   if (start == 0) return false;
   memory_ = locate(start);
   // The driver may have handed out the mapping of a freed buffer that was nearly as long.
-  if (memory_.start == start && memory_.bytes < remote_.bytes) {
+  if (remote_.kind == ExportKind::ipc && memory_.start == start && memory_.bytes < remote_.bytes) {
     blocking->close_ipc(start);
     return false;
   }
@@ -51,12 +39,49 @@ bool Import::map() {
 }
 
 Import::~Import() {
-  if (mapped_) release(context_, &BlockingCalls::close_ipc, memory_.start);
+  if (!mapped_) return;
+  if (remote_.kind == ExportKind::ipc) {
+    release(context_, &BlockingCalls::close_ipc, memory_.start);
+    return;
+  }
+  const Unlocked unlocked;
+  const int capture_mode = device().relax_capture_mode();
+  in_pool_.pool != nullptr ? device().close_in_pool(in_pool_)
+                           : device().close_parts(memory_.start, remote_.bytes);
+  device().restore_capture_mode(capture_mode);
+}
+
+// Another context on its GPU, which has one of the peer's IPC handles open.
+Context* Imports::rival_of(const Context& context, int peer) const {
+  for (const auto& [key, entry] : std::ranges::subrange(entries_.lower_bound({peer, 0, nullptr}),
+                                                        entries_.lower_bound({peer + 1, 0, nullptr}))) {
+    if (key.context != &context && key.context->gpu() == context.gpu() && entry.import->mapped_ &&
+        entry.import->remote_.kind == ExportKind::ipc && key.context->alive())
+      return key.context;
+  }
+  return nullptr;
+}
+
+Imports::Handle Imports::open(int peer, const Export& remote, Context& context) {
+  const Key key{peer, remote.id, &context};
+  const auto found = entries_.find(key);
+  if (found != entries_.end() && found->second.import->mapped_) {
+    found->second.last_use = ++uses_;
+    return found->second.import;
+  }
+  Context* const rival = remote.kind == ExportKind::ipc ? rival_of(context, peer) : nullptr;
+  if (rival != nullptr && found != entries_.end()) return open_in(peer, remote, *rival);
+  try {
+    return open_in(peer, remote, context);
+  } catch (...) {
+    if (rival == nullptr) throw;
+    return open_in(peer, remote, *rival);
+  }
 }
 
 // The entry is made first, so that other threads share it and `forget` finds it while the lock is given up.
 // If mapping fails it stays, and the next call tries again.
-Imports::Handle Imports::open(int peer, const Export& remote, Context& context) {
+Imports::Handle Imports::open_in(int peer, const Export& remote, Context& context) {
   const Key key{peer, remote.id, &context};
   auto found = entries_.find(key);
   if (found == entries_.end()) {

@@ -1,46 +1,12 @@
-// Device memory shared between processes.
+// Other processes' device memory, mapped here.
 #pragma once
 #include <atomic>
-#include <map>
 #include <memory>
 #include <mutex>
-#include <set>
-#include <vector>
 
-#include "gpu/device.hpp"
+#include "gpu/exports.hpp"
 
 namespace ferry::gpu {
-
-// An allocation, as its owner describes it to a peer.
-struct Export {
-  std::uint64_t id = 0;
-  Address start = 0;
-  std::uint64_t bytes = 0;
-  IpcHandle handle{};
-};
-
-// The allocations that this process has offered, and to whom.
-class Exports {
- public:
-  struct Freed {
-    int peer;
-    std::uint64_t id;
-  };
-
-  // Throws if the driver refuses.
-  const Export& offer(const Memory& memory, int peer);
-  // Forgets allocations that the application has freed. Their memory stays taken until each of
-  // the peers returned here closes its mapping.
-  std::vector<Freed> collect_freed();
-  bool empty() const { return entries_.empty(); }
-
- private:
-  struct Entry {
-    Export description;
-    std::set<int> peers;
-  };
-  std::map<std::uint64_t, Entry> entries_;
-};
 
 // Allocations of up to 1 MiB share pages. The driver refuses one while an earlier one of another size, at
 // the same place in the same page, is mapped here.
@@ -56,17 +22,21 @@ class Import {
   const Memory& memory() const { return memory_; }
   // Where one of the owner's addresses is here.
   Address translate(Address remote) const { return remote - remote_.start + memory_.start; }
+  // Which shows that this has been freed. Ranges of virtual memory may share parts.
   bool overlaps(const Export& other) const {
-    return other.start < remote_.start + remote_.bytes && remote_.start < other.start + other.bytes;
+    return other.kind != ExportKind::virtual_memory && other.start < remote_.start + remote_.bytes &&
+           remote_.start < other.start + other.bytes;
   }
 
  private:
   friend class Imports;
   // Gives up the lock. Returns false if an earlier mapping is in the way.
   bool map();
+  Address open(BlockingCalls& calls);
 
   const Export remote_;
   Context& context_;
+  PoolImport in_pool_;
   std::mutex mapping_;  // lets one thread map it while the others wait
   std::atomic<bool> mapped_{false};
   Memory memory_;  // fixed once it is mapped
@@ -79,7 +49,8 @@ class Imports {
   using Handle = std::shared_ptr<const Import>;
 
   // May give up the lock. Throws if the driver refuses. It closes no mapping, unless a great deal of freed
-  // memory is held.
+  // memory is held. The driver lets one context of each GPU open a peer's IPC handles, so the mapping may be
+  // in another one, where only copy engines reach it.
   Handle open(int peer, const Export& remote, Context& context);
   void forget(int peer, std::uint64_t id);
   // Forgotten mappings that nobody uses, for the caller to drop without the lock. A close stalls every
@@ -99,6 +70,8 @@ class Imports {
     std::shared_ptr<Import> import;
     std::uint64_t last_use = 0;
   };
+  Handle open_in(int peer, const Export& remote, Context& context);
+  Context* rival_of(const Context& context, int peer) const;
   void make_room(int peer, const Export& remote);
   std::size_t forgotten_bytes() const;
   std::vector<Handle> take_unused();

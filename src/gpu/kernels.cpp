@@ -37,21 +37,24 @@ bool Kernels::load() {
       "ferry_copy_one",    "ferry_copy_many",  "ferry_spread",      "ferry_reduce_narrow",
       "ferry_reduce_wide", "ferry_fused_few",  "ferry_fused_many",  "ferry_fused_typed",
       "ferry_slots_few",   "ferry_slots_many", "ferry_slots_typed", "ferry_slots_reduce"};
+  if (tries_left_ == 0 || backoff_.lasts()) return false;
   try {
-    std::array<KernelHandle*, kernel_count> loaded{};
-    BlockingScope(context_)->load_kernels(names, loaded);
-    if (available_.has_value()) return *available_;
-    functions_ = loaded;
-    available_ = true;
+    std::array<KernelHandle*, kernel_count> functions{};
+    BlockingScope(context_)->load_kernels(names, functions);
+    if (!std::exchange(loaded_, true)) functions_ = functions;
   } catch (const Error& error) {
-    if (available_.has_value()) return *available_;
-    available_ = false;
-    say_once("kernels",
-             fmt::format("{}; derived datatypes and reductions will be slow. Build Ferry with a {} "
-                         "toolkit that matches this driver and GPU",
-                         error.what(), device().name()));
+    backoff_.begin();
+    if (error.fault() == Fault::memory) {
+      say_gpu_is_full(error);
+    } else {
+      tries_left_ -= std::min(tries_left_, 1U);
+      say_once("kernels",
+               fmt::format("{}; derived datatypes and reductions will be slow. Build Ferry with a {} "
+                           "toolkit that matches this driver and GPU",
+                           error.what(), device().name()));
+    }
   }
-  return *available_;
+  return loaded_;
 }
 
 void Kernels::copy(std::span<const CopyJob> jobs, Launching& launching) {

@@ -1,10 +1,9 @@
 #pragma once
-#include <optional>
-
 #include "gpu/device.hpp"
 #include "gpu/kernels/copy_job.hpp"
 #include "gpu/kernels/fused_job.hpp"
 #include "gpu/kernels/slot_job.hpp"
+#include "support/backoff.hpp"
 
 namespace ferry::gpu {
 
@@ -29,7 +28,8 @@ class Kernels {
   explicit Kernels(Context& context) : context_(context) {}
 
   // The first call loads them all, without the lock, because loading waits for every running kernel.
-  bool available() { return available_.has_value() ? *available_ : load(); }
+  // After a failure a later call tries again.
+  bool available() { return loaded_ || load(); }
   // For the rest, the context must be current.
   void copy(std::span<const CopyJob> jobs, Launching& launching);
   // The copies must be aligned. It sorts them.
@@ -75,7 +75,9 @@ class Kernels {
   void launch(Name name, std::size_t blocks, const void* job, bool last, Launching& launching);
 
   Context& context_;
-  std::optional<bool> available_;
+  bool loaded_ = false;
+  unsigned tries_left_ = tuning::tries_to_load_kernels;
+  Backoff backoff_{tuning::resource_backoff};
   std::array<KernelHandle*, kernel_count> functions_{};
 };
 

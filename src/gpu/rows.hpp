@@ -1,5 +1,5 @@
 #pragma once
-#include "support/numbers.hpp"
+#include "gpu/memory.hpp"
 
 namespace ferry::gpu {
 
@@ -13,6 +13,7 @@ struct Rows {
   End from, to;
   std::size_t width = 0;
   std::size_t count = 1;
+  ContextHandle* peer = nullptr;  // for one row from another GPU, to which this one may have no access
 
   // Grows to take in `next`, if the two can be one copy.
   bool absorb(const Rows& next, bool allow_pitch);

@@ -16,6 +16,13 @@ SideStream& SideStream::of(const UserStream& user) {
   return side;
 }
 
+bool SideStream::can_be_had(const UserStream& user) try {
+  of(user);
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
 void SideStream::mark(const UserStream& user) {
   const Current current(user.context());
   device().record(events_for(user).mark, user.handle());

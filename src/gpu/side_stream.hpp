@@ -7,7 +7,8 @@ namespace ferry::gpu {
 // a capture it is a branch of the graph.
 class SideStream : Immovable {
  public:
-  // These need the lock. `of` may give it up.
+  // These need the lock. The first two may give it up.
+  static bool can_be_had(const UserStream& user);
   static SideStream& of(const UserStream& user);
   // Notes the program's stream's present place.
   void mark(const UserStream& user);

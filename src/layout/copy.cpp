@@ -55,9 +55,10 @@ class GpuCopy {
   // Returns false if the copy needs a bounce buffer. One that already has an end there may not bounce.
   bool start(bool may_bounce = true) {
     if (from_.is_dense() && to_.is_dense()) {
-      add({{from_.first(), 0, from_.run.memory.id}, {to_.first(), 0, to_.run.memory.id}, bytes_});
+      add({{from_.first(), 0, from_.run.memory.id}, {to_.first(), 0, to_.run.memory.id}, bytes_, 1, peer()});
       return true;
     }
+    if (peer() != nullptr) return false;
     const Side& dense = from_.is_dense() ? from_ : to_;
     const Side& spread = from_.is_dense() ? to_ : from_;
     const bool rows_possible =
@@ -75,6 +76,15 @@ class GpuCopy {
   gpu::Traffic traffic() const {
     if (from_.on_gpu() == to_.on_gpu()) return gpu::Traffic::on_device;
     return from_.on_gpu() ? gpu::Traffic::download : gpu::Traffic::upload;
+  }
+
+  // The driver finds its own way between two GPUs only for memory that a context owns.
+  gpu::ContextHandle* peer() const {
+    if (traffic() != gpu::Traffic::on_device ||
+        (from_.run.memory.owner != nullptr && to_.run.memory.owner != nullptr))
+      return nullptr;
+    const gpu::Context& source = gpu::context_of(from_.run.memory);
+    return source.gpu() != context_.gpu() ? source.handle() : nullptr;
   }
 
   bool rows_beat_kernel(const Side& spread) const {

@@ -248,7 +248,9 @@ int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statu
   return results.finish(own.size());
 }
 
-int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status) {
+namespace {
+
+int complete_any_of(const char* call, Handles handles, int* index, int* flag, MPI_Status* status) {
   OwnRequests own(handles, flag == nullptr);
   auto& entries = own.entries();
   if (flag == nullptr && entries.empty() && may_block_in_host_mpi()) {
@@ -268,6 +270,28 @@ int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_S
     return code != MPI_SUCCESS || (done != 0 && (*index != MPI_UNDEFINED || entries.empty()));
   });
   if (flag != nullptr) *flag = found ? 1 : 0;
+  return code;
+}
+
+}  // namespace
+
+// In a long array, it looks first just behind the request that this thread's last call took. So taking them in
+// about their order costs the same for each, however many there are.
+int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status) {
+  [[gnu::tls_model("initial-exec")]] thread_local constinit std::size_t next = 0;
+  if (handles.size() <= tuning::requests_near_last || index == nullptr)
+    return complete_any_of(call, handles, index, flag, status);
+  const std::size_t first = std::min(next, handles.size() - tuning::requests_near_last);
+  int found = 0;
+  *index = MPI_UNDEFINED;
+  int code = complete_any_of(call, handles.subspan(first, tuning::requests_near_last), index, &found, status);
+  if (*index != MPI_UNDEFINED) {
+    *index += static_cast<int>(first);
+    if (flag != nullptr) *flag = 1;
+  } else if (code == MPI_SUCCESS) {
+    code = complete_any_of(call, handles, index, flag, status);
+  }
+  if (*index >= 0) next = static_cast<std::size_t>(*index) + 1;
   return code;
 }
 

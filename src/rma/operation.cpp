@@ -81,14 +81,14 @@ class RmaOperation final : public Operation {
     took(route, why);
     if (route == Route::self) return service_.regions().locate(target_.base, target_.layout);
     if (route == Route::served) return {};
-    import_ = transport::import_from(peer_, target_.allocation, *context);
+    import_ = transport::import_from(peer_, target_.allocation, *context, transport::Use::copies);
     const Address base = import_->translate(target_.base);
     if (!import_->memory().covers(displaced(base, target_.layout.low()),
                                   displaced(base, target_.layout.high())))
       throw Error(Fault::peer, "a peer described its window wrongly");
     return layout::Buffer::in_one_run(base, target_.layout, import_->memory());
   } catch (transport::Refusal refusal) {
-    if (refusal == transport::Refusal::lasting) transport::peer_of(peer_).ipc_refused = true;
+    if (refusal == transport::Refusal::lasting) transport::peer_of(peer_).ipc_refusal.begin();
     took(Route::served, "the driver refused to map the target's memory");
     return {};
   }

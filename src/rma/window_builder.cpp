@@ -3,6 +3,19 @@
 #include "runtime/engine.hpp"
 
 namespace ferry::rma {
+namespace {
+
+void check_room_for_window(MPI_Comm comm) {
+  std::array<MPI_Comm, compat::contexts_to_check_for_window> copies{};
+  std::size_t made = 0;
+  int code = MPI_SUCCESS;
+  while (made != copies.size() && (code = PMPI_Comm_split(comm, 0, 0, &copies.at(made))) == MPI_SUCCESS)
+    ++made;
+  while (made > 0) PMPI_Comm_free(&copies.at(--made));
+  pass_on(code);
+}
+
+}  // namespace
 
 layout::Buffer memory_at(const void* base, MPI_Aint bytes, bool on_gpu) {
   if (bytes == 0) return {};
@@ -40,7 +53,12 @@ void WindowBuilder::allocate_on_host() {
   use(window_->on_host.get(), false);
 }
 
+// All that can fail on one rank comes first, so that no rank is left with a window that another has not.
 bool WindowBuilder::survey_ranks() {
+  attempt([&] {
+    op_.follow(memory_, true);
+    drive([&] { return op_.streams_passed(); });
+  });
   survey_ = {on_gpu_ ? 1 : 0, dynamic() || (!on_gpu_ && args_.bytes > 0) ? 1 : 0, op_.failed() ? 1 : 0,
              gpu::driver_in_use() ? 1 : 0};
   pass_on(PMPI_Allreduce(MPI_IN_PLACE, &survey_, sizeof survey_ / sizeof(std::int64_t), MPI_INT64_T, MPI_MAX,
@@ -85,15 +103,12 @@ int WindowBuilder::make_with_service() {
   if (survey_.failed != 0) throw Error(Fault::peer, "the window failed on another rank");
   const bool exposed = (survey_.on_host != 0 || survey_.on_gpu == 0) && host_mpi_exposes_host_memory();
   if (exposed && survey_.on_gpu == 0 && !dynamic()) return MPI_SUCCESS;
-  if (!exposed) host_mpi_allocates(sizeof window_->spare);
+  if (!exposed) {
+    check_room_for_window(args_.comm);
+    host_mpi_allocates(sizeof window_->spare);
+  }
   if (exposed && !on_gpu_) memory_ = {};
   window_->has_host_targets = exposed;
-  attempt([&] {
-    OperationContext waiting;
-    waiting.follow(memory_, true);
-    drive([&] { return waiting.streams_passed(); });
-    waiting.throw_if_failed();
-  });
   const Lock lock;
   Communicator& communicator = Communicator::of(args_.comm);
   window_->service = std::make_unique<Service>(communicator.group(), communicator.next_topic(),

@@ -21,6 +21,18 @@ struct PeerError : Error {
 
 }  // namespace
 
+bool OperationContext::is_local_failure(const std::exception_ptr& error) noexcept {
+  try {
+    std::rethrow_exception(error);
+  } catch (const Error& known) {
+    return known.is_local_failure();
+  } catch (const std::bad_alloc&) {
+    return true;
+  } catch (...) {
+    return false;
+  }
+}
+
 void OperationContext::fail(const ErrorNotice& notice) {
   if (!failed()) fail(std::make_exception_ptr(PeerError(notice)));
 }

@@ -31,9 +31,9 @@ class OperationContext : Immovable {
   void throw_if_failed() const {
     if (error_) std::rethrow_exception(error_);
   }
-  // The first error is the one reported.
+  // The first error is the one reported, but a local failure comes before any other, such as a peer's.
   void fail(const std::exception_ptr& error) {
-    if (!error_) error_ = error;
+    if (error && (!error_ || (is_local_failure(error) && !is_local_failure(error_)))) error_ = error;
   }
   void fail(Fault fault, const char* cause) { fail(std::make_exception_ptr(Error(fault, cause))); }
   void fail(const ErrorNotice& notice);
@@ -101,6 +101,8 @@ class OperationContext : Immovable {
   bool waits_for_mpi = false;  // only the host MPI can take it further for now
 
  private:
+  static bool is_local_failure(const std::exception_ptr& error) noexcept;
+
   std::exception_ptr error_;
   const gpu::Completion* on_default_stream_ = nullptr;  // its end also satisfies the dependency
 };

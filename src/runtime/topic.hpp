@@ -22,7 +22,8 @@ namespace topics {
 constexpr Topic world = 1, communicators = 2, transfers = 3, slots = 16;
 // About a pair of ranks.
 constexpr Topic freed_allocation = 4, block_table = 5, forget_block_tables = 6, receives_on_host = 9,
-                probed_ticket = 10, mailbox = 11, slot_offer = 12, outbox = 13, late_failure = 14;
+                probed_ticket = 10, mailbox = 11, slot_offer = 12, outbox = 13, late_failure = 14,
+                descriptors_refused = 17;
 // About a communicator.
 constexpr Topic failed_collective = 7, launch_request = 8, enqueued_collective = 15;
 }  // namespace topics

@@ -1,7 +1,10 @@
 #pragma once
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 
+#include "support/descriptor_server.hpp"
 #include "support/mapping.hpp"
 
 namespace ferry {
@@ -14,22 +17,23 @@ class SharedFile : Immovable {
   struct Key {
     std::int32_t process = 0;
     std::int32_t descriptor = 0;
-    std::uint64_t inode = 0;
+    std::uint32_t inode = 0;   // its low half
+    std::uint32_t server = 0;  // which passes the descriptor to those who cannot open it in /proc
   };
 
   // Both throw if the system refuses.
   SharedFile(const std::string& label, std::size_t bytes);
   explicit SharedFile(const Key& key);
-  ~SharedFile();
 
   Key key() const;
-  Mapping map() const { return Mapping(bytes_, descriptor_); }
-  int descriptor() const { return descriptor_; }
+  Mapping map() const { return Mapping(bytes_, descriptor()); }
+  int descriptor() const { return descriptor_->get(); }
   std::size_t bytes() const { return bytes_; }
 
  private:
-  explicit SharedFile(int descriptor);
-  int descriptor_;
+  explicit SharedFile(SharedDescriptor descriptor);
+  SharedDescriptor descriptor_;
+  std::optional<DescriptorOffer> offer_;
   std::size_t bytes_ = 0;
 };
 

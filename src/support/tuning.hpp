@@ -7,6 +7,18 @@
 
 namespace ferry::tuning {
 
+// support/
+
+struct BackoffRange {
+  std::chrono::nanoseconds shortest, longest;
+};
+// Asking for memory in vain costs under a millisecond, and doing without it can cost far more.
+constexpr BackoffRange resource_backoff{std::chrono::milliseconds(1), std::chrono::milliseconds(32)};
+// A refusal to map seldom passes, and each try sends a message the slow way.
+constexpr BackoffRange mapping_backoff{std::chrono::seconds(4), std::chrono::seconds(256)};
+// The owner's thread may be held up in the driver, behind a kernel that waits for the asker.
+constexpr std::chrono::seconds descriptor_patience{2};
+
 // gpu/: locating memory
 
 // In ticks. A burst of calls on one host page asks the driver once; remapping the page takes far longer.
@@ -62,6 +74,11 @@ constexpr std::chrono::seconds slot_wait_slack{1};
 
 // Bounds what the driver holds for us; the least recently used mapping goes first.
 constexpr std::size_t most_imports = 1024;
+// A pool's allocations are often short-lived, so one is mapped only if it is among so many that were just
+// used.
+constexpr std::size_t recent_pool_allocations = 64;
+// Unless memory is short, kernels that do not load after so many tries never will.
+constexpr unsigned tries_to_load_kernels = 3;
 // A close stalls every thread's copies, so up to this much freed memory waits for a pause in the messages.
 constexpr std::size_t most_forgotten_bytes = 64 * MiB;
 // A peer that allocates and frees this much in a loop could fill its GPU before the next sweep.
@@ -214,6 +231,8 @@ constexpr std::chrono::seconds orphaned_wait_patience{1};
 
 // p2p/
 
+// MPI_Waitany looks at so many requests before it looks at all.
+constexpr std::size_t requests_near_last = 64;
 // A wait for host messages looks for tickets this seldom.
 constexpr unsigned polls_per_ticket_watch = 32;
 // Enough for a burst that is on its way. A longer wait must look at the other requests too.

@@ -22,12 +22,13 @@ std::size_t most_bytes_for_own_mailboxes() {
 
 // A reset takes the memory with it, so the next message makes another.
 void OwnMailbox::grant(int sender, gpu::Context& context) noexcept try {
-  if (context_ != nullptr && context_->alive()) return;
+  if (context_ != nullptr && !context_->alive()) granting_ = {};
+  if (!granting_.is_due()) return;
   context_ = &context;
   space_ = {};
   space_ = context.pool().take(mailbox_bytes());
   number_ = static_cast<std::uint16_t>(number_ % UINT16_MAX + 1);
-  if (!space_) return;
+  if (!space_) return granting_.failed();
   const PeersMailbox::Grant grant{export_to(sender, context.pool().memory_of(space_)),
                                   space_.start(),
                                   mailbox_bytes(),
@@ -37,6 +38,7 @@ void OwnMailbox::grant(int sender, gpu::Context& context) noexcept try {
   send(nullptr, sender, topics::mailbox, bytes_of(grant));
 } catch (...) {
   space_ = {};
+  granting_.failed();
 }
 
 Address OwnMailbox::find(std::uint16_t number, const gpu::Context& context, std::size_t offset,
@@ -57,7 +59,8 @@ void PeersMailbox::map(int receiver, gpu::Context& context) noexcept try {
   const Address start = import->translate(grant.start);
   if (import->memory().covers(start, start + grant.bytes)) import_ = std::move(import);
 } catch (...) {
-  return;  // its messages take the next route
+  context_ = nullptr;
+  refusal_.begin();
 }
 
 void listen_for_mailboxes() {

@@ -1,6 +1,7 @@
 // A mailbox is GPU memory of a receiver's that one sender has mapped, and divides into slots as it likes.
 #pragma once
 #include "gpu/ipc.hpp"
+#include "support/backoff.hpp"
 #include "support/range_allocator.hpp"
 
 namespace ferry::transport {
@@ -11,7 +12,7 @@ std::size_t most_bytes_for_own_mailboxes();
 // The receiver's side.
 class OwnMailbox {
  public:
-  // Makes one and tells the sender, unless it has one, or that has failed before. May give up the lock.
+  // Makes one and tells the sender, unless it has one, or that has just failed. May give up the lock.
   void grant(int sender, gpu::Context& context) noexcept;
   // 0 unless that is its number, it is in this context, and it holds the range.
   Address find(std::uint16_t number, const gpu::Context& context, std::size_t offset,
@@ -21,6 +22,7 @@ class OwnMailbox {
   gpu::Context* context_ = nullptr;
   Lease space_;
   std::uint16_t number_ = 0;
+  Retry granting_;
 };
 
 // The sender's side. Its slots keep it.
@@ -35,7 +37,7 @@ class PeersMailbox {
   explicit PeersMailbox(const Grant& given) : grant(given) { free_.add_slab(grant.start, grant.bytes, 0); }
 
   // The first context that tries has it, until that is reset.
-  bool needs_mapping() const { return context_ == nullptr || !context_->alive(); }
+  bool needs_mapping() { return (context_ == nullptr || !context_->alive()) && !refusal_.lasts(); }
   // May give up the lock.
   void map(int receiver, gpu::Context& context) noexcept;
   // Null unless it is mapped there.
@@ -51,6 +53,7 @@ class PeersMailbox {
   RangeAllocator free_;
   gpu::Context* context_ = nullptr;
   gpu::Imports::Handle import_;
+  Backoff refusal_;
 };
 
 // With the channel.

@@ -12,14 +12,14 @@ Peer& peer_of(int rank) {
 }
 
 gpu::Arena* Peer::reach_pool(const SharedFile::Key& key) {
-  if (pool || pool_unreachable || key.process == 0) return pool.get();
+  if (pool || pool_refusal.lasts() || key.process == 0) return pool.get();
   try {
     pool = std::make_unique<gpu::Arena>(SharedFile(key).map(), false);
   } catch (const Error& error) {
-    pool_unreachable = true;
-    say_once("peer pool",
-             std::string("cannot map a peer's ") + error.what() +
-                 "; messages will take a slower route. Run a node's ranks as one user, in one PID namespace");
+    pool_refusal.begin();
+    say_once("peer pool", std::string("cannot map a peer's ") + error.what() +
+                              "; messages will take a slower route. Run a node's ranks as one user, in one "
+                              "PID or network namespace");
   }
   return pool.get();
 }

@@ -15,8 +15,8 @@ using Tables = std::unordered_map<std::uint64_t, std::shared_ptr<const layout::T
 // What this rank keeps about one other, from the first control message between them.
 struct Peer {
   std::unique_ptr<gpu::Arena> pool;
-  bool pool_unreachable = false;
-  bool ipc_refused = false;
+  Backoff pool_refusal;
+  Backoff ipc_refusal{tuning::mapping_backoff};
   bool mapped_before = false;
   bool offered_slots = false, takes_slots = false;  // of this rank's, for eager messages
   OwnMailbox own_mailbox;                           // for its messages

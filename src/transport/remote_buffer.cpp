@@ -101,26 +101,60 @@ void check_bounds(const Layout& layout, const layout::Run& run) {
 auto* const exports = new gpu::Exports;
 auto* const imports = new gpu::Imports;
 
-}  // namespace
-
 // A blocking call can make the first mapping, and leave no other work behind for the helper to notice.
-gpu::Export export_to(int peer, const gpu::Memory& memory) try {
+gpu::Export export_range(int peer, const gpu::Memory& memory, Address from, Address to) try {
   if (exports->empty()) tell_helper();
-  return exports->offer(memory, peer);
+  return exports->offer(memory, from, to, peer);
 } catch (const Error& error) {
-  give_up_ipc(error, Refusal::this_time);
+  if (memory.exportable) give_up_ipc(error, Refusal::this_time);
+  exports->note_refusal();
+  throw Refusal::this_time;
 }
 
-gpu::Imports::Handle import_from(int peer, const gpu::Export& remote, gpu::Context& context) try {
+[[noreturn]] void refuse_import(int peer, const gpu::Export& remote, const Error& error) {
+  if (error.fault() == Fault::memory) {
+    gpu::say_gpu_is_full(error);
+  } else if (remote.kind != gpu::ExportKind::ipc) {
+    say_once("descriptors",
+             std::string(error.what()) +
+                 "; pool and VMM memory takes two copies. Run a node's ranks as one user, in one "
+                 "network namespace, and let each see all of its GPUs");
+    send(nullptr, peer, topics::descriptors_refused);
+  } else if (peer_of(peer).mapped_before) {
+    // The peer is within reach, so the fault is this allocation's, as after a context was destroyed.
+    say_once("ipc", std::string(error.what()) + "; messages in that buffer take a slower route");
+  } else {
+    give_up_ipc(error, Refusal::lasting);
+  }
+  throw Refusal::this_time;
+}
+
+}  // namespace
+
+// Only a buffer in one run has bounds that are known to lie in its allocation.
+gpu::ExportKind export_kind_of(const layout::Buffer& buffer, bool pools_too) {
+  if (std::ranges::all_of(buffer.runs(), [](const layout::Run& run) { return run.memory.exportable; }))
+    return gpu::ExportKind::ipc;
+  if (buffer.runs().size() != 1) return gpu::ExportKind::none;
+  const layout::Run& run = buffer.runs().front();
+  const Address used = displaced(run.base, buffer.layout().low());
+  if (pools_too) return exports->kind_worth_mapping(run.memory, used);
+  const gpu::ExportKind kind = exports->kind_of(run.memory, used);
+  return kind == gpu::ExportKind::pool ? gpu::ExportKind::none : kind;
+}
+
+gpu::Export export_to(int peer, const gpu::Memory& memory) {
+  return export_range(peer, memory, memory.start, memory.start + memory.bytes);
+}
+
+gpu::Imports::Handle import_from(int peer, const gpu::Export& remote, gpu::Context& context, Use use) try {
   if (imports->empty()) tell_helper();
   auto import = imports->open(peer, remote, context);
   peer_of(peer).mapped_before = true;
+  if (use == Use::kernels && import->memory().context != &context) throw Refusal::this_time;
   return import;
 } catch (const Error& error) {
-  if (!peer_of(peer).mapped_before) give_up_ipc(error, Refusal::lasting);
-  // The peer is within reach, so the fault is this allocation's, as after a context was destroyed.
-  say_once("ipc", std::string(error.what()) + "; messages in that buffer take a slower route");
-  throw Refusal::this_time;
+  refuse_import(peer, remote, error);
 } catch (const gpu::StillMapped&) {
   throw Refusal::this_time;
 }
@@ -143,11 +177,14 @@ void describe(int peer, const layout::Buffer& buffer, Bytes& message) {
   constexpr std::size_t usual_bytes = 256;
   message.reserve(usual_bytes);
   write_layout(peer, buffer.layout(), message);
-  for (const layout::Run& run : buffer.runs())
-    Writer(message).put(RunOnWire{run.bytes, run.base, export_to(peer, run.memory)});
+  for (const layout::Run& run : buffer.runs()) {
+    const Address from = displaced(run.base, buffer.layout().low()),
+                  to = displaced(run.base, buffer.layout().high());
+    Writer(message).put(RunOnWire{run.bytes, run.base, export_range(peer, run.memory, from, to)});
+  }
 }
 
-RemoteBuffer map_buffer(int peer, const Tables& tables, Reader& in, gpu::Context& context,
+RemoteBuffer map_buffer(int peer, const Tables& tables, Reader& in, gpu::Context& context, Use use,
                         std::size_t bytes) {
   Layout layout = read_layout(tables, in);
   if (bytes == SIZE_MAX) bytes = layout.bytes();
@@ -156,7 +193,7 @@ RemoteBuffer map_buffer(int peer, const Tables& tables, Reader& in, gpu::Context
   for (std::size_t start = 0; start < bytes; start += runs.back().bytes) {
     const auto sent = in.get<RunOnWire>();
     if (sent.bytes == 0 || sent.bytes > layout.bytes() - start) reject();
-    const auto& import = mapped.imports.emplace_back() = import_from(peer, sent.allocation, context);
+    const auto& import = mapped.imports.emplace_back() = import_from(peer, sent.allocation, context, use);
     runs.push_back({start, sent.bytes, import->translate(sent.base), import->memory()});
     check_bounds(layout, runs.back());
   }
@@ -171,6 +208,7 @@ void listen_for_tables_and_frees() {
     if (mailbox && mailbox->grant.allocation.id == id) mailbox.reset();
     imports->forget(message.peer, id);
   });
+  subscribe(topics::descriptors_refused, [](ControlMessage&) { exports->note_refusal(); });
   subscribe(topics::forget_block_tables,
             [](ControlMessage& message) { peer_of(message.peer).tables_received.reset(); });
   subscribe(topics::block_table, [](ControlMessage& message) {

@@ -11,14 +11,21 @@ struct RemoteBuffer {
   Bytes copy{};  // what `buffer` points into, where the peer has sent the bytes themselves
 };
 
+// What a peer can map all of it by. A collective does not ask for pools.
+gpu::ExportKind export_kind_of(const layout::Buffer& buffer, bool pools_too = true);
+
+// Whether the context's own kernels must reach a mapping.
+enum class Use : std::uint8_t { kernels, copies };
+
 // These four throw a Refusal if the driver will not share the memory.
 gpu::Export export_to(int peer, const gpu::Memory& memory);
-gpu::Imports::Handle import_from(int peer, const gpu::Export& remote, gpu::Context& context);
+gpu::Imports::Handle import_from(int peer, const gpu::Export& remote, gpu::Context& context,
+                                 Use use = Use::kernels);
 // Appends to a control message. A block table that the peer lacks is sent ahead of it.
 void describe(int peer, const layout::Buffer& buffer, Bytes& message);
 // Throws an Error unless all that the first `bytes` touch lies within mapped memory.
 RemoteBuffer map_buffer(int peer, const Tables& tables, Reader& in, gpu::Context& context,
-                        std::size_t bytes = SIZE_MAX);
+                        Use use = Use::kernels, std::size_t bytes = SIZE_MAX);
 
 // The same for a layout alone.
 void write_layout(int peer, const layout::Layout& layout, Bytes& message);

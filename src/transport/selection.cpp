@@ -166,7 +166,7 @@ std::pair<Route, const char*> select_one_sided(int target, bool is_exported, boo
 const char* why_not_map(int peer) {
   if (!engine().job.is_local(peer)) return "the other rank is on another node";
   if (!settings().allow_ipc) return "FERRY_ROUTES leaves it out";
-  return peer_of(peer).ipc_refused ? "the driver refused it" : nullptr;
+  return peer_of(peer).ipc_refusal.lasts() ? "the driver refused it" : nullptr;
 }
 
 }  // namespace ferry::transport

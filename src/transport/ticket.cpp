@@ -5,6 +5,7 @@
 #include "gpu/context.hpp"
 #include "layout/copy.hpp"
 #include "runtime/engine.hpp"
+#include "transport/remote_buffer.hpp"
 
 namespace ferry::transport {
 
@@ -13,9 +14,8 @@ End end_of(const layout::Buffer& buffer) {
   if (const gpu::Context* context = buffer.context()) end.gpu = context->gpu();
   if (!buffer.touches_gpu()) return end;
   end.on_gpu = 1;
-  end.exportable =
-      std::ranges::all_of(buffer.runs(), [](const layout::Run& run) { return run.memory.exportable; }) ? 1
-                                                                                                       : 0;
+  if (const gpu::ExportKind kind = export_kind_of(buffer); kind != gpu::ExportKind::none)
+    end.mappable = kind == gpu::ExportKind::ipc ? Mappable::by_handle : Mappable::by_descriptors;
   if (buffer.layout().contiguous()) return end;
   const double by_rows = layout::copy_engine_microseconds(buffer.layout());
   end.scattered = by_rows > tuning::most_copy_engine_microseconds ? 1 : 0;

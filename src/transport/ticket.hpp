@@ -9,12 +9,15 @@
 
 namespace ferry::transport {
 
+// Whether a peer can map all of a buffer. The last is the quickest to map.
+enum class Mappable : std::uint8_t { no, by_descriptors, by_handle };
+
 // What the choice of a route needs to know about one end of a message.
 struct End {
-  std::uint64_t gpu = 0;        // the GPU that its copies would use; 0 for pageable memory
-  std::uint8_t on_gpu = 0;      // some of it is GPU memory
-  std::uint8_t exportable = 0;  // a peer can map all of it
-  std::uint8_t scattered = 0;   // it needs a kernel
+  std::uint64_t gpu = 0;    // the GPU that its copies would use; 0 for pageable memory
+  std::uint8_t on_gpu = 0;  // some of it is GPU memory
+  Mappable mappable{};
+  std::uint8_t scattered = 0;  // it needs a kernel
   std::uint8_t unused = 0;
   std::uint32_t rows_microseconds =
       0;  // what the copy engines would take instead, beyond the time for its bytes

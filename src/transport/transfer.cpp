@@ -65,7 +65,7 @@ Task<> run_receiver(Transfer& transfer, bool on_node) {
   }
   if (declines) co_return;
   do {
-    if (transfer.refusal == Refusal::lasting) peer_of(transfer.peer).ipc_refused = true;
+    if (transfer.refusal == Refusal::lasting) peer_of(transfer.peer).ipc_refusal.begin();
     select_route(transfer, target);
     transfer.refusal = Refusal::none;
     if (on_node) transfer.unsent = {transfer.entry.bytes, transfer.entry.route, transfer.variant};

@@ -17,23 +17,36 @@ constexpr std::size_t vmm_part = 2 * MiB;
 
 std::size_t vmm_bytes(std::size_t bytes) { return (bytes + vmm_part - 1) / vmm_part * vmm_part; }
 
-// One reservation, backed by as many separate allocations as it has parts.
-void* map_vmm(std::size_t bytes) {
-  CUmemAllocationProp properties{};
-  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
-  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+CUmemLocation own_gpu() {
+  CUmemLocation location{CU_MEM_LOCATION_TYPE_DEVICE, 0};
   must(cudaFree(nullptr));
-  must(cudaGetDevice(&properties.location.id));
+  must(cudaGetDevice(&location.id));
+  return location;
+}
+
+// One reservation, backed by as many separate allocations as it has parts.
+void* map_vmm(std::size_t bytes, bool shareable) {
   CUdeviceptr start = 0;
+  must(cudaFree(nullptr));
   must(cuMemAddressReserve(&start, bytes, 0, 0, 0));
-  for (std::size_t at = 0; at < bytes; at += vmm_part) {
-    CUmemGenericAllocationHandle part = 0;
-    must(cuMemCreate(&part, vmm_part, &properties, 0));
-    must(cuMemMap(start + at, vmm_part, 0, part, 0));
-    must(cuMemRelease(part));
-  }
-  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
-  must(cuMemSetAccess(start, bytes, &access, 1));
+  for (std::size_t at = 0; at < bytes; at += vmm_part)
+    map_vmm_part(reinterpret_cast<void*>(start + at), shareable);
+  return reinterpret_cast<void*>(start);
+}
+
+void* take_from_shareable_pool(std::size_t bytes) {
+  static auto* const pool = [] {
+    CUmemPoolProps properties{};
+    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.handleTypes = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    properties.location = own_gpu();
+    CUmemoryPool made = nullptr;
+    must(cuMemPoolCreate(&made, &properties));
+    return made;
+  }();
+  CUdeviceptr start = 0;
+  must(cuMemAllocFromPoolAsync(&start, bytes, pool, nullptr));
+  must(cudaStreamSynchronize(nullptr));
   return reinterpret_cast<void*>(start);
 }
 
@@ -65,8 +78,23 @@ void copy_aside(void* to, const void* from, std::size_t bytes) {
 
 }  // namespace
 
+void map_vmm_part(void* start, bool shareable) {
+  CUmemAllocationProp properties{};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.requestedHandleTypes =
+      shareable ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE;
+  properties.location = own_gpu();
+  CUmemGenericAllocationHandle part = 0;
+  must(cuMemCreate(&part, vmm_part, &properties, 0));
+  must(cuMemMap(reinterpret_cast<CUdeviceptr>(start), vmm_part, 0, part, 0));
+  must(cuMemRelease(part));
+  const CUmemAccessDesc access{properties.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  must(cuMemSetAccess(reinterpret_cast<CUdeviceptr>(start), vmm_part, &access, 1));
+}
+
 std::ostream& operator<<(std::ostream& out, Memory memory) {
-  constexpr std::array names{"host", "pinned", "device", "pool", "vmm", "managed"};
+  constexpr std::array names{"host", "pinned",  "device",         "pool",
+                             "vmm",  "managed", "shareable pool", "shareable vmm"};
   return out << names.at(static_cast<std::size_t>(memory));
 }
 
@@ -116,7 +144,9 @@ void Array::allocate(std::size_t least_bytes) {
       must(cudaMallocAsync(&start, total, nullptr));
       must(cudaStreamSynchronize(nullptr));
       break;
-    case Memory::vmm: start = map_vmm(vmm_bytes(total)); break;
+    case Memory::shareable_pool: start = take_from_shareable_pool(total); break;
+    case Memory::vmm:
+    case Memory::shareable_vmm: start = map_vmm(vmm_bytes(total), memory_ == Memory::shareable_vmm); break;
     case Memory::managed: must(cudaMallocManaged(&start, total)); break;
   }
   start_ = static_cast<std::uint8_t*>(start);
@@ -129,8 +159,10 @@ Array::~Array() {
       guarded_ ? must(munmap(start_, offset_ + bytes_ + page_bytes())) : std::free(start_);
       break;
     case Memory::pinned: must(cudaFreeHost(start_)); break;
-    case Memory::pool: must(cudaFreeAsync(start_, nullptr)); break;
+    case Memory::pool:
+    case Memory::shareable_pool: must(cudaFreeAsync(start_, nullptr)); break;
     case Memory::vmm:
+    case Memory::shareable_vmm:
       must(cuMemUnmap(reinterpret_cast<CUdeviceptr>(start_), mapped));
       must(cuMemAddressFree(reinterpret_cast<CUdeviceptr>(start_), mapped));
       break;

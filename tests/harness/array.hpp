@@ -13,7 +13,8 @@ namespace test {
 constexpr std::size_t KiB = 1024, MiB = KiB * KiB;
 using Bytes = std::vector<std::uint8_t>;
 
-enum class Memory { host, pinned, device, pool, vmm, managed };
+// The last two are made so that they can be exported.
+enum class Memory { host, pinned, device, pool, vmm, managed, shareable_pool, shareable_vmm };
 constexpr std::array all_memory{Memory::host, Memory::pinned, Memory::device,
                                 Memory::pool, Memory::vmm,    Memory::managed};
 constexpr bool on_gpu(Memory memory) { return memory != Memory::host && memory != Memory::pinned; }
@@ -72,6 +73,9 @@ class Array {
   bool guarded_ = false;  // host memory, with a forbidden page behind it
   std::uint8_t* start_ = nullptr;
 };
+
+// Maps a new part of 2 MiB at that place in a reservation.
+void map_vmm_part(void* start, bool shareable);
 
 // Keeps a stream busy for 10 ms.
 void hold_stream(cudaStream_t stream);

@@ -21,6 +21,8 @@ void set_driver_hook(void (*hook)(const char* call)) {
 
 void fill_gpu(bool full) { simulator_function<void(bool)>("cuSimFillGpu")(full); }
 
+void fill_gpu_memory(bool full) { simulator_function<void(bool)>("cuSimFillMemory")(full); }
+
 bool has_failed(const std::string& call) {
   return on_simulator() && simulator_function<bool(const char*)>("cuSimHasFailed")(call.c_str());
 }

@@ -13,6 +13,9 @@ void set_driver_hook(void (*hook)(const char* call));
 // While the GPU is full, no kernel starts.
 void fill_gpu(bool full);
 
+// While its memory is full, the calls that need some fail, but for those of the runtime.
+void fill_gpu_memory(bool full);
+
 // Whether FERRY_SIM_FAIL has made that driver call fail in this process.
 bool has_failed(const std::string& call);
 

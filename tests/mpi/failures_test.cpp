@@ -38,6 +38,17 @@ class Failing : public testing::Test {
           out, pattern(bytes, seed_of(previous, step)));
   }
 
+  // A pool's allocation is mapped at its second use.
+  void exchange_twice(Memory memory) {
+    const std::size_t bytes = one_size_per_route()[2];
+    const Array out(memory, pattern(bytes, seed_of(rank))), in(memory, Bytes(bytes));
+    for (int round = 0; round < 2; ++round) {
+      judge(MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, next, 0, in.data(), in.size(), MPI_BYTE, previous,
+                         0, lenient.comm, MPI_STATUS_IGNORE),
+            in, pattern(bytes, seed_of(previous)));
+    }
+  }
+
   void collect(Memory memory, std::size_t bytes) {
     const int count = static_cast<int>(bytes / sizeof(int));
     const Array sums(memory, ints(bytes, 1));
@@ -133,6 +144,7 @@ TEST_F(Failing, EveryCallGivesRightDataOrAnError) {
     collect(Memory::device, bytes);
   }
   exchange(Memory::pool, Memory::pool, 8 * one_size_per_route()[2], 2);
+  for (const Memory memory : {Memory::shareable_vmm, Memory::shareable_pool}) exchange_twice(memory);
   collect(Memory::pool, one_size_per_route()[2]);
   reach(Memory::device, 24);
   reach(Memory::pool, one_size_per_route()[2]);

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "gpu/cuda/driver.hpp"
+#include "gpu/cuda/shareable.hpp"
 #include "support/process.hpp"
 
 extern "C" __attribute__((visibility("hidden"))) const char ferry_fatbin[];
@@ -94,7 +95,7 @@ CUstream raw(StreamHandle* stream) { return reinterpret_cast<CUstream>(stream); 
 CUevent raw(EventHandle* event) { return reinterpret_cast<CUevent>(event); }
 ContextHandle* opaque(CUcontext context) { return reinterpret_cast<ContextHandle*>(context); }
 
-class CudaDevice final : public Device {
+class CudaDevice final : public ShareableCalls {
   bool load() override { return load_driver(); }
   Inspector& inspector() override { return cuda::inspector(); }
   const char* name() noexcept override { return "CUDA"; }
@@ -224,6 +225,10 @@ class CudaDevice final : public Device {
   }
 
   void copy(const Rows& rows, bool upload, StreamHandle* stream) override {
+    if (rows.peer != nullptr)
+      return check(driver.cuMemcpyPeerAsync(rows.to.at, raw(current_context()), rows.from.at, raw(rows.peer),
+                                            rows.width, raw(stream)),
+                   "copying between GPUs");
     if (rows.count > 1) return copy_2d(rows, raw(stream));
     if (!upload || rows.width <= 1 || rows.width > inline_upload_bytes)
       return check(driver.cuMemcpyAsync(rows.to.at, rows.from.at, rows.width, raw(stream)),
@@ -338,8 +343,8 @@ class CudaDevice final : public Device {
   }
 
   Address map_flag(Address start, std::size_t bytes) noexcept override {
-    if (driver.cuMemHostRegister(pointer_to(start), bytes, CU_MEMHOSTREGISTER_DEVICEMAP) != CUDA_SUCCESS)
-      return 0;
+    const CUresult result = driver.cuMemHostRegister(pointer_to(start), bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED) return 0;
     CUdeviceptr on_gpu = 0;
     return driver.cuMemHostGetDevicePointer(&on_gpu, pointer_to(start), 0) == CUDA_SUCCESS ? on_gpu : 0;
   }
@@ -363,12 +368,15 @@ class CudaDevice final : public Device {
   void load_kernels(std::span<const char* const> names, std::span<KernelHandle*> kernels) override {
     constexpr const char* what = "loading Ferry's kernels";
     CUmodule module = result_of(what, driver.cuModuleLoadData, ferry_fatbin);
+    const auto unload = [](CUmodule each) { driver.cuModuleUnload(each); };
+    std::unique_ptr<CUmod_st, decltype(unload)> unless_all_load(module);
     for (std::size_t i = 0; i < names.size(); ++i) {
       CUfunction function = result_of(what, driver.cuModuleGetFunction, module, names[i]);
       // Asking about a kernel ends its lazy loading.
       result_of(what, driver.cuFuncGetAttribute, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
       kernels[i] = reinterpret_cast<KernelHandle*>(function);
     }
+    static_cast<void>(unless_all_load.release());
   }
 };
 

@@ -49,7 +49,8 @@ void check(CUresult result, const char* what, Fault fault) {
   if (result == CUDA_SUCCESS) return;
   const char* name = nullptr;
   if (driver.cuGetErrorName(result, &name) != CUDA_SUCCESS) name = "an unknown CUDA error";
-  throw Error(fault, fmt::format("{} failed with {}", what, name));
+  throw Error(result == CUDA_ERROR_OUT_OF_MEMORY ? Fault::memory : fault,
+              fmt::format("{} failed with {}", what, name));
 }
 
 int attribute_of(CUdevice gpu, CUdevice_attribute name) {

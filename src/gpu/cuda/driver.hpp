@@ -25,7 +25,11 @@ namespace ferry::gpu::cuda {
   X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuModuleLoadData) X(cuModuleGetFunction) \
   X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuThreadExchangeStreamCaptureMode) X(cuDeviceCanAccessPeer) \
   X(cuStreamWaitEvent) X(cuStreamBatchMemOp) X(cuStreamGetCaptureInfo_v2) X(cuUserObjectCreate) \
-  X(cuUserObjectRelease) X(cuGraphRetainUserObject)
+  X(cuUserObjectRelease) X(cuGraphRetainUserObject) X(cuModuleUnload) X(cuMemcpyPeerAsync) \
+  X(cuMemGetAddressRange) X(cuMemRetainAllocationHandle) X(cuMemRelease) X(cuMemExportToShareableHandle) \
+  X(cuMemImportFromShareableHandle) X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemMap) X(cuMemUnmap) \
+  X(cuMemSetAccess) X(cuMemPoolExportToShareableHandle) X(cuMemPoolImportFromShareableHandle) \
+  X(cuMemPoolExportPointer) X(cuMemPoolImportPointer) X(cuMemPoolSetAccess) X(cuMemPoolDestroy)
 // clang-format on
 
 struct Driver {

@@ -15,13 +15,15 @@ enum IpcVariant : std::uint8_t { sender_copies, receiver_copies, through_device_
 
 Selection select_ipc_variant(const Situation& s, bool same_gpu) {
   const End& source = s.ticket.source;
-  if (source.exportable != 0 && s.target.exportable != 0) {
+  if (source.mappable != Mappable::no && source.mappable == s.target.mappable) {
     // On one GPU the lower rank copies in both directions, so the two do not take turns.
     return {true, "one copy from GPU buffer to GPU buffer",
             !same_gpu || s.ticket.sender < engine().job.rank() ? sender_copies : receiver_copies};
   }
-  if (source.exportable != 0) return {true, "one copy from the sender's GPU buffer", receiver_copies};
-  if (s.target.exportable != 0) return {true, "one copy into the receiver's GPU buffer", sender_copies};
+  if (source.mappable > s.target.mappable)
+    return {true, "one copy from the sender's GPU buffer", receiver_copies};
+  if (source.mappable < s.target.mappable)
+    return {true, "one copy into the receiver's GPU buffer", sender_copies};
   if (source.on_gpu == 0 || s.target.on_gpu == 0) return {false, "the GPU buffer has no IPC handle"};
   // Two copies by two processes: on one GPU, that is two turns.
   const bool scattered = source.scattered != 0 || s.target.scattered != 0;
@@ -59,7 +61,7 @@ Task<> copy_with_peers_buffer(Transfer& transfer) {
   RemoteBuffer theirs;
   transfer.try_route([&] {
     if (transfer.buffer.context() == nullptr) protocol_error();
-    theirs = map_buffer(transfer.peer, transfer.peers_tables(), in, *transfer.buffer.context(),
+    theirs = map_buffer(transfer.peer, transfer.peers_tables(), in, *transfer.buffer.context(), Use::copies,
                         transfer.entry.bytes);
   });
   co_await transfer.copy_chunk(0, theirs.buffer);
@@ -83,7 +85,7 @@ const RelayMemory device_pool_relay{
     [](std::size_t) { return gpu::DevicePool::slab_bytes(); }, fill_device_chunk,
     [](Transfer& transfer, const layout::Buffer& chunk, Bytes& out) { describe(transfer.peer, chunk, out); },
     [](Transfer& transfer, std::size_t bytes, Reader& in) {
-      return map_buffer(transfer.peer, {}, in, *transfer.buffer.context(), bytes);
+      return map_buffer(transfer.peer, {}, in, *transfer.buffer.context(), Use::copies, bytes);
     }};
 
 Task<> take_part_in_ipc(Transfer& transfer) {

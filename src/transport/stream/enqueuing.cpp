@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "gpu/side_stream.hpp"
 #include "runtime/engine.hpp"
 #include "support/settings.hpp"
 #include "transport/stream/watchdog.hpp"
@@ -90,6 +91,7 @@ const char* Put::queue(const gpu::UserStream& stream, const layout::Buffer& user
   const bool is_proxied = !std::ranges::all_of(readers, [](int rank) { return engine().job.is_local(rank); });
   if (is_proxied && !stream.is_capturing() && bytes > tuning::largest_proxied_slot)
     return "between nodes the pipeline is quicker for so much data";
+  if (!gpu::SideStream::can_be_had(stream)) return "the GPU has no room for a stream";
   const std::optional<gpu::SlotCopy> copy = slot_copy_for(user, stream.context());
   NewSlot slot = copy ? take_slot_for(stream, bytes, readers) : NewSlot();
   if (!slot.end) return "there is no room in FERRY_DEVICE_POOL or FERRY_PINNED_POOL";

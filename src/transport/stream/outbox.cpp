@@ -18,6 +18,7 @@ struct OutboxNews {
 struct OutboxPeer {
   std::uint64_t offered = 0, answered = 0, awaited = 0;  // numbers of this rank's outboxes
   std::uint64_t gpu = 0;
+  Backoff offering;
   OutboxNews its{};
   std::optional<MappedOutbox> mapped;  // it keeps the memory, should its owner reset the GPU
 };
@@ -28,19 +29,20 @@ auto* const outbox_peers = new std::unordered_map<int, OutboxPeer>;
 auto* const unanswered_offers = new std::vector<int>;
 
 Outbox* own_outbox(gpu::Context& context) {
-  if (outboxes->empty() || (outboxes->back().context != &context && !outboxes->back().context->alive())) {
-    Outbox& made =
-        outboxes->emplace_back(Outbox{&context, narrow<std::uint32_t>(outboxes->size() + 1), {}, {}});
-    made.space = context.pool().take(outbox_bytes());
-    if (made.space) made.free.add_slab(made.space.start(), outbox_bytes(), 0);
-  }
+  if (outboxes->empty() || (outboxes->back().context != &context && !outboxes->back().context->alive()))
+    outboxes->push_back({&context, narrow<std::uint32_t>(outboxes->size() + 1), {}, {}, {}});
   Outbox& outbox = outboxes->back();
+  if (outbox.context == &context && outbox.taking.is_due()) {
+    outbox.space = context.pool().take(outbox_bytes());
+    outbox.space ? outbox.free.add_slab(outbox.space.start(), outbox_bytes(), 0) : outbox.taking.failed();
+  }
   return outbox.context == &context && outbox.space ? &outbox : nullptr;
 }
 
 void offer_outbox(const Outbox& outbox, int rank, OutboxPeer& peer) try {
   peer.offered = outboxes->size();
-  peer.gpu = 0;
+  peer.answered = peer.gpu = 0;
+  peer.offering.begin();
   const OutboxNews offer{0, peer.offered, outbox.context->gpu(),
                          export_to(rank, outbox.context->pool().memory_of(outbox.space)),
                          outbox.space.start()};
@@ -84,7 +86,9 @@ Outbox* outbox_for(gpu::Context& context, std::span<const int> readers, bool pat
   const std::uint64_t number = outboxes->size();
   bool all_mapped = true;
   for (const int rank : readers) {
-    if (OutboxPeer& peer = (*outbox_peers)[rank]; rank != job.rank() && peer.offered != number)
+    OutboxPeer& peer = (*outbox_peers)[rank];
+    const bool has_refused = peer.answered == number && peer.gpu == 0;
+    if (rank != job.rank() && (peer.offered != number || (has_refused && !peer.offering.lasts())))
       offer_outbox(*outbox, rank, peer);
   }
   for (const int rank : readers) {

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "gpu/ipc.hpp"
+#include "support/backoff.hpp"
 #include "support/range_allocator.hpp"
 
 namespace ferry::transport {
@@ -14,6 +15,7 @@ struct Outbox {
   std::uint32_t number;
   Lease space;
   RangeAllocator free;
+  Retry taking;
 };
 
 // This rank's, if it is in that context and each of those ranks has mapped it. The first call offers it to

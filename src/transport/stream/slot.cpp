@@ -129,7 +129,7 @@ std::size_t largest_slot() { return std::min(outbox_bytes() / tuning::outbox_sha
 
 // Slots come back as the streams catch up, or graphs go, unless their messages have yet to be received.
 NewSlot take_slot(gpu::Context& context, const SlotRequest& request) {
-  static constinit gpu::Backoff backoff;
+  static constinit Backoff backoff;
   NewSlot slot = try_slot(context, request);
   if (slot.end || (request.outbox == nullptr && request.bytes > staging::slab_bytes())) return slot;
   const bool waits = request.repeats || !backoff.lasts();
