@@ -81,8 +81,8 @@ void watch_host_messages() {
       !tickets_may_have_come())
     return;
   std::deque<Request>& all = engine().requests.all();
-  for (std::size_t left = thorough ? all.size() : std::min(all.size(), tuning::receives_per_round); left > 0;
-       --left) {
+  const bool sees_all = thorough || all.size() <= tuning::receives_per_round;
+  for (std::size_t left = sees_all ? all.size() : tuning::late_receives_per_round; left > 0; --left) {
     Request& request = all[next = next + 1 < all.size() ? next + 1 : 0];
     Stage stage = request.message.stage.load(std::memory_order_relaxed);
     if (stage != Stage::watched || !request.message.stage.compare_exchange_strong(stage, Stage::held))

@@ -126,6 +126,8 @@ constexpr std::uint64_t most_steps_to_locate = 64;
 constexpr unsigned idle_rounds_before_yield = 512;
 // A round stays short however much is in flight, so that its copies start and the caller looks up.
 constexpr std::size_t tasks_per_round = 256, receives_per_round = 128, freed_requests_per_round = 16;
+// Among many receives, each that is not looked at often costs a cache miss.
+constexpr std::size_t late_receives_per_round = 8;
 // What has come during a long pass over the tasks joins their batch, since starting one takes as long.
 constexpr unsigned passes_per_round = 3;
 constexpr std::uint64_t steps_of_long_pass = 40;
