@@ -8,6 +8,7 @@
 #include "compat/ompio.hpp"
 #include "datatype/arithmetic.hpp"
 #include "gpu/platform.hpp"
+#include "mpi/control_comm.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/engine_lifetime.hpp"
 #include "mpi/observing.hpp"
@@ -110,8 +111,9 @@ void start(int required, int level) {
   PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
   introduce(rank);
 
+  MPI_Comm control = make_control_comm();
   Helper* const helper = make_helper();
-  adopt(Job(helper != nullptr ? threading_for(required, level, rank) : Threading::no_helper));
+  adopt(Job(control, helper != nullptr ? threading_for(required, level, rank) : Threading::no_helper));
   int key = MPI_KEYVAL_INVALID;
   check_mpi(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, shut_down, &key, nullptr));
   check_mpi(PMPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr));

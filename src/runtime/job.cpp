@@ -33,9 +33,9 @@ JobSettings own_settings(Threading threading, int rank) {
 
 }  // namespace
 
-Job::Job(Threading threading)
+Job::Job(MPI_Comm control, Threading threading)
     : threading_(threading),
-      control_(private_comm(MPI_COMM_WORLD, OwnedGroup(MPI_COMM_WORLD).get())),
+      control_(control),
       alone_(private_comm(control_, OwnedGroup(MPI_COMM_SELF).get())) {
   PMPI_Comm_rank(control_, &rank_);
   PMPI_Comm_size(control_, &size_);

@@ -25,8 +25,9 @@ struct JobSettings {
 // What the ranks of MPI_COMM_WORLD agree on at start-up. A peer is named by its rank there.
 class Job {
  public:
-  // Collective. Only a rank with a helper thread watches its receives, and so takes tickets.
-  explicit Job(Threading threading);
+  // Collective. It takes over `control`, a private copy of MPI_COMM_WORLD. Only a rank with a helper thread
+  // watches its receives, and so takes tickets.
+  Job(MPI_Comm control, Threading threading);
   // For a process that has sessions but no MPI_COMM_WORLD. It knows no peers, and so stages all its data.
   // `alone` holds this process only, and stays the caller's.
   static Job solitary_on(MPI_Comm alone);
