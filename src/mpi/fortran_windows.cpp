@@ -9,7 +9,7 @@ namespace ferry::mpi {
 
 #ifdef MPI_ABI_VERSION
 // The standard ABI has no Fortran bindings.
-void redirect_fortran_window_attributes(const std::vector<LoadedObject>&) {}
+void redirect_fortran_window_attributes(const LoadedObject&, const std::vector<LoadedObject>&) {}
 #else
 namespace {
 
@@ -28,13 +28,11 @@ void amend(MPI_Win window, int key, MPI_Aint& value) {
 template <bool F08>
 class WindowAttribute {
  public:
-  static void redirect(const std::vector<LoadedObject>& objects) {
+  static void redirect(const LoadedObject& caller, const std::vector<LoadedObject>& objects) {
     const std::string name = F08 ? "mpi_win_get_attr_f08_" : "mpi_win_get_attr_";
-    for (const LoadedObject& caller : objects) {
-      for (const Slot& slot : caller.slots_starting_with(name)) {
-        if (slot.symbol == name && caller.definition_of(name) == nullptr && find_binding(objects, name))
-          caller.fill(slot, reinterpret_cast<void*>(&get));
-      }
+    if (caller.definition_of(name) != nullptr || !find_binding(objects, name)) return;
+    for (const Slot& slot : caller.slots_starting_with(name)) {
+      if (slot.symbol == name) caller.fill(slot, reinterpret_cast<void*>(&get));
     }
   }
 
@@ -46,10 +44,15 @@ class WindowAttribute {
       amend(PMPI_Win_f2c(*window), *key - compat::fortran_key_offset, *value);
   }
 
+  // It looks afresh each time, since the bindings may have been unloaded and loaded again.
   static bool find_binding(const std::vector<LoadedObject>& objects, const std::string& name) {
-    for (auto object = objects.begin(); binding == nullptr && object != objects.end(); ++object)
-      binding = reinterpret_cast<decltype(&get)>(object->definition_of(name));
-    return binding != nullptr;
+    for (const LoadedObject& object : objects) {
+      if (void* const found = object.definition_of(name)) {
+        binding = reinterpret_cast<decltype(&get)>(found);
+        return true;
+      }
+    }
+    return false;
   }
 
   static inline std::atomic<decltype(&get)> binding{nullptr};
@@ -57,9 +60,10 @@ class WindowAttribute {
 
 }  // namespace
 
-void redirect_fortran_window_attributes(const std::vector<LoadedObject>& objects) {
-  WindowAttribute<false>::redirect(objects);
-  WindowAttribute<true>::redirect(objects);
+void redirect_fortran_window_attributes(const LoadedObject& caller,
+                                        const std::vector<LoadedObject>& objects) {
+  WindowAttribute<false>::redirect(caller, objects);
+  WindowAttribute<true>::redirect(caller, objects);
 }
 #endif
 

@@ -14,22 +14,30 @@ namespace ferry {
 struct Slot {
   std::string symbol;
   Address at;
+
+  void* content() const { return *reinterpret_cast<void**>(pointer_to(at)); }
 };
 
-// The program, or one of its libraries.
+// The program, or one of its libraries. Nothing here calls the loader, so it may be used while that
+// initialises a library.
 class LoadedObject {
  public:
+  // In the order of loading.
   static std::vector<LoadedObject> all();
   LoadedObject(std::string path, Address base, std::span<const Elf64_Phdr> segments)
       : path_(std::move(path)), base_(base), segments_(segments) {}
 
   const std::string& path() const { return path_; }
   bool holds(const void* address) const;
-  // Null unless the definition is this object's own.
-  void* definition_of(const std::string& symbol) const;
+  // Null unless this object exports such a function.
+  void* definition_of(std::string_view symbol) const;
+  std::vector<std::string> definitions_starting_with(std::string_view prefix) const;
   std::vector<Slot> slots_starting_with(std::string_view prefix) const;
-  // Throws if the system refuses.
+
+  // Both throw if the system refuses.
   void fill(const Slot& slot, void* function) const;
+  // From now on the loader gives `function` to whoever finds `symbol` here. Filled slots stay as they are.
+  void redefine(std::string_view symbol, void* function) const;
 
  private:
   const Elf64_Phdr* segment(Elf64_Word type) const;
@@ -37,6 +45,10 @@ class LoadedObject {
   std::uint64_t entry(Elf64_Sxword tag) const;
   template <class T>
   const T* table(Elf64_Sxword tag) const;
+  // The part of the symbol table that would hold an export of that name or, without one, any export.
+  std::span<const Elf64_Sym> exports(std::string_view name = {}) const;
+  int protection_of(Address page) const;
+  void write(Address at, Address value, std::string_view symbol) const;
 
   std::string path_;
   Address base_;

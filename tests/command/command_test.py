@@ -85,7 +85,7 @@ class Command(Case):
         self.assertIn("MPI_Send", symbols)
         others = [name for name in symbols if not name.startswith(("MPI_", "MPIX_"))]
         names = ["bfloat16", "counter", "enqueue_on", "float16", "follow_stream", "private_set_stream_finder"]
-        self.assertEqual(others, [f"ferry_{name}" for name in names])
+        self.assertEqual(sorted(others), ["__gmon_start__", *(f"ferry_{name}" for name in names)])
 
     def test_the_examples_check_out(self):
         demo = self.succeeds(*TWO_RANKS, *RUN, BUILD / f"examples/demo-{ABI}")
