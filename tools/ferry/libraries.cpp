@@ -26,17 +26,29 @@ std::string abi_of(const std::string& soname) {
              : "";
 }
 
-// Reads the loader's lines, "\tSONAME => PATH (ADDRESS)".
+struct Listed {
+  std::string soname, path;
+};
+
+// One of the loader's lines: "\tSONAME => PATH (ADDRESS)", or "\tPATH (ADDRESS)" for what is preloaded.
+Listed read_line(const std::string& line) {
+  const auto start = line.find_first_not_of(" \t");
+  const auto arrow = line.find(" => ");
+  const auto address = line.rfind(" (0x");
+  if (arrow != std::string::npos) {
+    return {line.substr(start, arrow - start),
+            address == std::string::npos ? "" : line.substr(arrow + 4, address - arrow - 4)};
+  }
+  if (address == std::string::npos || address < start) return {};
+  const std::string path = line.substr(start, address - start);
+  return {soname_of(path), path};
+}
+
 Detected read_listing(const std::string& listing) {
   Detected detected;
   std::istringstream lines(listing);
   for (std::string line; std::getline(lines, line);) {
-    const auto arrow = line.find(" => ");
-    if (arrow == std::string::npos) continue;
-    const auto start = line.find_first_not_of(" \t");
-    const std::string soname = line.substr(start, arrow - start);
-    const auto address = line.rfind(" (0x");
-    const std::string path = address == std::string::npos ? "" : line.substr(arrow + 4, address - arrow - 4);
+    const auto [soname, path] = read_line(line);
     if (soname.starts_with("libasan.") || soname.starts_with("libtsan.")) detected.sanitizer = path;
     if (detected.abi.empty() && !abi_of(soname).empty()) {
       detected.abi = abi_of(soname);

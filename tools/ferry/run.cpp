@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <stdexcept>
@@ -13,6 +14,7 @@
 #include "installation.hpp"
 #include "launcher.hpp"
 #include "libraries.hpp"
+#include "obstacles.hpp"
 #include "support/log.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
@@ -76,14 +78,28 @@ fs::path mpi_to_preload(const RunOptions& options, const Detected& detected, con
   return abi == "openmpi" && !libraries_of(library_for(abi)).mpi.empty() ? "" : find_mpi(abi);
 }
 
+// What the user has preloaded. An MPI among it must come behind Ferry, which it would hide.
+struct Preloaded {
+  std::vector<std::string> mpis, others;
+};
+
+Preloaded take_preloaded(const std::string& abi) {
+  Preloaded preloaded;
+  std::string list = environment_variable("LD_PRELOAD");
+  std::ranges::replace(list, ' ', ':');
+  for (const std::string& library : split(list, ':'))
+    (abi_of_library(library) == abi ? preloaded.mpis : preloaded.others).push_back(library);
+  unsetenv("LD_PRELOAD");
+  return preloaded;
+}
+
 void prepare_environment(const RunOptions& options, const Detected& detected) {
   const std::string abi = choose_abi(options, detected);
   require_library(abi, options.command[0]);
   // What was preloaded already stays ahead of Ferry, but behind a sanitizer, which insists on being first.
-  const std::string earlier = environment_variable("LD_PRELOAD");
-  unsetenv("LD_PRELOAD");
+  const Preloaded earlier = take_preloaded(abi);
   preload(detected.sanitizer);
-  append("LD_PRELOAD", earlier);
+  append("LD_PRELOAD", join(earlier.others, ":"));
   if (options.simulate) preload(library_folder() / "ferry-simulator" / "libcuda.so.1");
   if (options.bind_gpu) bind_gpu();
   // Neither NCCL nor a GPU-aware MPI can run on the simulator.
@@ -93,8 +109,10 @@ void prepare_environment(const RunOptions& options, const Detected& detected) {
   for (const Switch& each : default_switches()) setenv(each.name, each.value, 0);
   ask_for_records(options);
   preload(library_for(abi));
-  const fs::path mpi = mpi_to_preload(options, detected, abi);
-  preload(mpi);
+  append("LD_PRELOAD", join(earlier.mpis, ":"));
+  const fs::path mpi =
+      earlier.mpis.empty() ? mpi_to_preload(options, detected, abi) : fs::path(earlier.mpis[0]);
+  if (earlier.mpis.empty()) preload(mpi);
   if (detected.abi == abi) preload(alias_for(detected.soname, mpi));
 }
 
@@ -117,7 +135,9 @@ int run(RunOptions options) {
     return not_found;
   }
   try {
-    prepare_environment(options, inspect(*program));
+    const Detected detected = inspect(*program);
+    if (const std::string why = why_ferry_cannot_serve(*program, detected); !why.empty()) say(why);
+    prepare_environment(options, detected);
   } catch (const std::exception& error) {
     say(error.what());
     return exists(*program) ? cannot_set_up : not_found;
