@@ -5,7 +5,7 @@
 #include "mpi/link_map.hpp"
 
 // dlsym takes the scope of RTLD_NEXT and RTLD_DEFAULT from its return address. So it must be reached by a
-// tail call, in every kind of build.
+// tail call, in every kind of build. Clang makes none from a noexcept function.
 #ifdef __clang__
 #define FERRY_MAKES_TAIL_CALL [[clang::disable_sanitizer_instrumentation]]
 #define FERRY_TAIL_CALL [[clang::musttail]]
@@ -36,7 +36,7 @@ namespace {
 
 }  // namespace
 
-FERRY_MAKES_TAIL_CALL void* profiler_dlsym(void* handle, const char* name) noexcept {
+FERRY_MAKES_TAIL_CALL void* profiler_dlsym(void* handle, const char* name) {
   if (void* const own = entry_point_for_lookup(handle, name, __builtin_return_address(0))) return own;
   FERRY_TAIL_CALL return dlsym(handle, name);
 }
