@@ -11,12 +11,10 @@
 #include "runtime/group.hpp"
 #include "support/log.hpp"
 #include "support/process.hpp"
+#include "support/tuning.hpp"
 
 namespace ferry::mpi {
 namespace {
-
-// The ranks of a larger job take longer to connect.
-std::chrono::seconds start_up_patience(int ranks) { return std::chrono::seconds(5 + ranks / 1000); }
 
 // The host MPI's call blocks, so this takes a thread. It says nothing once it has been stopped.
 std::jthread warn_after(std::chrono::seconds patience) {
@@ -43,7 +41,7 @@ std::jthread warn_after(std::chrono::seconds patience) {
 MPI_Comm make_control_comm() {
   int ranks = 0;
   PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  const std::jthread warning = ranks > 1 ? warn_after(start_up_patience(ranks)) : std::jthread();
+  const std::jthread warning = ranks > 1 ? warn_after(tuning::start_up_patience(ranks)) : std::jthread();
   return compat::first_private_comm(OwnedGroup(MPI_COMM_WORLD).get());
 }
 

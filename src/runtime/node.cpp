@@ -33,7 +33,7 @@ SharedMemory::SharedMemory(MPI_Comm comm, const char* label, std::size_t bytes) 
     } catch (const Error& error) {
       say_once("node", std::string(error.what()) +
                            "; a node's ranks will reach each other through the host MPI. Run them as one "
-                           "user, in one PID namespace");
+                           "user, in one PID or network namespace");
     }
   };
   if (place == 0) open(label, bytes);

@@ -287,4 +287,9 @@ constexpr std::size_t most_rma_operations = 1024;
 // A window's staged calls may hold this share of the pinned pool before they are completed.
 constexpr std::size_t pool_share_of_staged_rma = 4;
 
+// mpi/
+
+// Before MPI_Init says that some ranks may lack Ferry. Those of a larger job take longer to connect.
+constexpr std::chrono::seconds start_up_patience(int ranks) { return std::chrono::seconds(5 + ranks / 1000); }
+
 }  // namespace ferry::tuning
