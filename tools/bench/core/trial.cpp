@@ -33,6 +33,12 @@ void* bare_function(const std::string& name) {
 
 // An MPI that cannot be asked gets its trial.
 bool denies_gpu_support() {
+  // In MPICH 3.4, the other query fails an assertion.
+  if (const auto by_type = reinterpret_cast<int (*)(int, int*)>(bare_function("MPIX_GPU_query_support"))) {
+    constexpr int cuda = 0;
+    int is_supported = 0;
+    return by_type(cuda, &is_supported) == 0 && is_supported != 1;
+  }
   const auto query = reinterpret_cast<int (*)()>(bare_function("MPIX_Query_cuda_support"));
   return query != nullptr && query() != 1;
 }
