@@ -1,41 +1,30 @@
 #include "compat/gpu_aware_mpi.hpp"
 
-#include <dlfcn.h>
+#include <mpi.h>
 
-#include "compat/ucx.hpp"
+#include "compat/gpu_claim.hpp"
 #include "compat/ucx_cache.hpp"
 #include "support/settings.hpp"
 
 namespace ferry::compat {
 namespace {
 
-// Ferry defines the plain name too, so it looks past itself.
-bool claims_gpu_support() {
-  void* query = dlsym(RTLD_DEFAULT, "PMPIX_Query_cuda_support");
-  if (query == nullptr) query = dlsym(RTLD_NEXT, "MPIX_Query_cuda_support");
-  return query != nullptr && reinterpret_cast<int (*)()>(query)() == 1;
-}
-
-// Open MPI 4 makes its claim even then. The parameter may have come from any of its files.
-bool switched_off_in_open_mpi() {
-  const auto* const parameter = static_cast<const bool*>(dlsym(RTLD_DEFAULT, "opal_cuda_support"));
-  return parameter != nullptr && !*parameter;
-}
-
-// Open MPI 4 and 5 also make it when UCX, beneath it, would crash on a GPU address.
-bool ucx_lacks_gpu_support() {
-  return ucx_is_loaded() && !(ucx_tls_allows_cuda() && ucx_cache_is_within_reach());
+std::string host_mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  PMPI_Get_library_version(text.data(), &length);
+  return text.data();
 }
 
 }  // namespace
 
 bool host_mpi_takes_gpu_memory() {
   if (settings().native != Choice::automatic) return settings().native == Choice::on;
-  return claims_gpu_support() && !switched_off_in_open_mpi() && !ucx_lacks_gpu_support();
+  return host_mpi_claims_gpu_support().value_or(false) && !obstacle_to_claim(host_mpi_version());
 }
 
 bool suits_gpu_aware_mpi(std::size_t bytes) {
-  static const bool has_gdrcopy = gdrcopy_is_loaded();
+  static const bool has_gdrcopy = gdrcopy_is_in_use();
   return has_gdrcopy || bytes > settings().eager_limit;
 }
 

@@ -8,7 +8,7 @@
 
 namespace ferry::compat {
 
-// From FERRY_NATIVE, or else from what the host MPI claims. Ask after MPI_Init.
+// From FERRY_NATIVE, or else from what the host MPI claims and its transport bears out. Ask after MPI_Init.
 bool host_mpi_takes_gpu_memory();
 
 // Whether that is the better way for a message of this size. Without GDRCopy, a small one takes
@@ -35,6 +35,9 @@ class ResetWatch {
 
 // The rest needs the lock.
 
+// The host MPI gets GPU memory in messages only. Its collectives may hang if the ranks' kinds of memory
+// differ.
+//
 // Whether the host MPI may be given memory of this context. UCX, in every version, keeps streams in the first
 // that it meets, and crashes once that is reset, so only one primary context ever qualifies. Each such buffer
 // must also go through `check_ucx_cache`.

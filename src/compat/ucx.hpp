@@ -1,14 +1,20 @@
-// What the libraries beneath the host MPI can do with GPU memory. Ask after MPI_Init, which loads them.
+// What the UCX beneath the host MPI can do with GPU memory. Ask after MPI_Init, which loads it.
 #pragma once
+#include <array>
+#include <string_view>
 
 namespace ferry::compat {
 
-bool ucx_is_loaded();
-bool ucx_has_cuda_module();
-// From that module or a library that it links; null if there is none. The module then stays loaded.
-void* symbol_beneath_ucx_cuda_module(const char* name);
-// Whether UCX_TLS leaves UCX the transport that it needs to recognise and copy GPU memory.
-bool ucx_tls_allows_cuda();
-bool gdrcopy_is_loaded();
+constexpr std::string_view ucx_library = "libucp.so", ucx_cuda_module = "libuct_cuda";
+// From ucs/memory/memory_type.h.
+constexpr int ucx_cuda_memory = 1;
+
+// All zero if it is not loaded.
+std::array<unsigned, 3> ucx_version();
+
+// Whether a context that is configured like the host MPI's recognises GPU memory. Variables, ucx.conf, the
+// modules and the devices all have a say in that, so this makes such a context. `prefix` is what that MPI
+// puts before the names of UCX's variables, or null.
+bool ucx_recognizes_gpu_memory(const char* prefix);
 
 }  // namespace ferry::compat

@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 
+#include "compat/loaded.hpp"
 #include "compat/ucx.hpp"
 
 namespace ferry::compat {
@@ -11,7 +12,6 @@ namespace {
 // From ucs/memory/memtype_cache.h and ucs/config/global_opts.h.
 struct UcxCalls {
   static constexpr std::int8_t found = 0;
-  static constexpr int cuda_memory = 1;
   static constexpr std::uint8_t unknown_device = 255;
 
   void* const* cache = nullptr;  // holds null if it was off from the start
@@ -19,23 +19,32 @@ struct UcxCalls {
   // Only later versions read the flags.
   void (*note)(const void* start, std::size_t bytes, int type, std::uint8_t device,
                std::uint8_t flags) = nullptr;
+  // What the same function takes in 1.12.0 alone.
+  struct MemoryInfo {
+    int type;
+    std::uint8_t device;
+    const void* start;
+    std::size_t bytes;
+  };
+  void (*note_info)(const void* start, std::size_t bytes, const MemoryInfo* info) = nullptr;
   std::int8_t (*set_option)(const char* name, const char* value) = nullptr;
 };
 
 template <class Symbol>
 bool find_in_ucx(Symbol*& symbol, const char* name) {
-  symbol = reinterpret_cast<Symbol*>(symbol_beneath_ucx_cuda_module(name));
-  return symbol != nullptr;
+  return find_beneath(ucx_cuda_module, symbol, name);
 }
 
 // Null if there are none.
 const UcxCalls* ucx_calls() {
   static UcxCalls calls;
   // Older versions have functions of the same names with other arguments, but not the variable.
-  static const bool found = find_in_ucx(calls.cache, "ucs_memtype_cache_global_instance") &&
-                            find_in_ucx(calls.look_up, "ucs_memtype_cache_lookup") &&
-                            find_in_ucx(calls.note, "ucs_memtype_cache_update") &&
-                            find_in_ucx(calls.set_option, "ucs_global_opts_set_value");
+  static const bool found =
+      find_in_ucx(calls.cache, "ucs_memtype_cache_global_instance") &&
+      find_in_ucx(calls.look_up, "ucs_memtype_cache_lookup") &&
+      (ucx_version() == std::array{1U, 12U, 0U} ? find_in_ucx(calls.note_info, "ucs_memtype_cache_update")
+                                                : find_in_ucx(calls.note, "ucs_memtype_cache_update")) &&
+      find_in_ucx(calls.set_option, "ucs_global_opts_set_value");
   return found ? &calls : nullptr;
 }
 
@@ -50,7 +59,12 @@ void check_ucx_cache(Address start, std::size_t bytes) {
       *calls->cache == nullptr)
     return;
   // While the cache is empty, on or off, UCX takes short messages for host memory.
-  calls->note(pointer_to(start), bytes, UcxCalls::cuda_memory, UcxCalls::unknown_device, 0);
+  const UcxCalls::MemoryInfo info{ucx_cuda_memory, UcxCalls::unknown_device, pointer_to(start), bytes};
+  if (calls->note_info != nullptr) {
+    calls->note_info(info.start, bytes, &info);
+  } else {
+    calls->note(info.start, bytes, info.type, info.device, 0);
+  }
   switch_ucx_cache_off();
 }
 

@@ -118,6 +118,26 @@ class HostMpi(DoctorCase):
         report = self.report(LD_PRELOAD=PRETENDER, PRETEND_CLAIM="1", PRETEND_OPAL="1", FERRY_NATIVE="auto")
         self.finds(report, "mpi-false-claim", "warning", "FERRY_NATIVE=off")
 
+    def report_on_open_mpi_with_cuda(self, *variables):
+        own = ["PRETEND_CLAIM=1", "PRETEND_OPAL=1", "FERRY_NATIVE=auto", "FERRY_RANKS_PER_NODE=1", *variables]
+        report = self.report(*ranks_with(own, own))
+        self.assertTrue(report["transfers"][-1]["ok"])
+        return report
+
+    @unittest.skipUnless(ABI == "openmpi", "it is Open MPI's transport")
+    def test_a_claim_is_believed_over_ob1(self):
+        report = self.report_on_open_mpi_with_cuda(f"LD_PRELOAD={PRETENDER}:{AWARE}")
+        self.assertEqual(report["transfers"][-1]["route"], "native")
+
+    @unittest.skipUnless(ABI == "openmpi", "it is Open MPI's transport")
+    def test_a_claim_is_not_believed_over_libfabric(self):
+        if not re.search(r"mtl: ofi .*Component v4\.", run("sh", "-c", "ompi_info").stdout):
+            self.skipTest("needs Open MPI 4 with libfabric")
+        transport = ["OMPI_MCA_pml=cm", "OMPI_MCA_mtl=ofi", "OMPI_MCA_mtl_ofi_provider_include=tcp;ofi_rxm"]
+        report = self.report_on_open_mpi_with_cuda(f"LD_PRELOAD={PRETENDER}", "FI_TCP_IFACE=lo", *transport)
+        self.assertEqual(report["transfers"][-1]["route"], "pipeline")
+        self.finds(report, "mpi-gpu-off", "note", "mtl ofi")
+
     def test_outlasts_a_trial_that_hangs(self):
         command = [*DOCTOR, "--json", "--timeout", "2"]
         report = self.report(*command, LD_PRELOAD=PRETENDER, PRETEND_SEND="hang", FERRY_NATIVE="on")

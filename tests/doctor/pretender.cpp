@@ -1,7 +1,7 @@
 // Preloaded, it makes the host MPI pass for another, or misbehave, as these variables say:
 //   PRETEND_VERSION  the library's version text
 //   PRETEND_OPAL     an Open MPI built with CUDA, whose opal_cuda_support has this value
-//   PRETEND_CLAIM    MPIX_Query_cuda_support says yes
+//   PRETEND_CLAIM    MPIX_GPU_query_support says yes
 //   PRETEND_INIT     MPI_Init, under Ferry, will "hang" or "crash"
 //   PRETEND_SEND     a send, without Ferry, will "hang"
 #include <dlfcn.h>
@@ -32,7 +32,13 @@ void set_flag(const char* name, bool value) { *static_cast<bool*>(dlsym(RTLD_DEF
 
 extern "C" {
 
-int PMPIX_Query_cuda_support() { return std::getenv("PRETEND_CLAIM") != nullptr ? 1 : 0; }
+int PMPIX_GPU_query_support(int, int* is_supported) {
+  *is_supported = std::getenv("PRETEND_CLAIM") != nullptr ? 1 : 0;
+  return MPI_SUCCESS;
+}
+
+// As in MPICH 3.4.
+int PMPIX_Query_cuda_support() { std::abort(); }
 
 int MPI_Get_library_version(char* text, int* length) {
   const char* const version = std::getenv("PRETEND_VERSION");

@@ -1,5 +1,6 @@
 // Preloaded, it makes the host MPI take simulated GPU memory in the calls that the route `native`
-// uses. Anywhere else such memory still faults.
+// uses. Anywhere else such memory still faults, as it must in collectives, which may hang if the ranks' kinds
+// of memory differ.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <mpi.h>
@@ -32,7 +33,10 @@ void* on_host(const void* buffer) {
 
 extern "C" {
 
-int PMPIX_Query_cuda_support() { return 1; }
+int PMPIX_GPU_query_support(int, int* is_supported) {
+  *is_supported = 1;
+  return MPI_SUCCESS;
+}
 
 FERRY_TRANSLATE(PMPI_Isend, const void*, int)
 FERRY_TRANSLATE(PMPI_Issend, const void*, int)
@@ -42,8 +46,4 @@ FERRY_TRANSLATE(PMPI_Isend_c, const void*, MPI_Count)
 FERRY_TRANSLATE(PMPI_Issend_c, const void*, MPI_Count)
 FERRY_TRANSLATE(PMPI_Irecv_c, void*, MPI_Count)
 #endif
-
-int PMPI_Ibcast(void* buffer, int count, MPI_Datatype type, int root, MPI_Comm comm, MPI_Request* request) {
-  return FERRY_NEXT(PMPI_Ibcast)(on_host(buffer), count, type, root, comm, request);
-}
 }

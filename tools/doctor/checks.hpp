@@ -8,8 +8,7 @@ namespace ferry::doctor {
 // mpi_checks.cpp
 std::string mpi_library();
 std::string mpi_name(const std::string& version);
-// These two need MPI to have started.
-std::optional<bool> mpi_claim();
+// It needs MPI to have started.
 void check_gpu_support(const std::string& version, const Trial& trial, Findings& findings);
 
 // launch_checks.cpp. Without a program, the first looks at mpi4py. It starts other processes.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "checks.hpp"
+#include "compat/gpu_claim.hpp"
 #include "launcher.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
@@ -52,7 +53,7 @@ class Examination {
     own_.rank = place.rank;
     own_.node = fmt::format("{}.{}", place.machine,
                             per_node == 0 ? 0 : static_cast<std::size_t>(place.local_rank) / per_node);
-    report_.mpi_claims = mpi_claim();
+    report_.mpi_claims = compat::host_mpi_claims_gpu_support();
     if (leads_node_) check_gpu_support(mpi_.version(), report_.trial, own_.findings);
     check_job_size(place, own_.findings);
     check_limits(place, own_.findings);

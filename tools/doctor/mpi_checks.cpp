@@ -2,7 +2,11 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "checks.hpp"
+#include "compat/gpu_claim.hpp"
+#include "compat/loaded.hpp"
 #include "compat/ucx.hpp"
 #include "support/process.hpp"
 #include "support/settings.hpp"
@@ -15,11 +19,7 @@ bool mentions(const std::string& text, std::string_view word) {
   return normalized(text).find(word) != std::string::npos;
 }
 
-// From the MPI's library or one that it needs: never from Ferry, which answers for GPU support too.
-void* in_mpi(const char* symbol) {
-  static void* const library = dlopen(mpi_library().c_str(), RTLD_LAZY | RTLD_NOLOAD);
-  return library == nullptr ? nullptr : dlsym(library, symbol);
-}
+bool claims_gpu_support() { return compat::host_mpi_claims_gpu_support().value_or(false); }
 
 std::optional<bool> open_mpi_flag(const char* name) {
   const auto* const flag = static_cast<const bool*>(dlsym(RTLD_DEFAULT, name));
@@ -28,18 +28,21 @@ std::optional<bool> open_mpi_flag(const char* name) {
 
 // An MPICH that is switched off claims nothing, so its build has to tell.
 bool built_with_cuda(const std::string& version) {
-  if (mpi_claim().value_or(false) || open_mpi_flag("opal_built_with_cuda_support").value_or(false))
-    return true;
+  if (claims_gpu_support() || open_mpi_flag("opal_built_with_cuda_support").value_or(false)) return true;
   const bool configured = (mentions(version, "--with-cuda") && !mentions(version, "--with-cuda=no")) ||
                           mentions(version, "--enable-cuda");
-  return configured || mentions(version, "cray mpich") || in_mpi("cudaMalloc") != nullptr;
+  return configured || mentions(version, "cray mpich") || compat::symbol_in_host_mpi("cudaMalloc") != nullptr;
 }
 
-struct Switch {
-  std::string state, remedy;
-};
+bool ucx_tls_allows_cuda() {
+  const std::string transports = normalized(environment_variable("UCX_TLS"));
+  const bool names_cuda = std::ranges::any_of(words_of(transports), [](const std::string& word) {
+    return word.ends_with("cuda") || word.ends_with("cuda_copy");
+  });
+  return transports.starts_with('^') ? !names_cuda : names_cuda || transports.empty() || transports == "all";
+}
 
-void add_if_off(std::vector<Switch>& switches, const std::string& name, bool on_by_default,
+void add_if_off(std::vector<compat::Obstacle>& switches, const std::string& name, bool on_by_default,
                 const char* also = "") {
   const std::string value = environment_variable(name);
   if (value.empty() ? on_by_default : parse_switch(value).value_or(true)) return;
@@ -47,8 +50,8 @@ void add_if_off(std::vector<Switch>& switches, const std::string& name, bool on_
                       fmt::format("Set {}=1 on every rank{}.", name, also)});
 }
 
-std::vector<Switch> switches_that_are_off(const std::string& version) {
-  std::vector<Switch> switches;
+std::vector<compat::Obstacle> switches_that_are_off(const std::string& version) {
+  std::vector<compat::Obstacle> switches;
   if (mentions(version, "cray mpich")) {
     add_if_off(switches, "MPICH_GPU_SUPPORT_ENABLED", false, ", and link the program with libmpi_gtl_cuda");
   } else if (mentions(version, "mvapich2")) {
@@ -56,14 +59,17 @@ std::vector<Switch> switches_that_are_off(const std::string& version) {
   } else if (mentions(version, "mvapich") || mentions(version, "mpich")) {
     for (const char* name : {"MPIR_CVAR_ENABLE_GPU", "MPICH_ENABLE_GPU"}) add_if_off(switches, name, true);
     // Its default differs between releases.
-    if (mentions(version, "mvapich")) add_if_off(switches, "MVP_ENABLE_GPU", mpi_claim().value_or(false));
+    if (mentions(version, "mvapich")) add_if_off(switches, "MVP_ENABLE_GPU", claims_gpu_support());
   } else if (!open_mpi_flag("opal_cuda_support").value_or(true)) {
     switches.push_back({"opal_cuda_support is false",
                         "Give mpiexec --mca opal_cuda_support 1, or set OMPI_MCA_opal_cuda_support=1."});
   }
-  if (compat::ucx_is_loaded() && !compat::ucx_tls_allows_cuda()) {
+  if (compat::is_loaded(compat::ucx_library) && !ucx_tls_allows_cuda()) {
     switches.push_back({"UCX_TLS=" + environment_variable("UCX_TLS") + " leaves out cuda_copy",
                         "Allow cuda_copy and cuda_ipc in UCX_TLS, or unset it."});
+  }
+  if (switches.empty() && claims_gpu_support()) {
+    if (const auto obstacle = compat::obstacle_to_claim(version)) switches.push_back(*obstacle);
   }
   return switches;
 }
@@ -72,8 +78,9 @@ constexpr const char* no_obstacle = " That is no obstacle under Ferry, which giv
 
 // For an MPI that failed its trial with no switch to blame.
 Finding unexplained_failure() {
-  const bool lacks_module = compat::ucx_is_loaded() && !compat::ucx_has_cuda_module();
-  if (mpi_claim().value_or(false) && !lacks_module && settings().native == Choice::automatic) {
+  const bool lacks_module =
+      compat::is_loaded(compat::ucx_library) && !compat::is_loaded(compat::ucx_cuda_module);
+  if (claims_gpu_support() && settings().native == Choice::automatic) {
     return {
         Severity::warning, "mpi-false-claim",
         "This MPI claims to take GPU buffers, but failed when tried. Ferry believes the claim between nodes.",
@@ -89,10 +96,8 @@ Finding unexplained_failure() {
 }  // namespace
 
 std::string mpi_library() {
-  Dl_info found{};
-  if (dladdr(dlsym(RTLD_DEFAULT, "PMPI_Comm_rank"), &found) == 0) return {};
   std::error_code missing;
-  return std::filesystem::canonical(found.dli_fname, missing);
+  return std::filesystem::canonical(compat::host_mpi_library(), missing);
 }
 
 // The first line, up to a comma: "Open MPI v4.1.4, package..." or "MPICH Version:\t4.0.2".
@@ -102,12 +107,6 @@ std::string mpi_name(const std::string& version) {
   auto words = split(line, ' ');
   std::erase(words, "Version");
   return join(words, " ");
-}
-
-std::optional<bool> mpi_claim() {
-  void* query = dlsym(RTLD_DEFAULT, "PMPIX_Query_cuda_support");
-  if (query == nullptr) query = in_mpi("MPIX_Query_cuda_support");
-  return query == nullptr ? std::nullopt : std::optional(reinterpret_cast<int (*)()>(query)() == 1);
 }
 
 void check_gpu_support(const std::string& version, const Trial& trial, Findings& findings) {
@@ -124,8 +123,8 @@ void check_gpu_support(const std::string& version, const Trial& trial, Findings&
                         "Run programs with `ferry run`."});
     return;
   }
-  const std::vector<Switch> switches = switches_that_are_off(version);
-  for (const Switch& off : switches) {
+  const std::vector<compat::Obstacle> switches = switches_that_are_off(version);
+  for (const compat::Obstacle& off : switches) {
     findings.push_back(
         {Severity::note, "mpi-gpu-off",
          fmt::format(
