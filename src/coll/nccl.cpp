@@ -3,6 +3,7 @@
 #include "coll/nccl_call.hpp"
 #include "coll/selection.hpp"
 #include "coll/tree.hpp"
+#include "compat/nccl_network.hpp"
 #include "gpu/context.hpp"
 #include "support/settings.hpp"
 #include "transport/agreement.hpp"
@@ -26,20 +27,38 @@ class NcclTurn : Immovable {
   bool held_;
 };
 
+// Known once NCCL has started between nodes.
+bool nccl_is_on_slower_network = false;
+
+// Even a slow NCCL is better than none for a call that only it can capture.
+bool host_mpi_is_faster(const Collective& op) {
+  return nccl_is_on_slower_network && !op.group().on_one_node() && !op.refusal;
+}
+
+// A rank that fails must tell the others, or they would wait inside NCCL for ever.
+void send_nccl_notices(const Collective& op) {
+  for (int member = 0; member < op.group().size(); ++member) {
+    if (member != op.group().me())
+      transport::send(&op, op.group().job_rank(member), strand(op.topic(), Strand::nccl));
+  }
+}
+
 // A step of setting NCCL up, and whether it worked on all. Its failure is no failure of the collective's.
 template <class Start>
 Task<bool> set_up(Collective& op, Start start) {
   const auto deadline = std::chrono::steady_clock::now() + tuning::nccl_start_patience;
+  transport::Inbox notices(strand(op.topic(), Strand::nccl));
   std::uint64_t failed = 0;
   try {
     start();
     co_await Until([&] {
       if (std::chrono::steady_clock::now() > deadline) throw Error(Fault::device, "NCCL did not start");
-      return op.team->nccl->done();
+      return op.team->nccl->done() || notices.has_empty_message(op);
     });
   } catch (const std::exception& error) {
     say_once("nccl", std::string(error.what()) +
                          "; collectives will do without NCCL. NCCL_DEBUG=WARN shows the cause");
+    send_nccl_notices(op);
     failed = 1;
   }
   failed = co_await transport::agree(op, op.group(), op.topic(), failed);
@@ -65,10 +84,45 @@ Task<bool> start_nccl(Collective& op) {
   co_return joined;
 }
 
-// A rank that fails sends the others its notice, or they would wait inside NCCL for ever.
+// Whether any rank finds that the NCCL which has just started would be the slower way.
+Task<bool> any_prefers_host_mpi(Collective& op) {
+  if (agreed_choice() != Choice::automatic || op.group().on_one_node()) co_return false;
+  nccl_is_on_slower_network = unlocked(compat::nccl_lacks_host_mpi_network);
+  if (host_mpi_is_faster(op))
+    say_once(
+        "nccl-network",
+        "NCCL does not use the host MPI's RDMA network, so collectives between nodes will do without it. "
+        "NCCL_DEBUG=INFO shows its network, and FERRY_NCCL=on uses it all the same");
+  const std::uint64_t any =
+      co_await transport::agree(op, op.group(), op.topic(), host_mpi_is_faster(op) ? 1 : 0);
+  co_return any != 0;
+}
+
+// What a rank says of its part, before NCCL is given a call.
+struct NcclWord {
+  static constexpr std::uint64_t unable = 1, unstarted = 2, unconnected = 4, on_stream = 8, in_graph = 16,
+                                 not_in_graph = 32;
+};
+
+// Returns whether NCCL is ready for the call, which is the same on every rank. `words` are those of all.
+Task<bool> prepare_nccl(Collective& op, const gpu::Nccl::Call& call, std::uint64_t words) {
+  Team& team = *op.team;
+  bool works = true;
+  bool is_slower = false;
+  if ((words & NcclWord::unstarted) != 0) {
+    works = co_await start_nccl(op);
+    if (works) is_slower = co_await any_prefers_host_mpi(op);
+  }
+  const auto connect = [&] { team.nccl->connect(call, (words & NcclWord::on_stream) != 0); };
+  if (works && !is_slower) works = co_await set_up(op, connect);
+  team.nccl_refused = !works || op.failed();
+  const bool ready = !team.nccl_refused && !is_slower;
+  if (!ready) team.end_nccl();
+  co_return ready;
+}
+
 Task<> run_to_end(Collective& op, const gpu::Nccl::Call& call, const gpu::UserStream* stream) {
-  const Topic notices = strand(op.topic(), Strand::nccl);
-  transport::Inbox inbox(notices);
+  transport::Inbox inbox(strand(op.topic(), Strand::nccl));
   OperationContext heard;  // the agreement below fails this operation
   op.team->nccl->start(call, stream);
   co_await Until([&] {
@@ -76,9 +130,7 @@ Task<> run_to_end(Collective& op, const gpu::Nccl::Call& call, const gpu::UserSt
     op.attempt([&] { done = op.team->nccl->done(); });
     return done || inbox.has_empty_message(heard);
   });
-  for (int member = 0; op.failed() && member < op.group().size(); ++member) {
-    if (member != op.group().me()) transport::send(&op, op.group().job_rank(member), notices);
-  }
+  if (op.failed()) send_nccl_notices(op);
   co_await transport::agree(op, op.group(), op.topic());
 }
 
@@ -98,7 +150,7 @@ bool may_use_nccl(Collective& op) {
                       (agreed_choice() == Choice::automatic && call.timing == Timing::blocking &&
                        (common_bytes(call, op.shape) >= tuning::least_bytes_for_nccl ||
                         (op.stream && !op.group().on_one_node())) &&
-                       !gpu::shared_with_other_ranks(op.context()->gpu()));
+                       !gpu::shared_with_other_ranks(op.context()->gpu()) && !host_mpi_is_faster(op));
   return wanted && unlocked(gpu::Nccl::installed);
 }
 
@@ -110,7 +162,6 @@ Task<bool> run_by_nccl_if_agreed(Collective& op) {
 }
 
 Task<bool> run_by_nccl(Collective& op) {
-  constexpr std::uint64_t unable = 1, unprepared = 2, in_graph = 4, not_in_graph = 8;
   Team& team = *op.team;
   const NcclTurn turn;
   std::optional<gpu::Nccl::Call> call;
@@ -121,24 +172,24 @@ Task<bool> run_by_nccl(Collective& op) {
   if (op.stream && !enqueues && !captures) op.attempt([&] { op.follow_streams(); });
   if (!enqueues) co_await op.streams();
   const bool able = call && turn.held() && !team.nccl_refused && !op.failed() && (enqueues || !captures);
-  const bool prepared = team.nccl && &team.nccl->context() == op.context();
-  const std::uint64_t own =
-      (able ? 0 : unable) | (prepared ? 0 : unprepared) | (captures ? in_graph : not_in_graph);
-  const std::uint64_t state = co_await transport::agree(op, op.group(), op.topic(), own);
-  if ((state & unable) != 0 || (state & (in_graph | not_in_graph)) == (in_graph | not_in_graph))
-    co_return false;
+  const bool started = team.nccl && &team.nccl->context() == op.context();
+  const bool connected = able && started && team.nccl->is_connected_for(*call, enqueues);
+  const std::uint64_t own = (able ? 0 : NcclWord::unable) | (started ? 0 : NcclWord::unstarted) |
+                            (connected ? 0 : NcclWord::unconnected) | (enqueues ? NcclWord::on_stream : 0) |
+                            (captures ? NcclWord::in_graph : NcclWord::not_in_graph);
+  const std::uint64_t words = co_await transport::agree(op, op.group(), op.topic(), own);
+  constexpr std::uint64_t partly_captured = NcclWord::in_graph | NcclWord::not_in_graph;
+  if ((words & NcclWord::unable) != 0 || (words & partly_captured) == partly_captured) co_return false;
   // NCCL's kernel waits for the peers', which may come after gets of this rank's puts.
   if (enqueues) transport::launch_queued_copies();
-  bool started = true;
-  if ((state & unprepared) != 0) started = co_await start_nccl(op);
-  if (started) {
-    op.took(Route::nccl,
-            agreed_choice() == Choice::on ? "FERRY_NCCL is on" : "each rank has a GPU of its own");
-    co_await run_to_end(op, *call, enqueues ? &*op.stream : nullptr);
-  }
-  team.nccl_refused = !started || op.failed();
+  bool ready = true;
+  if ((words & NcclWord::unconnected) != 0) ready = co_await prepare_nccl(op, *call, words);
+  if (!ready) co_return false;
+  op.took(Route::nccl, agreed_choice() == Choice::on ? "FERRY_NCCL is on" : "each rank has a GPU of its own");
+  co_await run_to_end(op, *call, enqueues ? &*op.stream : nullptr);
+  team.nccl_refused = op.failed();
   if (team.nccl_refused) team.end_nccl();
-  co_return started;
+  co_return true;
 }
 
 }  // namespace ferry::coll

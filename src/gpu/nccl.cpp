@@ -16,7 +16,13 @@ namespace {
 
 // The part of NCCL 2's ABI that Ferry uses, so that building needs no NCCL.
 struct NcclLibrary {
+  static constexpr int invalid_usage = 5;
   struct Comm;
+  struct Simulation {
+    std::size_t size = sizeof(Simulation);
+    unsigned magic = 0x74685283, version = 22200;
+    float microseconds = 0;
+  };
   const char* (*error_string)(int);
   int (*unique_id)(Nccl::Id*);
   int (*init_rank)(Comm**, int ranks, Nccl::Id, int rank);
@@ -27,6 +33,9 @@ struct NcclLibrary {
   int (*reduce)(const void*, void*, std::size_t, int type, int op, int root, Comm*, StreamHandle*);
   int (*allreduce)(const void*, void*, std::size_t, int type, int op, Comm*, StreamHandle*);
   int (*reduce_scatter)(const void*, void*, std::size_t, int type, int op, Comm*, StreamHandle*);
+  int (*group_start)();
+  // It connects as the group would, and launches nothing. Null before 2.22, which connect as they start.
+  int (*simulate_group_end)(Simulation*);
 };
 
 std::optional<NcclLibrary> load_nccl() {
@@ -42,6 +51,8 @@ std::optional<NcclLibrary> load_nccl() {
                      find(calls.broadcast, "ncclBroadcast") && find(calls.allgather, "ncclAllGather") &&
                      find(calls.reduce, "ncclReduce") && find(calls.allreduce, "ncclAllReduce") &&
                      find(calls.reduce_scatter, "ncclReduceScatter");
+  if (whole && find(calls.group_start, "ncclGroupStart"))
+    find(calls.simulate_group_end, "ncclGroupSimulateEnd");
   return whole ? std::optional(calls) : std::nullopt;
 }
 
@@ -93,14 +104,38 @@ int enqueue_on_nccl(const Nccl::Call& call, NcclLibrary::Comm* comm, StreamHandl
   }
 }
 
+int simulate_on_nccl(const Nccl::Call& call, NcclLibrary::Comm* comm, StreamHandle* stream) {
+  if (nccl()->simulate_group_end == nullptr) return 0;
+  check_nccl(nccl()->group_start());
+  const int queued = enqueue_on_nccl(call, comm, stream);
+  NcclLibrary::Simulation simulation;
+  const int ended = nccl()->simulate_group_end(&simulation);
+  return queued != 0 ? queued : ended;
+}
+
+// Between them, these use each algorithm that NCCL would pick. A switch can add floats, but cannot multiply.
+std::vector<Nccl::Call> nccl_calls_of_every_kind(Address buffer) {
+  using enum Nccl::Verb;
+  constexpr std::size_t largest_count = std::size_t{1} << 32U;
+  std::vector<Nccl::Call> calls;
+  for (std::size_t count = 1; count <= largest_count; count *= 2) {
+    for (const Nccl::Verb verb : {broadcast, allgather}) calls.push_back({verb, buffer, buffer, count});
+    for (const Nccl::Verb verb : {reduce, allreduce, reduce_scatter}) {
+      for (const Operator op : {Operator::sum, Operator::product})
+        calls.push_back({verb, buffer, buffer, count, {Number::float32, op, true}});
+    }
+  }
+  return calls;
+}
+
 }  // namespace
 
-// While `busy`, all but the first three belong to the thread.
+// While `busy`, all but the first four belong to the thread.
 struct Nccl::State {
   std::mutex mutex;
   std::condition_variable wakeup;
   std::atomic<bool> busy{false};
-  bool stopping = false;  // under `mutex`
+  std::atomic<bool> stopping{false};  // set under `mutex`
   std::function<void(State&)> request;
   std::exception_ptr failure;
   Id id{};
@@ -108,11 +143,28 @@ struct Nccl::State {
   StreamHandle* stream = nullptr;
   EventHandle* last_enqueued = nullptr;  // NCCL runs a communicator's calls in order, whatever their streams
   bool is_in_graph = false;
+  Address scratch = 0;  // two halves, each with room for an element of every rank's
+  std::size_t half_bytes = 0;
+
+  // A later failure to connect would make NCCL abandon the kernels that streams and graphs hold by then.
+  void connect_every_algorithm() const {
+    for (const Call& call : nccl_calls_of_every_kind(scratch)) {
+      if (stopping) return;
+      const int result = simulate_on_nccl(call, comm, stream);
+      if (result != NcclLibrary::invalid_usage) check_nccl(result);  // NCCL_ALGO may rule some calls out
+    }
+  }
+
+  // A network that connects may still carry no data.
+  void start_trial(const Call& like) const {
+    const Call trial{like.verb, scratch, scratch + half_bytes, 1, like.arithmetic, like.root};
+    check_nccl(enqueue_on_nccl(trial, comm, stream));
+  }
 
   void finish_enqueued(const Context& context) const try {
     const Current current(context);
     const auto deadline = std::chrono::steady_clock::now() + tuning::nccl_start_patience;
-    while (last_enqueued != nullptr && !failure && !device().happened(last_enqueued) &&
+    while (last_enqueued != nullptr && !device().happened(last_enqueued) &&
            std::chrono::steady_clock::now() < deadline)
       std::this_thread::sleep_for(tuning::longest_nap);
   } catch (const Error&) {
@@ -139,6 +191,7 @@ struct Nccl::State {
     finish_enqueued(context);
     if (comm != nullptr) nccl()->abort(comm);
     if (stream != nullptr) device().destroy_stream(stream);
+    if (scratch != 0) release(context, &BlockingCalls::free, scratch);
   }
 };
 
@@ -187,7 +240,29 @@ void Nccl::join(int ranks, int rank) {
     check_nccl(nccl()->init_rank(&comm, ranks, state.id, rank));
     state.comm = comm;
     state.stream = BlockingScope(context)->create_stream(false);
+    state.half_bytes = narrow<std::size_t>(ranks) * sizeof(double);
+    state.scratch = BlockingScope(context)->allocate(2 * state.half_bytes, "memory for a trial of NCCL");
   });
+}
+
+Nccl::Signature Nccl::signature_of(const Call& call) {
+  return {call.verb, call.count, call.arithmetic.number, call.arithmetic.op};
+}
+
+bool Nccl::is_connected_for(const Call& call, bool on_streams) const {
+  return is_connected_for_streams_ || (!on_streams && connected_.contains(signature_of(call)));
+}
+
+void Nccl::connect(const Call& call, bool on_streams) {
+  constexpr std::size_t most_remembered = 1024;
+  ask([call, on_streams, is_first = connected_.empty()](State& state) {
+    if (on_streams) state.connect_every_algorithm();
+    if (!state.stopping) check_nccl(simulate_on_nccl(call, state.comm, state.stream));
+    if (is_first && !state.stopping) state.start_trial(call);
+  });
+  if (connected_.size() == most_remembered) connected_.clear();
+  connected_.insert(signature_of(call));
+  is_connected_for_streams_ = is_connected_for_streams_ || on_streams;
 }
 
 void Nccl::start(const Call& call, const UserStream* stream) {

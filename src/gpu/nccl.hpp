@@ -3,7 +3,9 @@
 #include <array>
 #include <functional>
 #include <memory>
+#include <set>
 #include <thread>
+#include <tuple>
 
 #include "gpu/kernels/reduce_job.hpp"
 #include "support/numbers.hpp"
@@ -40,6 +42,11 @@ class Nccl : Immovable {
   Id& id();
   void make_id();
   void join(int ranks, int rank);
+  // NCCL connects within the first call that uses each of its algorithms. If that fails on one rank, the
+  // others are left with a kernel that never ends, and with half a result. `connect` has it do so beforehand,
+  // and touches none of the program's buffers or streams. All ranks must call it alike.
+  bool is_connected_for(const Call& call, bool on_streams) const;
+  void connect(const Call& call, bool on_streams);
   // On the program's stream, if one is given, which must not be a per-thread one. `done` then waits for no
   // kernel.
   void start(const Call& call, const UserStream* stream);
@@ -48,10 +55,15 @@ class Nccl : Immovable {
 
  private:
   struct State;
+  // What NCCL picks an algorithm by.
+  using Signature = std::tuple<Verb, std::size_t, Number, Operator>;
+  static Signature signature_of(const Call& call);
   void ask(std::function<void(State&)> request);
 
   Context& context_;
   std::shared_ptr<State> state_;
+  std::set<Signature> connected_;
+  bool is_connected_for_streams_ = false;
   std::thread thread_;
 };
 

@@ -1,4 +1,5 @@
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 #include <cstdlib>
 
@@ -22,6 +23,23 @@ std::string sum_ramps(MPI_Comm comm, int count) {
   const RoutesTaken routes("collectives");
   const Array array(Memory::device, own_ramp(count));
   EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, array.data(), count, MPI_INT, MPI_SUM, comm), MPI_SUCCESS);
+  EXPECT_TRUE(same(array.read(), summed_ramps(count)));
+  return routes.names();
+}
+
+// The same in a graph, which is replayed after `meanwhile`.
+std::string sum_ramps_in_graph(
+    MPI_Comm comm, int count, const std::function<void()>& meanwhile = [] {}) {
+  const RoutesTaken routes("collectives");
+  const Array array(Memory::device, own_ramp(count));
+  const OwnStream stream;
+  const Graph graph(stream, [&] {
+    const ferry::EnqueueOn enqueuing(stream);
+    EXPECT_EQ(allreduce_sum(array, comm), MPI_SUCCESS);
+  });
+  meanwhile();
+  graph.replay();
+  stream.finish();
   EXPECT_TRUE(same(array.read(), summed_ramps(count)));
   return routes.names();
 }
@@ -116,29 +134,91 @@ TEST_F(Nccl, IsCaptured) {
   EXPECT_EQ(routes.names(), "nccl");
 }
 
-using FakeNccl = Nccl;
+class FakeNccl : public Nccl {
+ protected:
+  static void make_fail(const char* what) { setenv("FAKE_NCCL_FAIL", what, 1); }
+  void TearDown() override { unsetenv("FAKE_NCCL_FAIL"); }
 
-TEST_F(FakeNccl, ThatCannotStartIsDoneWithout) {
+  static constexpr int count_for_ring = 300001;
+  const Deadline no_hang = watchdog();
+};
+
+TEST_F(FakeNccl, ThatCannotStartOrConnectIsDoneWithout) {
+  for (const char* what : {"ncclCommInitRank", "tree", "network"}) {
+    const Lenient own;
+    make_fail(what);
+    EXPECT_EQ(sum_ramps(own.comm, count), "ipc") << what;
+    make_fail("");
+    EXPECT_EQ(sum_ramps(own.comm, count), "ipc") << what;
+  }
+}
+
+TEST_F(FakeNccl, ThatCannotConnectALaterAlgorithmIsDoneWithout) {
   const Lenient own;
-  setenv("FAKE_NCCL_FAIL", "ncclCommInitRank", 1);
-  EXPECT_EQ(sum_ramps(own.comm, count), "ipc");
-  unsetenv("FAKE_NCCL_FAIL");
-  EXPECT_EQ(sum_ramps(own.comm, count), "ipc");
+  make_fail("ring");
+  EXPECT_EQ(sum_ramps(own.comm, count), "nccl");
+  EXPECT_EQ(sum_ramps(own.comm, count_for_ring), "ipc");
+}
+
+TEST_F(FakeNccl, ThatCannotConnectLeavesTheStreamAlone) {
+  for (const char* what : {"tree", "ring", "network"}) {
+    const Lenient own;
+    make_fail(what);
+    const Array array(Memory::device, own_ramp(count));
+    const OwnStream stream;
+    const ferry::EnqueueOn enqueuing(stream);
+    EXPECT_EQ(allreduce_sum(array, own.comm), MPI_SUCCESS) << what;
+    stream.finish();
+    EXPECT_TRUE(same(array.read(), summed_ramps(count))) << what;
+  }
+  EXPECT_EQ(routes.names(), "stream");
+}
+
+TEST_F(FakeNccl, ThatCannotConnectLeavesTheGraphAlone) {
+  const Lenient own;
+  make_fail("tree");
+  EXPECT_EQ(sum_ramps_in_graph(own.comm, count), "stream");
+}
+
+TEST_F(FakeNccl, ConnectsNothingOnceAGraphDependsOnIt) {
+  const Lenient own;
+  const auto use_ring = [&] {
+    make_fail("ring");
+    sum_ramps(own.comm, count_for_ring);
+  };
+  EXPECT_EQ(sum_ramps_in_graph(own.comm, count, use_ring), "nccl");
 }
 
 TEST_F(FakeNccl, ThatFailsOnOneRankIsAnErrorOnAll) {
   const Lenient own;
   EXPECT_EQ(sum_ramps(own.comm, count), "nccl");
   const Array array(Memory::device, own_ramp(count));
-  setenv("FAKE_NCCL_FAIL", "ncclCommGetAsyncError", 1);
-  EXPECT_EQ(class_of(MPI_Bcast(array.data(), count, MPI_INT, 0, own.comm)), MPI_ERR_OTHER);
-  unsetenv("FAKE_NCCL_FAIL");
+  make_fail("ncclCommGetAsyncError");
+  EXPECT_EQ(class_of(allreduce_sum(array, own.comm)), MPI_ERR_OTHER);
+  make_fail("");
   EXPECT_EQ(sum_ramps(own.comm, count), "ipc");
 }
 
 TEST(AutoNccl, ServesLargeCallsOfRanksWithTheirOwnGpus) {
   EXPECT_EQ(sum_ramps(world, 50001), "ipc");
   EXPECT_EQ(sum_ramps(world, MiB), ranks <= gpus_in_use ? "nccl" : "ipc");
+}
+
+// It is open by the end of MPI_Init, and so passes for the host MPI's.
+const int rdma_card =
+    std::getenv("TEST_RDMA_CARD") == nullptr ? -1 : memfd_create("/dev/infiniband/uverbs0", 0);
+
+// Over a GPU-aware MPI, only NCCL can capture a call between nodes.
+TEST(NcclBetweenNodes, ServesUnlessOnlyTheHostMpiHasAnRdmaCard) {
+  const auto sum_on_new_communicator = [] { return sum_ramps(Lenient().comm, MiB); };
+  if (rdma_card >= 0) setenv("FAKE_NCCL_CARD", "1", 1);
+  EXPECT_EQ(sum_on_new_communicator(), "nccl");
+  if (rdma_card < 0) return;
+  if (rank == 1) unsetenv("FAKE_NCCL_CARD");
+  EXPECT_EQ(sum_ramps(world, MiB), "staged");
+  EXPECT_EQ(sum_on_new_communicator(), "staged");
+  EXPECT_EQ(sum_ramps_in_graph(world, 50001), "nccl");
+  EXPECT_EQ(sum_ramps(world, MiB), "staged");
 }
 
 }  // namespace
