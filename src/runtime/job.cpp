@@ -3,6 +3,7 @@
 #include <random>
 
 #include "compat/gpu_aware_mpi.hpp"
+#include "compat/nccl_network.hpp"
 #include "gpu/node_gpu_table.hpp"
 #include "gpu/platform.hpp"
 #include "runtime/group.hpp"
@@ -47,6 +48,7 @@ Job::Job(MPI_Comm control, Threading threading)
                            MPI_MIN, control_));
   node_ = Node(rank_);
   if (cooperates()) meet_node();
+  compat::note_host_mpi_network();
 }
 
 Job Job::solitary_on(MPI_Comm alone) {
