@@ -218,3 +218,4 @@ ferry_mpi_test(${abi} fake-nccl FILTER Nccl.*:FakeNccl.* RANKS 2 3 SETTINGS ${wi
 ferry_mpi_test(${abi} fake-nccl-nodes FILTER Nccl.RunsOn*:Nccl.IsCap* RANKS 2
   SETTINGS ${with_fake_nccl} FERRY_NCCL=on FERRY_RANKS_PER_NODE=1 FLAGS --threads)
 ferry_mpi_test(${abi} auto-nccl FILTER AutoNccl.* RANKS 2 3 SETTINGS ${with_fake_nccl} FERRY_NCCL=auto FLAGS --threads --spread)
+include(foreign.cmake)
