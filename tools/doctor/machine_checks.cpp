@@ -27,7 +27,6 @@ std::string find_gpudirect(const gpu::Inventory& gpus) {
   return gpus.devices[0].dma_buf ? "through DMA-BUF" : "";
 }
 
-// The library is closed again, since Ferry chooses routes by whether the MPI has loaded it.
 std::string find_gdrcopy() {
   void* const library = is_there("/dev/gdrdrv") ? dlopen("libgdrapi.so.2", RTLD_LAZY) : nullptr;
   if (library == nullptr) return {};
