@@ -134,7 +134,8 @@ class HostMpi(DoctorCase):
         if not re.search(r"mtl: ofi .*Component v4\.", run("sh", "-c", "ompi_info").stdout):
             self.skipTest("needs Open MPI 4 with libfabric")
         transport = ["OMPI_MCA_pml=cm", "OMPI_MCA_mtl=ofi", "OMPI_MCA_mtl_ofi_provider_include=tcp;ofi_rxm"]
-        report = self.report_on_open_mpi_with_cuda(f"LD_PRELOAD={PRETENDER}", "FI_TCP_IFACE=lo", *transport)
+        pretend = [f"LD_PRELOAD={PRETENDER}", "PRETEND_SEND=crash"]  # the trial would hang until its limit
+        report = self.report_on_open_mpi_with_cuda(*pretend, "FI_TCP_IFACE=lo", *transport)
         self.assertEqual(report["transfers"][-1]["route"], "pipeline")
         self.finds(report, "mpi-gpu-off", "note", "mtl ofi")
 

@@ -3,7 +3,7 @@
 //   PRETEND_OPAL     an Open MPI built with CUDA, whose opal_cuda_support has this value
 //   PRETEND_CLAIM    MPIX_GPU_query_support says yes
 //   PRETEND_INIT     MPI_Init, under Ferry, will "hang" or "crash"
-//   PRETEND_SEND     a send, without Ferry, will "hang"
+//   PRETEND_SEND     a send, without Ferry, will "hang" or "crash"
 #include <dlfcn.h>
 #include <mpi.h>
 #include <unistd.h>
