@@ -111,6 +111,9 @@ Exempt::~Exempt() { --exemptions; }
 // null.
 FERRY_SIM_EXPORT void cuSimSetHook(void (*function)(const char* call)) { hook = function; }
 
+// Not the driver's. A test brackets its own driver calls with 1 and -1, which exempts them too.
+FERRY_SIM_EXPORT void cuSimExempt(int change) { exemptions += change; }
+
 // Not the driver's. While it is full, the calls that need device memory, if only for page tables, fail.
 FERRY_SIM_EXPORT void cuSimFillMemory(bool full) { memory_is_full = full; }
 

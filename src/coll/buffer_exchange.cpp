@@ -101,7 +101,7 @@ Task<bool> exchange_buffers(Collective& op, Topic topic, const Workers& workers,
           ? transport::broadcast_on_node(op, op.group(), topic, workers.all().front(), refusal)
           : transport::agree(op, op.group(), topic, refusal, op.group().local());
   refusal = co_await outcome;
-  if ((refusal & static_cast<std::uint64_t>(Refusal::lasting)) != 0) op.team->ipc_refused = true;
+  if ((refusal & static_cast<std::uint64_t>(Refusal::lasting)) != 0) op.team->ipc_refusal.begin();
   co_return refusal == 0;
 }
 

@@ -100,7 +100,7 @@ class GpuReduction {
     if (!vectors_.input.all_on_gpu() || (!vectors_.share.empty() && !vectors_.output.all_on_gpu()))
       return not_on_gpu;
     if (!op_.context()->kernels().available()) return no_kernel;
-    if (op_.team->ipc_refused || !settings().allow_ipc) return no_mapping;
+    if (op_.team->ipc_refusal.lasts() || !settings().allow_ipc) return no_mapping;
     const bool overwrites_input =
         op_.call.send.in_place() && vectors_.share.first > 0 && !vectors_.share.empty();
     bounces_ = overwrites_input || !lies_well(vectors_.input) || !lies_well(vectors_.output);

@@ -10,7 +10,8 @@ namespace {
 
 // The GPU that this rank's blocks for its node lie on, if all of them can be mapped; else 0.
 std::uint64_t gpu_to_offer(const Collective& op, const Moves& moves) {
-  if (op.context() == nullptr || op.failed() || op.team->ipc_refused || !settings().allow_ipc) return 0;
+  if (op.context() == nullptr || op.failed() || op.team->ipc_refusal.lasts() || !settings().allow_ipc)
+    return 0;
   const auto fits = [&](const MoveEnd& end) {
     return !op.group().local_index(end.peer) || can_be_mapped(end.buffer, op.context());
   };

@@ -86,7 +86,7 @@ Task<const char*> agreed_way_and_gpus(Collective& op, Sequencer::Turn& turn) {
   Statement own{own_word(op, true), 0};
   const bool large = (own.word & is_large) != 0;
   op.attempt([&] {
-    if (large && op.has_plain_buffers() && !op.team->ipc_refused && settings().allow_ipc &&
+    if (large && op.has_plain_buffers() && !op.team->ipc_refusal.lasts() && settings().allow_ipc &&
         (!op.call.reduces() || op.context()->kernels().available()))
       own.gpu = op.context()->gpu();
   });

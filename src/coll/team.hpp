@@ -5,6 +5,7 @@
 #include "gpu/nccl.hpp"
 #include "runtime/communicator.hpp"
 #include "runtime/sequencer.hpp"
+#include "support/backoff.hpp"
 #include "support/lock.hpp"
 #include "support/tuning.hpp"
 
@@ -39,7 +40,8 @@ struct Team : Immovable {
   bool repeats_neighbors = false;
   compat::NeighborOrder neighbor_order;
 
-  bool ipc_refused = false, nccl_refused = false;
+  Backoff ipc_refusal{tuning::mapping_backoff};
+  bool nccl_refused = false;
   std::unique_ptr<gpu::Nccl> nccl;
 };
 

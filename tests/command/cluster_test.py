@@ -31,6 +31,10 @@ NOT_SWEPT = {
     "cuInit": "the simulator cannot fail it",
     "cuGetErrorName": "the simulator cannot fail it",
     "cuStreamDestroy": "only the route nccl calls it",
+    "cuModuleUnload": "it only follows a failure to load a kernel",
+    **dict.fromkeys(
+        ["cuMemPoolDestroy", "cuMemUnmap", "cuMemAddressFree"], "it comes late, or after a failure to map"
+    ),
     "cuUserObjectRelease": "it only follows a failure of cuGraphRetainUserObject",
     "cuIpcCloseMemHandle": "it comes late, and the job without-cuIpcCloseMemHandle waits for it",
 }

@@ -10,6 +10,8 @@
 #include <iostream>
 #include <thread>
 
+#include "harness/simulator.hpp"
+
 namespace test {
 namespace {
 
@@ -134,6 +136,7 @@ Array::Array(Memory memory, const Bytes& contents, AtEnd)
 }
 
 void Array::allocate(std::size_t least_bytes) {
+  const OwnDriverCalls own;
   const std::size_t total = std::max(offset_ + bytes_, least_bytes);
   void* start = nullptr;
   switch (memory_) {
@@ -153,6 +156,7 @@ void Array::allocate(std::size_t least_bytes) {
 }
 
 Array::~Array() {
+  const OwnDriverCalls own;
   const std::size_t mapped = vmm_bytes(std::max<std::size_t>(offset_ + bytes_, 1));
   switch (memory_) {
     case Memory::host:

@@ -11,7 +11,15 @@ Function* simulator_function(const char* name) {
   return reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
 }
 
+void change_exemptions(int change) {
+  static auto* const exempt = simulator_function<void(int)>("cuSimExempt");
+  if (exempt != nullptr) exempt(change);
+}
+
 }  // namespace
+
+OwnDriverCalls::OwnDriverCalls() { change_exemptions(1); }
+OwnDriverCalls::~OwnDriverCalls() { change_exemptions(-1); }
 
 bool on_simulator() { return simulator_function<void()>("cuSimSetHook") != nullptr; }
 

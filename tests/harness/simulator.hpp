@@ -10,6 +10,15 @@ bool on_simulator();
 // the simulated runtime makes for the test itself do not.
 void set_driver_hook(void (*hook)(const char* call));
 
+// While one lives, this thread's driver calls are the test's own, which never fail on demand.
+class OwnDriverCalls {
+ public:
+  OwnDriverCalls();
+  OwnDriverCalls(const OwnDriverCalls&) = delete;
+  OwnDriverCalls& operator=(const OwnDriverCalls&) = delete;
+  ~OwnDriverCalls();
+};
+
 // While the GPU is full, no kernel starts.
 void fill_gpu(bool full);
 

@@ -41,12 +41,23 @@ class Failing : public testing::Test {
   // A pool's allocation is mapped at its second use.
   void exchange_twice(Memory memory) {
     const std::size_t bytes = one_size_per_route()[2];
-    const Array out(memory, pattern(bytes, seed_of(rank))), in(memory, Bytes(bytes));
+    const Array out(memory, pattern(bytes, seed_of(rank))), in(Memory::vmm, Bytes(bytes));
     for (int round = 0; round < 2; ++round) {
       judge(MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, next, 0, in.data(), in.size(), MPI_BYTE, previous,
                          0, lenient.comm, MPI_STATUS_IGNORE),
             in, pattern(bytes, seed_of(previous)));
     }
+  }
+
+  void copy_between_gpus() {
+    const std::size_t bytes = one_size_per_route()[2];
+    const Array in(Memory::pool, Bytes(bytes));
+    must(cudaSetDevice(1 - gpu_of(rank)));
+    const Array out(Memory::pool, pattern(bytes, 1));
+    must(cudaSetDevice(gpu_of(rank)));
+    judge(MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, rank, 0, in.data(), in.size(), MPI_BYTE, rank, 0,
+                       lenient.comm, MPI_STATUS_IGNORE),
+          in, pattern(bytes, 1));
   }
 
   void collect(Memory memory, std::size_t bytes) {
@@ -168,6 +179,7 @@ TEST_F(Failing, EveryCallGivesRightDataOrAnError) {
   judge(error, array, ints(8, 0));
 
   for (const bool captures : {false, false, true}) exchange_on_a_stream(captures);
+  copy_between_gpus();
 }
 
 // Run with FERRY_SIM_FAIL=cuIpcCloseMemHandle, which Ferry calls some time after a peer has freed a buffer.
