@@ -26,6 +26,21 @@ bool world_is_running() {
   return initialized != 0 && finalized == 0;
 }
 
+int test_if_complete(MPI_Request* request, int* done, MPI_Status* status) {
+  if (request == nullptr) return PMPI_Test(request, done, status);
+  const int code = PMPI_Request_get_status(*request, done, MPI_STATUS_IGNORE);
+  return *done != 0 ? PMPI_Wait(request, status) : code;
+}
+
+void free_own_request(MPI_Request* request) {
+  const auto is_before_4_1 = [] {
+    std::pair<int, int> version;
+    PMPI_Get_version(&version.first, &version.second);
+    return version < std::pair(4, 1);
+  };
+  if (may_poll_host_mpi() || world_is_running() || !is_before_4_1()) PMPI_Request_free(request);
+}
+
 std::size_t received_bytes(const MPI_Status& status) {
 #if !FERRY_MAY_BE_MPICH
   return status._ucount;  // part of its ABI, and on the path of every message

@@ -2,6 +2,7 @@
 #pragma once
 #include <mpi.h>
 
+#include <atomic>
 #include <exception>
 #include <optional>
 #include <string>
@@ -54,6 +55,22 @@ void check_mpi(int code);
 // Whether MPI_COMM_WORLD and MPI_COMM_SELF can be used. A session alone does not bring them.
 bool world_is_running();
 
+// Cleared while a process with only sessions may have met no other; see `compat::polling_needs_world`.
+inline constinit std::atomic<bool> host_mpi_has_world{true};
+inline bool may_poll_host_mpi() {
+  return !compat::polling_needs_world || host_mpi_has_world.load(std::memory_order_relaxed);
+}
+
+// MPI_Test. Unless `may_poll_host_mpi`, it polls only for an incomplete request, as the program's wait would.
+int test_if_complete(MPI_Request* request, int* done, MPI_Status* status);
+inline int test_request(MPI_Request* request, int* done, MPI_Status* status) {
+  return may_poll_host_mpi() ? PMPI_Test(request, done, status) : test_if_complete(request, done, status);
+}
+
+// MPI_Request_free polls too, so unless `may_poll_host_mpi` the request is left for the host MPI's end. Only
+// an MPI before 4.1 lets a session end like that.
+void free_own_request(MPI_Request* request);
+
 std::size_t received_bytes(const MPI_Status& status);
 void set_received_bytes(MPI_Status& status, std::size_t bytes);
 MPI_Status empty_status();
@@ -77,7 +94,7 @@ bool host_mpi_steps_back_by_one();
 // Owns a persistent request.
 struct PersistentRequest : Immovable {
   ~PersistentRequest() {
-    if (handle != MPI_REQUEST_NULL) PMPI_Request_free(&handle);
+    if (handle != MPI_REQUEST_NULL) free_own_request(&handle);
   }
   MPI_Request handle = MPI_REQUEST_NULL;
 };

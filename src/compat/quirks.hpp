@@ -48,6 +48,16 @@ constexpr bool persistent_collectives_read_early = FERRY_MAY_BE_MPICH;
 // so many.
 constexpr std::size_t contexts_to_check_for_window = FERRY_MAY_BE_MPICH ? 2 : 0;
 
+// MPICH 4.0 crashes if it is polled before it has had a communicator of all the job's processes.
+constexpr bool polling_needs_world = FERRY_MAY_BE_MPICH;
+
+// MPICH 4.0 unpacks each fragment of a message into a type with gaps by itself, and fails if one ends inside
+// a predefined element. A sender cuts at whole elements only if its own type has gaps.
+constexpr bool unpacks_whole_elements = FERRY_MAY_BE_MPICH;
+
+// MPICH 4.0 refuses a fence inside another epoch at once. Open MPI 4's `osc sm` waits for the other ranks.
+constexpr bool refuses_misplaced_fence = !FERRY_MAY_BE_OPEN_MPI;
+
 // In every MPICH, the Fortran keys of window attributes are one more than the C keys.
 constexpr int fortran_key_offset = FERRY_MAY_BE_MPICH;
 

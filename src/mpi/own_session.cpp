@@ -21,9 +21,11 @@ OwnSession::OwnSession() {
   if (code != MPI_SUCCESS) PMPI_Session_finalize(&session_);
   check_mpi(code);
   PMPI_Comm_set_errhandler(alone_, MPI_ERRORS_RETURN);
+  host_mpi_has_world = false;
 }
 
 OwnSession::~OwnSession() {
+  host_mpi_has_world = true;
   PMPI_Comm_free(&alone_);
   PMPI_Session_finalize(&session_);
 }

@@ -4,6 +4,7 @@
 #pragma once
 #include "p2p/point_to_point.hpp"
 #include "p2p/receive_buffer.hpp"
+#include "p2p/send_queue.hpp"
 #include "p2p/unexpected_queue.hpp"
 
 namespace ferry::p2p {
@@ -60,7 +61,7 @@ enum class HostProgress { pending, ended, has_operation };
   if (stage == Stage::none) return HostProgress::has_operation;
   if (stage == Stage::ended) return HostProgress::ended;
   int done = 0;
-  message.code = PMPI_Test(&message.request, &done, &message.status);
+  message.code = test_receive(&message.request, &done, &message.status);
   if (done == 0 && message.code == MPI_SUCCESS) {
     message.stage.store(stage, std::memory_order_release);
     return HostProgress::pending;

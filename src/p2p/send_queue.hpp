@@ -15,6 +15,10 @@ inline bool any_send_queued() { return send_queue_count.load(std::memory_order_a
 inline bool any_send_queued_on(MPI_Comm comm) {
   return any_send_queued() && comm != MPI_COMM_NULL && Communicator::of(comm).send_queues > 0;
 }
+// Like `test_request`. A host MPI that may not be polled is asked only once it has the process's own sends.
+inline int test_receive(MPI_Request* request, int* done, MPI_Status* status) {
+  return may_poll_host_mpi() || !any_send_queued() ? test_request(request, done, status) : MPI_SUCCESS;
+}
 // For the calls that wait for buffered sends, which must find them.
 void finish_queued_sends();
 

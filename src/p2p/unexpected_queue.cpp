@@ -14,7 +14,7 @@ bool may_be_ticket(MPI_Comm comm, const MPI_Status& status) {
 bool is_known(UnexpectedMessage& message) {
   if (message.request == MPI_REQUEST_NULL) return true;
   int done = 0;
-  pass_on(PMPI_Test(&message.request, &done, MPI_STATUS_IGNORE));
+  pass_on(test_request(&message.request, &done, MPI_STATUS_IGNORE));
   if (done == 0) return false;
   if (const auto ticket = transport::read_ticket(message.bytes->data())) {
     set_received_bytes(message.status, ticket->bytes);

@@ -75,6 +75,7 @@ void Communicator::introduce() {
   PMPI_Comm_size(handle_, &place_.size);
   place_.peers = place_.size;
   if (place_.inter) PMPI_Comm_remote_size(handle_, &place_.peers);
+  if (handle_ == MPI_COMM_WORLD || place_.inter || place_.size > 1) host_mpi_has_world = true;
   if (handle_ != MPI_COMM_WORLD && handle_ != MPI_COMM_SELF)
     pass_on(PMPI_Comm_set_attr(handle_, key.get(), nullptr));
 }
