@@ -212,7 +212,7 @@ int complete_one(const char* call, MPI_Request* handle, int* flag, MPI_Status* s
   int code = MPI_SUCCESS;
   int done = 0;
   poller.look_until(flag == nullptr, [&] {
-    code = PMPI_Test(handle, &done, status);
+    code = test_request(handle, &done, status);
     return done != 0 || code != MPI_SUCCESS;
   });
   if (flag != nullptr) *flag = done;

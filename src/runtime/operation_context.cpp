@@ -100,7 +100,7 @@ bool OperationContext::has_ended(gpu::Completion& completion) {
 bool OperationContext::has_ended(MPI_Request& request, MPI_Status* status) {
   if (request == MPI_REQUEST_NULL) return true;
   int ended = 0;
-  const int code = PMPI_Test(&request, &ended, status);
+  const int code = test_request(&request, &ended, status);
   if (code != MPI_SUCCESS) fail(host_error(code));
   waits_for_mpi = ended == 0 && code == MPI_SUCCESS;
   return !waits_for_mpi;

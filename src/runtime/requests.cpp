@@ -37,7 +37,7 @@ void Requests::free_outdated_handles() {
 
 [[gnu::noinline]] void Requests::discard(Request& request) {
   MPI_Request handle = request.handle.exchange(MPI_REQUEST_NULL);
-  if (handle != MPI_REQUEST_NULL) PMPI_Request_free(&handle);
+  if (handle != MPI_REQUEST_NULL) free_own_request(&handle);
 }
 
 void Requests::enter(Table& table, Request& request) {

@@ -20,7 +20,7 @@ Channel::Channel(const Job& job, Listener listener) : job_(job), listener_(liste
 Channel::~Channel() {
   PMPI_Cancel(&listening_);
   PMPI_Wait(&listening_, MPI_STATUS_IGNORE);  // which is local, after a cancel
-  PMPI_Request_free(&listening_);
+  free_own_request(&listening_);
 }
 
 Channel::RingLink* Channel::ring_to(int peer) {
@@ -122,6 +122,7 @@ bool Channel::take_roll_call() {
 // It takes all that has come, so that the copies which follow share a batch. The inbox is cleared only after
 // its message has had its effect, for a thread that looks at both without the lock.
 void Channel::read_packets() {
+  if (job_.solitary()) return;
   for (std::size_t left = tuning::packets_per_round; left > 0; --left) {
     int arrived = 0;
     MPI_Status status;
