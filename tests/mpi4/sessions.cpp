@@ -31,6 +31,47 @@ const Scenario alone("sessions-alone", [] {
   finalize_with_a_freed_send(second);
 });
 
+// MPICH 4.0 cannot be polled in these two, since they make no communicator of all processes.
+const Scenario unused("sessions-unused", [] {
+  MPI_Session session = MPI_SESSION_NULL;
+  EXPECT(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session) == MPI_SUCCESS);
+  EXPECT(MPI_Session_finalize(&session) == MPI_SUCCESS);
+});
+
+void send_to_self(MPI_Comm self, const void* out, void* in, bool receives_first) {
+  MPI_Request request = MPI_REQUEST_NULL;
+  if (receives_first) {
+    MPI_Irecv(in, many, MPI_INT, 0, 0, self, &request);
+    MPI_Send(out, many, MPI_INT, 0, 0, self);
+  } else {
+    MPI_Isend(out, many, MPI_INT, 0, 0, self, &request);
+    MPI_Recv(in, many, MPI_INT, 0, 0, self, MPI_STATUS_IGNORE);
+  }
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+const Scenario self_only("sessions-self", [] {
+  MPI_Session session = MPI_SESSION_NULL;
+  MPI_Group group = MPI_GROUP_NULL;
+  MPI_Comm self = MPI_COMM_NULL;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+  MPI_Group_from_session_pset(session, "mpi://SELF", &group);
+  MPI_Comm_create_from_group(group, "self", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &self);
+  const auto sent = counting(many, 1);
+  for (const bool receives_first : {true, false}) {
+    auto on_host = counting(many, 2);
+    send_to_self(self, sent.data(), on_host.data(), receives_first);
+    EXPECT(on_host == sent);
+    const GpuInts out(sent);
+    const GpuInts in(counting(many, 2));
+    send_to_self(self, out.data(), in.data(), receives_first);
+    EXPECT(in.read() == sent);
+  }
+  MPI_Comm_free(&self);
+  MPI_Group_free(&group);
+  MPI_Session_finalize(&session);
+});
+
 const Scenario again("sessions-again", [] {
   for (const char* tag : {"first", "second"}) {
     Session session(tag);
