@@ -4,6 +4,7 @@
 
 #include "coll/error_notices.hpp"
 #include "datatype/arithmetic.hpp"
+#include "datatype/packed_type.hpp"
 
 namespace ferry::coll {
 
@@ -11,6 +12,8 @@ using layout::Layout;
 
 void StagedSide::substitute(Collective& op, Side& side, const Pieces& pieces, int blocks) {
   if (!pieces.touch_gpu) return;
+  is_sent_ = op.call.kind == Kind::bcast || op.call.kind == Kind::allgather ||
+             std::ranges::any_of(pieces, &Piece::read);
   std::vector<Layout> packed;
   if (!op.call.reduces())
     packed =
@@ -28,16 +31,27 @@ void StagedSide::substitute(Collective& op, Side& side, const Pieces& pieces, in
   side.pointer = buffer.base();
 }
 
+StagedSide::Element StagedSide::element_for(MPI_Datatype type) {
+  const datatype::Analysis& own = datatype::analysis_of(type);
+  if (is_sent_ && own.needs_whole_elements()) {
+    MPI_Datatype spaced = made_types_.emplace_back(datatype::spaced_type(type)).get();
+    return {spaced, datatype::analysis_of(spaced)};
+  }
+  const std::size_t bytes = own.layout.bytes();
+  return {own.dense() ? type : made_types_.emplace_back(type_of_bytes(bytes)).get(),
+          {Layout(bytes), narrow<std::int64_t>(bytes)}};
+}
+
 std::vector<Layout> StagedSide::pack_uniformly(Side& side, const std::vector<Piece>& pieces, int blocks) {
   const bool varies = side.displacements.varies();
   if (varies) close_gaps(side, pieces, blocks);
-  const datatype::Analysis& type = datatype::analysis_of(side.type);
-  if (!type.dense()) side.type = made_types_.emplace_back(type_of_bytes(type.layout.bytes())).get();
+  const auto [type, element] = element_for(side.type);
+  side.type = type;
   std::vector<Layout> layouts;
   for (const Piece& piece : pieces) {
     const MPI_Count displacement = varies ? side.displacements[piece.block] : piece.displacement;
     layouts.push_back(
-        Layout(piece.data.bytes()).shifted(layout::checked_product(displacement, type.layout.bytes())));
+        element.times(piece.data.count).shifted(layout::checked_product(displacement, element.extent)));
   }
   return layouts;
 }
@@ -63,12 +77,12 @@ std::vector<Layout> StagedSide::pack_by_block(Side& side, const std::vector<Piec
   std::vector<Layout> layouts;
   std::int64_t place = 0;
   for (const Piece& piece : pieces) {
-    const OwnedType element = type_of_bytes(datatype::analysis_of(piece.data.type).layout.bytes());
+    const auto [type, element] = element_for(piece.data.type);
     const auto offset = narrow<MPI_Aint>(place - piece.displacement);
     MPI_Datatype moved = MPI_DATATYPE_NULL;
-    check_mpi(PMPI_Type_create_hindexed_block(1, 1, &offset, element.get(), &moved));
+    check_mpi(PMPI_Type_create_hindexed_block(1, 1, &offset, type, &moved));
     types_.at(narrow<std::size_t>(piece.block)) = made_types_.emplace_back(moved).get();
-    place = layouts.emplace_back(Layout(piece.data.bytes()).shifted(place)).high();
+    place = layouts.emplace_back(element.times(piece.data.count).shifted(place)).high();
   }
   return layouts;
 }

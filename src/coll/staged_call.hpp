@@ -19,10 +19,17 @@ class StagedSide {
   staging::StagedBuffer buffer;
 
  private:
+  // What stands for one element of the user's type.
+  struct Element {
+    MPI_Datatype type;
+    datatype::Analysis analysis;
+  };
+  Element element_for(MPI_Datatype type);
   std::vector<layout::Layout> pack_uniformly(Side& side, const std::vector<Piece>& pieces, int blocks);
   std::vector<layout::Layout> pack_by_block(Side& side, const std::vector<Piece>& pieces, int blocks);
   void close_gaps(Side& side, const std::vector<Piece>& pieces, int blocks);
 
+  bool is_sent_ = false;
   std::vector<OwnedType> made_types_;
   std::vector<MPI_Datatype> types_;
   std::vector<MPI_Aint> displacements_;

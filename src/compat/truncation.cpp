@@ -44,6 +44,18 @@ void* overrun_area() {
   return pointer_to(room->start());
 }
 
+int try_partial_element(MPI_Comm comm, int tag) {
+  MPI_Datatype made = MPI_DATATYPE_NULL;
+  check_mpi(PMPI_Type_vector(2, 1, 2, MPI_INT, &made));
+  const OwnedType with_gap(made);
+  const char out = 0;
+  std::array<int, 3> in{};
+  int self = 0;
+  PMPI_Comm_rank(comm, &self);
+  return PMPI_Sendrecv(&out, 1, MPI_BYTE, self, tag, in.data(), 1, with_gap.get(), self, tag, comm,
+                       MPI_STATUS_IGNORE);
+}
+
 WorldMuted::WorldMuted() {
   PMPI_Comm_get_errhandler(MPI_COMM_WORLD, &handler_);
   PMPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);

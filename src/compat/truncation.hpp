@@ -36,6 +36,10 @@ MPI_Datatype short_element();
 // never touched, which is quicker than a type with a gap.
 void* overrun_area();
 
+// The host MPI's error code for a message that ends inside an element of a type with gaps. It is asked with a
+// message to this process on `comm`, which returns its errors.
+int try_partial_element(MPI_Comm comm, int tag);
+
 // MPICH 4.0 gives an error found by MPI_Test to MPI_COMM_WORLD's handler, where a blocking receive would
 // have used its communicator's. This mutes the former, which the user's other threads would notice.
 class WorldMuted : Immovable {

@@ -21,6 +21,7 @@ Analysis predefined(MPI_Datatype type) {
   pass_on(PMPI_Type_size_x(type, &size));
   pass_on(PMPI_Type_get_true_extent_x(type, &low, &span));
   Analysis result{Layout(count_of(size)), 0, count_of(size)};
+  result.signature = std::make_shared<Signature>(count_of(size));
   if (size > 0 && span > size) {  // a pair whose int is set apart by padding
     layout::Sequence pair;
     pair.append(Layout(count_of(size) - sizeof(int)));
@@ -129,14 +130,18 @@ Analysis from_struct(const Contents& contents) {
   Analysis result;
   Analysis field;
   std::optional<std::size_t> basic_bytes;
+  Signature signature;
   for (std::size_t i = 0; i < types.size(); ++i) {
     if (i == 0 || types[i] != types[i - 1]) field = analyse(types[i]);
     sequence.append(field.times(contents.numbers()[1 + i]), contents.numbers()[1 + types.size() + i]);
+    signature.append(field.layout.bytes() * count_of(contents.numbers()[1 + i]), field.signature);
     basic_bytes = basic_bytes.value_or(field.basic_bytes) == field.basic_bytes ? field.basic_bytes : 0;
     result.keeps_bits = result.keeps_bits && field.keeps_bits;
   }
   result.layout = std::move(sequence).finish();
   result.basic_bytes = basic_bytes.value_or(0);
+  result.signature = std::make_shared<Signature>(result.basic_bytes > 0 ? Signature(result.basic_bytes)
+                                                                        : std::move(signature));
   return result;
 }
 

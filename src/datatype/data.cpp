@@ -163,8 +163,12 @@ gpu::Kind Data::kind() const {
   return is_known_predefined(type) ? gpu::kind_of_buffer(address_of(pointer)) : kind_by_layout(*this);
 }
 
+int ask_about_message(const Data& data, MPI_Comm alone) {
+  return FERRY_LARGE(PMPI_Send)(data.pointer, host_count(data.count), data.type, MPI_PROC_NULL, 0, alone);
+}
+
 KeptData::KeptData(const Data& data) : data_(data) {
-  if (is_predefined(data.type)) return;
+  if (!data.valid() || is_predefined(data.type)) return;
   pass_on(PMPI_Type_dup(data.type, &data_.type));
   type_ = std::make_shared<OwnedType>(data_.type);
 }

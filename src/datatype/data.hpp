@@ -19,7 +19,7 @@ struct Data {
   MPI_Datatype type = MPI_BYTE;
 
   void* writable() const { return const_cast<void*>(pointer); }
-  // False for arguments that the host MPI will refuse without touching the buffer.
+  // False for arguments with which the host MPI touches no buffer. It refuses them, unless the count is 0.
   bool valid() const { return count >= 0 && type != MPI_DATATYPE_NULL && type != MPI_Datatype{}; }
   std::size_t bytes() const;
   // The buffer stays valid when the type is freed. The driver is not asked about bytes that all lie in one of
@@ -30,6 +30,14 @@ struct Data {
   gpu::Kind kind() const;
   bool touches_gpu() const { return kind() == gpu::Kind::device; }
 };
+
+// The host MPI's error code for a message with these arguments, such as a type that is not committed. It is
+// asked with a send to nobody on `alone`, which returns its errors.
+int ask_about_message(const Data& data, MPI_Comm alone);
+inline int try_message(const Data& data, MPI_Comm alone) {
+  const bool is_plain = data.count >= 0 && data.pointer != nullptr && is_known_predefined(data.type);
+  return is_plain ? MPI_SUCCESS : ask_about_message(data, alone);
+}
 
 // For use after the user's call, when the user may have freed the datatype.
 class KeptData {

@@ -16,9 +16,12 @@ void check_envelope(const Envelope& envelope, bool receiving) {
     throw Error(Fault::tag, fmt::format("tag {} is not between 0 and {}", envelope.tag, largest_tag));
 }
 
+// The host MPI's own checks may be switched off.
 void check_data(const Data& data) {
+  if (const int code = datatype::try_message(data, engine().job.alone()); code != MPI_SUCCESS)
+    throw Unraised{code};
   if (data.count < 0) throw Error(Fault::count, "the count is negative");
-  if (!data.valid()) throw Error(Fault::type, "the datatype is null");
+  if (data.count > 0 && !data.valid()) throw Error(Fault::type, "the datatype is null");
   if (data.pointer == nullptr && data.bytes() > 0 && datatype::analysis_of(data.type).layout.low() == 0)
     throw Error(Fault::buffer, "the buffer is null");
 }
@@ -33,6 +36,7 @@ layout::Buffer locate(const Data& data, bool blocking) {
   static constinit gpu::Memory last;
   static constinit std::uint64_t lock_changes = 0;
   static constinit Ticks time = 0;
+  check_data(data);
   const Ticks now = ticks();
   const bool follows = Lock::changes() == lock_changes + 2 && now - time < tuning::host_page_lifetime;
   layout::Buffer buffer = data.locate(follows ? std::span(&last, 1) : std::span<gpu::Memory>());

@@ -16,6 +16,14 @@ struct Envelope {
   MPI_Comm comm;
 };
 
+// The host MPI gets a call that lacks an output as it is, and refuses it. MPI_STATUS_IGNORE may be null.
+inline bool is_missing(const void* output) { return output == nullptr; }
+inline bool is_missing(const MPI_Status* status) { return status == nullptr && status != MPI_STATUS_IGNORE; }
+bool lacks(const auto*... outputs) { return (is_missing(outputs) || ...); }
+inline bool lacks_array(int count, const MPI_Request* requests) {
+  return count < 0 || (count > 0 && requests == nullptr);
+}
+
 int send(Mode mode, const Data& data, const Envelope& to);
 int isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request);
 int send_init(Mode mode, const Data& data, const Envelope& to, MPI_Request* request);

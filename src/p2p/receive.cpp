@@ -5,6 +5,7 @@
 #include "compat/gpu_aware_mpi.hpp"
 #include "p2p/arguments.hpp"
 #include "p2p/posted_receives.hpp"
+#include "p2p/send_queue.hpp"
 #include "staging/staged_buffer.hpp"
 #include "support/settings.hpp"
 #include "transport/eager_slot.hpp"
@@ -17,13 +18,15 @@ Receive::Receive(const Data& data, MPI_Comm comm, const Envelope* from, bool blo
     : comm_(comm), blocking_(blocking), host_array_(host_array_bytes(data, comm)), released_(released) {
   run(complete());
   if (from != nullptr && (blocking || !host_array_)) check_envelope(*from, true);
-  if (from != nullptr && from->rank == MPI_PROC_NULL) return;
+  if (from != nullptr && from->rank == MPI_PROC_NULL) {
+    check_data(data);
+    return;
+  }
   if (host_array_) {
     buffer_ = {address_of(data.pointer), data.bytes()};
     posted_buffer_.place(*this, data, released == nullptr);
     return;
   }
-  check_data(data);
   bool natively = false;
   prepare([&] {
     layout::Buffer buffer = locate(data, blocking);
@@ -31,6 +34,9 @@ Receive::Receive(const Data& data, MPI_Comm comm, const Envelope* from, bool blo
     stream_ = transport::stream_for_message(buffer, true);
     if (!stream_) follow(buffer, blocking);
     buffer_ = std::move(buffer);
+    if (compat::unpacks_whole_elements && buffer_.bytes() > 0) {
+      if (const auto& type = datatype::analysis_of(data.type); type.has_gaps()) signature_ = type.signature;
+    }
     natively = !stream_ && engine().job.agreed().native != 0 && from != nullptr &&
                from->rank != MPI_ANY_SOURCE &&
                transport::passes_natively(buffer_, Communicator::of(comm).job_rank(from->rank));
@@ -145,7 +151,7 @@ bool Receive::test() {
   if (compat::WorldMuted::needed && blocking_ && comm_ != MPI_COMM_WORLD && !engine().user_threads)
     muted.emplace();
   int done = 0;
-  const int code = PMPI_Test(&request_, &done, probed_ ? MPI_STATUS_IGNORE : &status);
+  const int code = test_receive(&request_, &done, probed_ ? MPI_STATUS_IGNORE : &status);
   if (code == MPI_SUCCESS && done == 0) return false;
   end(code, !muted);
   return true;
@@ -313,6 +319,17 @@ Task<> Receive::deliver_enqueued() {
   co_await delivery;
 }
 
+// The host MPI has seen only raw bytes, so it is asked what it would have said. MPICH 4.0 checks nothing on
+// a communicator of one rank.
+Task<> Receive::refuse_partial_element() {
+  co_await mpi_thread();
+  const Communicator::Place& place = Communicator::of(comm_).place();
+  const Job& job = engine().job;
+  const int code = compat::try_partial_element(place.inter || place.size > 1 ? job.control() : job.alone(),
+                                               transport::private_tag);
+  if (code != MPI_SUCCESS) throw Unraised{code};
+}
+
 Task<> Receive::complete() {
   // The wait for the message hides the question to the default stream.
   bool asks_streams = (!blocking_ || expects_ticket()) &&
@@ -353,6 +370,7 @@ Task<> Receive::complete() {
   }
   upload_.cancel();
   fail(truncation_);
+  if (signature_ && !failed() && signature_->ends_inside_element(taken_)) co_await refuse_partial_element();
 }
 
 }  // namespace ferry::p2p

@@ -48,6 +48,7 @@ class Receive final : public Operation {
   void claim(const transport::Ticket& ticket);
   layout::Buffer target_of(const transport::Ticket& ticket);
   void check_capture(const transport::Ticket* ticket);
+  Task<> refuse_partial_element();
   Task<> deliver_enqueued();
   transport::Destination destination(std::size_t bytes) const;
   void report();
@@ -67,6 +68,8 @@ class Receive final : public Operation {
   bool claiming_ = false;          // another thread has given the lock up in `claim`
   std::exception_ptr truncation_;  // it is reported once the part that fits has been delivered
   std::size_t taken_ = 0;
+  std::shared_ptr<const datatype::Signature>
+      signature_;                                 // if the host MPI would check the message against it
   std::optional<transport::Ticket> slot_ticket_;  // of an eager or enqueued message
   bool slot_refused_ = false;
   std::optional<gpu::UserStream> stream_;  // if it is enqueued

@@ -3,6 +3,7 @@
 #include "compat/gpu_aware_mpi.hpp"
 #include "compat/ucx_cache.hpp"
 #include "layout/host_copy.hpp"
+#include "p2p/arguments.hpp"
 
 namespace ferry::p2p {
 namespace {
@@ -20,7 +21,8 @@ bool ticket_survives(const datatype::Analysis& type) {
   if (!data.valid() || (data.pointer == nullptr && data.count > 0)) return std::nullopt;
   if (gpu::was_on_gpu(address_of(data.pointer))) return std::nullopt;  // saves a question to the driver
   const datatype::Analysis& type = datatype::analysis_of(data.type);
-  if (!type.dense() || !ticket_survives(type) || (!is_host_only(comm) && data.touches_gpu()))
+  if (!type.dense() || !ticket_survives(type) || !is_accepted(data) ||
+      (!is_host_only(comm) && data.touches_gpu()))
     return std::nullopt;
   recently_received.note(data);
   return data.bytes();
@@ -56,9 +58,10 @@ void ReceiveBuffer::place(OperationContext& op, const Data& data, bool may_be_in
   if (may_be_in_place && !on_gpu && user_.bytes() >= transport::ticket_bytes) {
     target_ = data;
     first_byte_ = user_.contiguous_on_host();
-    const bool survives = ticket_survives(datatype::analysis_of(data.type));
-    if (!survives && first_byte_ != 0) target_raw_bytes(first_byte_);
-    in_place_ = survives || first_byte_ != 0;
+    const datatype::Analysis& type = datatype::analysis_of(data.type);
+    const bool takes_raw_bytes = ticket_survives(type) && !type.needs_whole_elements();
+    if (!takes_raw_bytes && first_byte_ != 0) target_raw_bytes(first_byte_);
+    in_place_ = takes_raw_bytes || first_byte_ != 0;
     if (in_place_) {
       wipe_stale_ticket();
       return read(small_.data(), transport::ticket_bytes);

@@ -42,7 +42,8 @@ namespace {
 // No probe may have taken the message, or take it while the host MPI's call waits.
 bool can_block_in_host_mpi(const Data& data, const Envelope& from) {
   return quiet() && !engine().user_threads && !unexpected_queue().has_any_on(from.comm) &&
-         (from.rank == MPI_PROC_NULL ? data.valid() : host_array_bytes(data, from.comm).has_value());
+         (from.rank == MPI_PROC_NULL ? is_accepted(data) && data.valid()
+                                     : host_array_bytes(data, from.comm).has_value());
 }
 
 int block_in_host_mpi(const Data& data, const Envelope& from, MPI_Status* user_status) {

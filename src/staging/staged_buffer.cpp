@@ -13,18 +13,22 @@ void StagedBuffer::pack(layout::Buffer&& user, Block&& block) {
   part.copy = std::move(copy);
 }
 
-StagedBuffer::StagedBuffer(OperationContext& op, const datatype::Data& user, bool blocking) : data_(user) {
+StagedBuffer::StagedBuffer(OperationContext& op, const datatype::Data& user, bool blocking, Use use)
+    : data_(user) {
   Part part{{}, layout::Layout(user.bytes())};
   op.prepare([&] {
     part.user = user.locate();
     op.follow(part.user, blocking);
   });
+  if (const datatype::Analysis& type = datatype::analysis_of(user.type); !type.dense()) {
+    const bool spaced = use == Use::peer && type.needs_whole_elements();
+    packed_type_ = spaced ? datatype::spaced_type(user.type) : datatype::packed_type(user.type);
+    data_.type = packed_type_.get();
+    if (spaced) part.layout = datatype::analysis_of(data_.type).times(user.count);
+  }
   add(std::move(part));
   allocate(op);
   data_.pointer = base();
-  if (datatype::analysis_of(user.type).dense()) return;
-  packed_type_ = datatype::packed_type(user.type);
-  data_.type = packed_type_.get();
 }
 
 void StagedBuffer::allocate(OperationContext& op, std::size_t slack) {

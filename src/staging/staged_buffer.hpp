@@ -14,7 +14,9 @@ class StagedBuffer {
   void pack(layout::Buffer&& user, Block&& block = {});
   // Inside the user's call: the same for an MPI buffer, which `op` then follows, with `data()` of the same
   // type signature. If `op` fails, that names a sink, so that the host MPI's call can be made all the same.
-  StagedBuffer(OperationContext& op, const datatype::Data& user, bool blocking);
+  // A copy for a peer has gaps if the peer's type may need them.
+  enum class Use { peer, local };
+  StagedBuffer(OperationContext& op, const datatype::Data& user, bool blocking, Use use = Use::peer);
   const datatype::Data& data() const { return data_; }
 
   // For a copy with a layout of its own, or several: add each, then allocate, with `slack` on either side.
