@@ -31,6 +31,8 @@ class Numbers {
   template <class T>
   Numbers(const T* array) : array_(array), width_(sizeof(T)) {}  // NOLINT(google-explicit-constructor)
 
+  // Arrays are equal if they are the same one.
+  bool operator==(const Numbers&) const = default;
   bool varies() const { return width_ != 0; }
   bool holds_ints() const { return width_ == sizeof(int); }
   bool missing() const { return varies() && array_ == nullptr; }

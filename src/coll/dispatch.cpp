@@ -11,6 +11,7 @@
 #include "coll/selection.hpp"
 #include "coll/small_call.hpp"
 #include "coll/staged_call.hpp"
+#include "coll/validation.hpp"
 #include "compat/quirks.hpp"
 #include "datatype/recent_host_array.hpp"
 
@@ -121,6 +122,19 @@ bool is_like_last_small_call(const Call& call, const Communicator& communicator)
          (!receives || is_small(recent_sides[1], call.receive));
 }
 
+bool is_malformed(const Call& call, const Shape& shape) {
+  return !well_formed(call, shape) || uses_null_buffer(call, shape);
+}
+
+// For a call without an agreement. With these errors it has ended before it involved another rank.
+void uncount_if_refused(Communicator& communicator, int code) {
+  int error_class = MPI_SUCCESS;
+  PMPI_Error_class(code, &error_class);
+  const bool refused =
+      error_class == MPI_ERR_OP || error_class == MPI_ERR_BUFFER || error_class == MPI_ERR_ARG;
+  if (refused && communicator.id() != 0) communicator.uncount_call();
+}
+
 // One call, from its arguments to its way.
 class Dispatch {
  public:
@@ -128,9 +142,12 @@ class Dispatch {
       : call_(call), request_(request), shape_(call), usage_(ferrys_usage(call, shape_)) {}
 
   int run() {
-    if (call_.timing != Timing::blocking && request_ == nullptr)
-      throw Error(Fault::request, "the request is null");
-    if (!well_formed(call_, shape_)) return perform("an argument is wrong");
+    if (call_.timing != Timing::blocking && request_ == nullptr) throw Unraised{MPI_ERR_ARG};
+    if (is_malformed(call_, shape_)) return perform("an argument is wrong");
+    if (const int code = try_arguments(call_, shape_); code != MPI_SUCCESS) {
+      if (usage_) throw Unraised{code};
+      return perform("an argument is wrong");
+    }
     enqueues_ = call_.timing != Timing::persistent && would_enqueue(call_, shape_, usage_);
     if (call_.kind == Kind::reduce_local) return usage_ ? in_steps(reduce_locally) : call_.pass_to_host();
     if (!shape_.inter && shape_.size == 1 && !call_.among_neighbors() && usage_ && usage_->touches_gpu)
@@ -144,7 +161,12 @@ class Dispatch {
     const char* const why_staged = reason_to_stage();
     if (enqueues_ || (usage_ && call_.timing == Timing::persistent)) deciding_.emplace(*communicator_);
     if (communicator_->id() != 0) id_ = {communicator_->id(), communicator_->count_call()};
-    return perform(why_staged);
+    try {
+      return perform(why_staged);
+    } catch (const Raised& error) {
+      if (why_staged != nullptr) uncount_if_refused(*communicator_, error.code);
+      throw;
+    }
   }
 
  private:
@@ -293,7 +315,6 @@ class Dispatch {
   // For a call that involves no other rank.
   int in_steps(Steps steps) {
     const Lock lock;
-    check_operation(call_);
     if (call_.timing == Timing::blocking) {
       Collective op({call_, shape_, usage_, enqueues_}, {}, true);
       if (enqueues_) EnqueuedCall::begin(op);
@@ -349,9 +370,18 @@ int perform(const Call& call, MPI_Request* request) {
   const Blocking blocking;
   const CallId id =
       communicator->id() != 0 ? CallId{communicator->id(), communicator->count_call()} : CallId{};
-  pass_on(call.pass_to_host());
+  if (const int code = call.pass_to_host(); code != MPI_SUCCESS) {
+    uncount_if_refused(*communicator, code);
+    pass_on(code);
+  }
   check_error_notices(id);
   return MPI_SUCCESS;
+}
+
+bool will_be_refused(const Call& call) {
+  if (call.comm == MPI_COMM_NULL) return true;
+  const Shape shape(call);
+  return is_malformed(call, shape) || try_arguments(call, shape) != MPI_SUCCESS;
 }
 
 int ibarrier(MPI_Comm comm, MPI_Request* request) {

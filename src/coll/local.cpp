@@ -38,13 +38,6 @@ Task<> copy_alone(Collective& op) {
   co_await copy;
 }
 
-void check_operation(const Call& call) {
-  if (!call.reduces()) return;
-  if (const int code = datatype::try_operation(call.op, call.receive.type, engine().job.alone());
-      code != MPI_SUCCESS)
-    throw Unraised{code};
-}
-
 Task<> reduce_locally(Collective& op) {
   const Call& call = op.call;
   const datatype::Analysis& type = datatype::analysis_of(call.receive.type);

@@ -11,7 +11,4 @@ Task<> copy_alone(Collective& op);
 // MPI_Reduce_local.
 Task<> reduce_locally(Collective& op);
 
-// Throws the host MPI's error if a reduction's operation does not take its type. It needs the lock.
-void check_operation(const Call& call);
-
 }  // namespace ferry::coll

@@ -3,6 +3,7 @@
 #include "coll/error_notices.hpp"
 #include "coll/host_streak.hpp"
 #include "coll/selection.hpp"
+#include "coll/validation.hpp"
 #include "coll/widening.hpp"
 #include "runtime/blocking.hpp"
 #include "runtime/engine.hpp"
@@ -65,7 +66,7 @@ bool perform_small_call(const Call& call, Communicator& communicator) {
       launches_pending(communicator) || !well_formed(call, shape) || half_reduced(call))
     return false;
   const std::size_t bytes = common_bytes(call, shape).value_or(0);
-  if (needs_agreement(call, shape, bytes, true)) return false;
+  if (needs_agreement(call, shape, bytes, true) || try_arguments(call, shape) != MPI_SUCCESS) return false;
 
   const Lock lock;
   staging::Block block;

@@ -154,6 +154,18 @@ bool has_no_data(const Call& call, const Shape& shape) {
   return usage.send.empty() && usage.receive.empty();
 }
 
+bool uses_null_buffer(const Call& call, const Shape& shape) {
+  if ((shape.send_blocks == 0 || call.send.pointer != nullptr) &&
+      (shape.receive_blocks == 0 || call.receive.pointer != nullptr))
+    return false;
+  const Usage usage = pieces_of(call, shape);
+  const auto is_null = [](const Piece& piece) {
+    return (piece.read || piece.written) && piece.data.pointer == nullptr &&
+           datatype::analysis_of(piece.data.type).layout.low() == 0;
+  };
+  return std::ranges::any_of(usage.send, is_null) || std::ranges::any_of(usage.receive, is_null);
+}
+
 std::optional<Usage> ferrys_usage(const Call& call, const Shape& shape) {
   if (!may_need_ferry(call, shape)) return std::nullopt;
   Usage usage = pieces_of(call, shape);

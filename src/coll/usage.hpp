@@ -31,6 +31,9 @@ struct Usage {
 // argument that the host MPI will refuse.
 std::optional<Usage> ferrys_usage(const Call& call, const Shape& shape);
 
+// Whether it would read or write an array at the null address.
+bool uses_null_buffer(const Call& call, const Shape& shape);
+
 // Whether this rank reads and writes nothing.
 bool has_no_data(const Call& call, const Shape& shape);
 

@@ -57,6 +57,8 @@ class Communicator {
     calls_.store(calls() + 1, std::memory_order_release);
     return calls();
   }
+  // For one that the host MPI has refused, which the other ranks need not have made.
+  void uncount_call() { calls_.store(calls() - 1, std::memory_order_release); }
   std::uint64_t calls() const { return calls_.load(std::memory_order_acquire); }
   Topic next_topic() { return id_ == 0 ? 0 : subtopic(id_, count_call()); }
 
