@@ -42,10 +42,36 @@ bool moves_data(const Access& access, const MPI_Request* request) {
 
 // The host MPI's window may lack the memory that the user's has, and it checks even an empty datatype.
 int pass_on_empty(Access access, MPI_Request* request) {
-  access.displacement = 0;
+  access.displacement = std::min<MPI_Aint>(access.displacement, 0);
   for (datatype::Data* data : {&access.origin, &access.result, &access.target})
     data->count = std::min<MPI_Count>(data->count, 0);
   return access.host_call(access, request);
+}
+
+bool is_plain(const Access& access) {
+  const datatype::Data& own = access.has_result() ? access.result : access.origin;
+  return !access.is_atomic() && access.displacement >= 0 && own.pointer != nullptr &&
+         datatype::is_known_predefined(own.type) && datatype::is_known_predefined(access.target.type);
+}
+
+// The host MPI will see other arguments or none, so it checks these in a call without a target.
+void check_arguments(Access access) {
+  if (is_plain(access)) return;
+  access.rank = MPI_PROC_NULL;
+  pass_on(unlocked([&] {
+    MPI_Request request = MPI_REQUEST_NULL;
+    const int code = access.host_call(access, &request);
+    return code == MPI_SUCCESS && access.has_request ? PMPI_Wait(&request, MPI_STATUS_IGNORE) : code;
+  }));
+}
+
+// An empty access gets the host MPI's verdict, and tells it that a fence's epoch is in use.
+void check_epoch(Window& window, const Access& access) {
+  if (window.epochs.allow(access.rank)) return;
+  const MPI_Aint spare = window.service->directory().spare_displacement(access.rank);
+  pass_on(call_blocking(
+      [&] { return PMPI_Get(&window.spare, 0, MPI_BYTE, access.rank, spare, 0, MPI_BYTE, access.window); }));
+  window.epochs.confirm_fence();
 }
 
 void check_sizes(const Access& access) {
@@ -83,8 +109,7 @@ void confirm_lock(Window& window, const Access& access) {
 }
 
 int access_served_memory(Window& window, const Access& access, const Target& target, MPI_Request* request) {
-  if (!window.epochs.allow(access.rank))
-    throw Error(Fault::epoch, "no fence, MPI_Win_start or lock has opened the target's window");
+  check_epoch(window, access);
   check_sizes(access);
   MPI_Datatype element = checked_element(access);
   confirm_lock(window, access);
@@ -110,6 +135,7 @@ int perform(Access access, MPI_Request* request) {
   if (on_gpu || ordered || any_served_windows()) {
     const Lock lock;
     Window* const window = find_window(access.window);
+    if (on_gpu || (moves && window != nullptr && window->service)) check_arguments(given);
     if (window != nullptr && window->service) {
       Service& service = *window->service;
       if (!moves) return unlocked([&] { return pass_on_empty(given, request); });

@@ -144,6 +144,10 @@ int synchronize(MPI_Win handle, const HostCall& host_call, const Steps& steps) {
 int fence(MPI_Win handle, int assertions, const HostCall& host_call) {
   await_origins_of_window(handle);
   return synchronize(handle, host_call, [&](Synchronization& s) {
+    if (compat::refuses_misplaced_fence && s.service() != nullptr && s.epochs().any_but_fence()) {
+      s.call_host();
+      return;
+    }
     s.reconcile();
     s.settle(every_rank);
     s.barrier();
@@ -167,7 +171,7 @@ int post(MPI_Win handle, MPI_Group origins, const HostCall& host_call) {
 
 int start(MPI_Win handle, MPI_Group targets, const HostCall& host_call) {
   return synchronize(handle, host_call, [&](Synchronization& s) {
-    if (s.is_polled() && targets != MPI_GROUP_NULL) {
+    if (s.is_polled() && targets != MPI_GROUP_NULL && !s.epochs().any_but_fence()) {
       for (const int target : s.service()->group().members_in(targets))
         drive([&] { return s.epochs().has_heard_post(target); });
     }
