@@ -1,5 +1,6 @@
 #include "io/files.hpp"
 
+#include <deque>
 #include <map>
 
 #include "compat/ompio.hpp"
@@ -21,7 +22,9 @@ class WholeAccess final : public Operation {
   explicit WholeAccess(const Access& access)
       : reads_(access.direction == Direction::read), data_{nullptr, 0, access.data.type} {
     begin_report(*this, access.data.bytes());
-    prepare([&] { staged_ = staging::StagedBuffer(*this, access.data, true); });
+    prepare([&] {
+      staged_ = staging::StagedBuffer(*this, access.data, true, staging::StagedBuffer::Use::local);
+    });
     drive_task(staged_.download(*this));
     if (!failed()) data_ = staged_.data();
     run(finish());
@@ -41,11 +44,31 @@ class WholeAccess final : public Operation {
   staging::StagedBuffer staged_;
 };
 
+// A file's non-blocking collective accesses that have not ended, oldest first.
+using AccessOrder = std::deque<std::shared_ptr<Operation>>;
+
+// ROMIO starts further collectives as it polls an access, so all ranks must poll theirs in the same order.
+Task<> end_in_order(Operation& op, std::shared_ptr<AccessOrder> order, std::shared_ptr<Operation> access) {
+  co_await Until([&] {
+    while (std::ranges::find(*order, access) != order->end()) {
+      const std::shared_ptr<Operation> oldest = order->front();
+      const State state = oldest->poll();
+      op.waits_for_mpi = state == State::with_mpi;
+      if (state != State::complete) return false;
+      if (!order->empty() && order->front() == oldest) order->pop_front();  // polling may give up the lock
+    }
+    return true;
+  });
+  op.status = access->status;
+  op.fail(access->error());
+}
+
 struct OpenFile {
   FileGroup ranks;
   // A file has at most one split collective under way. One in chunks is over but for its status.
   std::unique_ptr<WholeAccess> begun;
   std::optional<MPI_Status> begun_in_chunks;
+  std::shared_ptr<AccessOrder> order = std::make_shared<AccessOrder>();
 };
 auto* const open_files = new std::map<MPI_File, OpenFile>;
 
@@ -79,14 +102,35 @@ int start(const Access& access, bool on_gpu, MPI_Request* request, const HostCal
       pass_on(unlocked([&] { return host_call(whole->data(), &whole->request); }));
       op = std::move(whole);
     }
+    if (const auto file = open_files->find(access.file);
+        compat::file_requests_need_polling && access.collective && file != open_files->end()) {
+      const std::shared_ptr<AccessOrder>& order = file->second.order;
+      op = make_operation(end_in_order, order, order->emplace_back(std::move(op)));
+    }
     op->needs_polling = compat::file_requests_need_polling;
     return op;
   });
 }
 
+// It must not wait for the other ranks, and a copy's type would hide that its own is not committed.
+int pass_on_malformed(const Access& access, MPI_Request* request, const HostCall& host_call) {
+  Data data = access.data;
+  const bool on_gpu = data.touches_gpu();
+  if (on_gpu) data.count = 0;
+  pass_on(call_blocking([&] { return host_call(data, request); }));
+  if (on_gpu) throw Error(Fault::type, "the datatype is not committed, or the offset is negative");
+  return MPI_SUCCESS;
+}
+
 }  // namespace
 
+bool is_malformed(const Access& access) {
+  return !access.data.valid() || access.offset < 0 ||
+         datatype::try_message({&access, 1, access.data.type}, engine().job.alone()) != MPI_SUCCESS;
+}
+
 int perform(const Access& access, MPI_Status* status, MPI_Request* request, const HostCall& host_call) {
+  if (is_malformed(access)) return pass_on_malformed(access, request, host_call);
   const bool on_gpu = access.data.touches_gpu();
   const bool nonblocking = access.timing == Timing::nonblocking;
   if (!on_gpu && nonblocking && (!compat::file_requests_need_polling || request == nullptr))

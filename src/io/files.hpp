@@ -6,6 +6,8 @@ namespace ferry::io {
 
 // A blocking call has a `status`, a non-blocking one a `request`, and the first half of a split one neither.
 int perform(const Access& access, MPI_Status* status, MPI_Request* request, const HostCall& host_call);
+// Whether it will fail at once, for this rank's arguments.
+bool is_malformed(const Access& access);
 // The second half of a split one.
 int end_access(MPI_File file, const void* buffer, MPI_Status* status, const HostCall& host_call);
 
