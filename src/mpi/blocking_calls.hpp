@@ -1,5 +1,6 @@
 // Calls that move no buffer of Ferry's, but in which the host MPI may wait for other ranks.
 #pragma once
+#include "coll/dispatch.hpp"
 #include "coll/team.hpp"
 #include "io/files.hpp"
 #include "p2p/send_queue.hpp"
@@ -27,6 +28,17 @@ int on_all_of_window(MPI_Win window, const auto& call) {
 int on_all_of_file(MPI_File file, const auto& call) {
   rma::await_origins_of_file(file);
   return call_blocking(call);
+}
+
+// A call that is refused on this rank does not wait for the others.
+inline const coll::Call& after_origins(const coll::Call& call) {
+  if (rma::any_polled_windows && !coll::will_be_refused(call)) rma::await_origins(call.comm);
+  return call;
+}
+
+inline const io::Access& after_origins(const io::Access& access) {
+  if (rma::any_polled_windows && !io::is_malformed(access)) rma::await_origins_of_file(access.file);
+  return access;
 }
 
 inline int close_file(MPI_File* file) {

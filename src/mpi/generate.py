@@ -128,10 +128,11 @@ def native_from(record: str, function: Function, arguments: dict[str, str]) -> s
     return f"[]({record}, [[maybe_unused]] MPI_Request* started) {{ return {function.native(**arguments)}; }}"
 
 
-def perform(layer: str, function: Function, fields: dict[str, str], first: str = "") -> str:
+def perform(layer: str, function: Function, fields: dict[str, str], may_block: bool = False) -> str:
     record = ", ".join(f".{field} = {value}" for field, value in fields.items())
     request = "request" if "request" in function.parameters else "nullptr"
-    return function.define_handled(f"{first}{layer}::perform({{{record}}}, {request})")
+    argument = f"after_origins(coll::Call{{{record}}})" if may_block else f"{{{record}}}"
+    return function.define_handled(f"{layer}::perform({argument}, {request})")
 
 
 def collective(function: Function, kind: str, timing: str) -> str:
@@ -147,7 +148,7 @@ def collective(function: Function, kind: str, timing: str) -> str:
         "host_call": native_from("const coll::Call& c", function, arguments),
     }
     may_block = timing != "nonblocking" and "comm" in names
-    return perform("coll", function, fields, "rma::await_origins(comm), " if may_block else "")
+    return perform("coll", function, fields, may_block)
 
 
 def argument_from_access(name: str, kind: str) -> str:
@@ -192,9 +193,9 @@ def file_accesses(stem: str, parameters: list[str], work: str, header: Header) -
                 f"io::Direction::{direction}, io::Position::{position}, io::Timing::{timing}, "
                 f"{'true' if is_collective else 'false'}, file, {offset}, {{buf, count, type}}"
             )
-            first = "rma::await_origins_of_file(file), " if is_collective and timing != "nonblocking" else ""
+            first = "after_origins" if is_collective and timing != "nonblocking" else ""
             for function in header.forms(name, [*parameters, *last]):
-                yield function.define_handled(f"{first}io::perform({{{access}}}, {outputs}, with)")
+                yield function.define_handled(f"io::perform({first}(io::Access{{{access}}}), {outputs}, with)")
 
 
 def definitions(section: str, line: str, header: Header) -> Iterator[str]:
