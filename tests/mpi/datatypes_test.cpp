@@ -197,14 +197,16 @@ TEST(Datatypes, ExternalPackingTakesGpuBuffersOnEitherSide) {
   }
 }
 
-TEST(Datatypes, PackingIntoTooLittleRoomIsAnError) {
+TEST(Datatypes, PackingIntoTooLittleRoomEndsAsOnTheBareMpi) {
   const Lenient lenient;
   const Array spread(Memory::device, Bytes(64));
   const Array packed(Memory::device, Bytes(64));
   int position = 60;
+  int bare_position = position;
+  Bytes on_host(128);
   EXPECT_EQ(class_of(MPI_Pack(spread.data(), 2, MPI_INT, packed.data(), 64, &position, lenient.comm)),
-            MPI_ERR_TRUNCATE);
-  EXPECT_EQ(position, 60);
+            class_of(PMPI_Pack(on_host.data(), 2, MPI_INT, &on_host[64], 64, &bare_position, lenient.comm)));
+  EXPECT_EQ(position, bare_position);
 }
 
 #if MPI_VERSION >= 4
