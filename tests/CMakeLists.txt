@@ -163,6 +163,8 @@ foreach(abi IN LISTS FERRY_ABIS)
   endforeach()
 endforeach()
 
+include(differential.cmake)
+
 # These do not depend on the MPI.
 list(GET FERRY_ABIS 0 abi)
 if(NOT FERRY_SANITIZE)
