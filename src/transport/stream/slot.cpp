@@ -13,7 +13,7 @@ namespace {
 struct OwnSlot {
   const SlotShape& shape() const { return *reinterpret_cast<const SlotShape*>(pointer_to(header.start())); }
   bool is_released() const {
-    auto* const parties = reinterpret_cast<gpu::Party*>(pointer_to(header.start() + sizeof(SlotShape)));
+    auto* const parties = reinterpret_cast<gpu::Party*>(pointer_to(header.start() + shape_bytes));
     return std::all_of(parties, parties + 1 + shape().readers,
                        [](gpu::Party& party) { return PartyView(party).released(); });
   }
@@ -25,7 +25,7 @@ struct OwnSlot {
 auto* const own_slots = new std::vector<OwnSlot>;
 std::size_t own_slots_after_sweep = 0, slot_bytes_since_sweep = 0;
 
-std::size_t header_bytes(unsigned readers) { return sizeof(SlotShape) + (1 + readers) * sizeof(gpu::Party); }
+std::size_t header_bytes(unsigned readers) { return shape_bytes + (1 + readers) * sizeof(gpu::Party); }
 std::size_t flag_room(std::size_t bytes, unsigned readers) {
   constexpr std::size_t line = 128;
   return round_up(readers * sizeof(std::uint64_t) * gpu::segments_of(narrow<std::uint32_t>(bytes)), line);
@@ -57,7 +57,7 @@ NewSlot try_slot(gpu::Context& context, const SlotRequest& request) {
   if (outbox != nullptr) slot.space = Lease(outbox->free, flags + bytes);
   if (outbox == nullptr) slot.data = staging::Block::pinned(bytes, &context);
   const Address pool = gpu::PinnedPool::instance().arena().start();
-  const std::size_t place = (slot.header.start() - pool) / sizeof(SlotShape);
+  const std::size_t place = (slot.header.start() - pool) / shape_bytes;
   if ((!slot.space && !slot.data.is_pinned()) || place > UINT32_MAX) return {};
 
   const Address data = slot.space ? slot.space.start() + flags : slot.data.start();
@@ -149,7 +149,7 @@ SlotEndPtr open_slot(int writer, const SharedFile::Key& key, const SlotName& nam
   gpu::Arena* const pool =
       writer == engine().job.rank() ? &gpu::PinnedPool::instance().arena() : peer_of(writer).reach_pool(key);
   if (pool == nullptr) throw Error(Fault::resource, "the sender's pinned pool cannot be mapped");
-  const std::size_t offset = name.place * sizeof(SlotShape);
+  const std::size_t offset = name.place * shape_bytes;
   if (!pool->holds(offset, header_bytes(name.reader + 1U))) protocol_error();
   auto& shape = *reinterpret_cast<SlotShape*>(pointer_to(pool->start() + offset));
   if (shape.token != name.token) protocol_error();

@@ -19,19 +19,21 @@ namespace ferry::transport {
 struct SlotName {
   Topic token;
   std::uint64_t bytes;
-  std::uint32_t place;  // of the header in the pool, in units of its size
+  std::uint32_t place;  // of the header in the pool, in units of `shape_bytes`
   std::uint16_t reader, repeats;
   std::int32_t tag;  // of its proxy, for a reader on another node
 };
 
-// The parties follow it: the writer, then the readers.
-struct alignas(64) SlotShape {
+struct SlotShape {
   Topic token;
   std::uint64_t data, flags;    // offsets in the outbox or in the pool
   std::uint32_t bytes, outbox;  // the latter is its number
   std::uint8_t readers;
   bool data_on_gpu, flags_on_gpu, repeats;
 };
+
+// A header starts with the shape. The parties follow it: the writer, then the readers.
+constexpr std::size_t shape_bytes = round_up(sizeof(SlotShape), alignof(gpu::Party));
 
 // The values of Party::stopped.
 enum class Stop : std::uint32_t { no, failed, withdrawn };
@@ -60,7 +62,9 @@ class PartyView {
 class SlotEnd : Immovable {
  public:
   SlotEnd(SlotShape& header, unsigned party)
-      : shape(header), parties_(reinterpret_cast<gpu::Party*>(&header + 1)), party_(party) {}
+      : shape(header),
+        parties_(reinterpret_cast<gpu::Party*>(pointer_to(address_of(&header) + shape_bytes))),
+        party_(party) {}
   ~SlotEnd() { own().release(); }
 
   bool writes() const { return party_ == 0; }
