@@ -97,10 +97,13 @@ void BatchedStream::submit() noexcept {
   try {
     const Current current(context_.checked());
     if (stream_ != own_stream_) choose_stream(finished_ + 1 == submitted_);
+    queued_ = submitted_;
+    const Batch earlier = std::exchange(unflagged_, submitted_);
     for (const Copy& copy : copies_) device().copy(copy.rows, copy.upload, stream_);
     if (!launch_kernels() && flag_on_device_ != 0 &&
         !device().write_flag(flag_on_device_, submitted_, stream_))
       flag_on_device_ = 0;
+    if (flag_on_device_ != 0) unflagged_ = earlier;
   } catch (...) {
     failures_[submitted_] = std::current_exception();
   }
@@ -121,10 +124,9 @@ bool BatchedStream::finished(Batch batch) noexcept {
   if (batch > submitted_) return false;
   auto& flag = *reinterpret_cast<Batch*>(pointer_to(flag_.start()));
   finished_ = std::max(finished_, std::atomic_ref(flag).load(std::memory_order_acquire));
-  if (batch > finished_ &&
-      (flag_on_device_ == 0 || ++polls_ % tuning::polls_per_stream_query == 0 || failures_.contains(batch))) {
+  if (finished_ >= queued_) finished_ = submitted_;
+  if (batch > finished_ && (finished_ < unflagged_ || ++polls_ % tuning::polls_per_stream_query == 0))
     ask_driver();
-  }
   turn_timer_.observed(finished_);
   if (times_waits()) stopwatch_.look(finished_ == submitted_);
   return batch <= finished_;
@@ -133,7 +135,7 @@ bool BatchedStream::finished(Batch batch) noexcept {
 void BatchedStream::ask_driver() noexcept {
   try {
     const Current current(context_.checked());
-    if (stream_ != own_stream_ && context_.default_stream().is_barred()) return;
+    if (stream_ == legacy_stream() && context_.default_stream().is_barred()) return;
     if (!device().idle(stream_, "copying GPU memory")) return;
   } catch (...) {
     for (Batch batch = finished_ + 1; batch <= submitted_; ++batch)

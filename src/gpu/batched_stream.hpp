@@ -68,6 +68,8 @@ class BatchedStream {
   std::size_t open_bytes_ = 0;
   Batch submitted_ = 0;
   Batch finished_ = 0;
+  Batch queued_ = 0;     // the last of which the driver may have some work
+  Batch unflagged_ = 0;  // the last of those that will not set the flag
   std::map<Batch, std::exception_ptr> failures_;
 
   // The stream writes each batch's number here, which is far cheaper to poll than the driver.
