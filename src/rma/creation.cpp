@@ -64,6 +64,7 @@ int allocate(void* base_out, const WindowArguments& args, const HostCall& host_c
   if (on_gpu) builder.allocate_on_gpu();
   if (!(cooperates ? builder.survey_ranks() : on_gpu)) return host_call();
   if (!on_gpu) builder.allocate_on_host();
+  if (cooperates) builder.survey_ranks();  // for a failure of that
   *static_cast<void**>(base_out) = builder.base();
   return cooperates ? builder.make_with_service() : builder.make_with_mirror();
 }
