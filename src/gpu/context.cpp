@@ -24,9 +24,14 @@ Context& find_context(const Memory& memory) {
 }
 
 Context& published(Context& context) {
-  if (!context.note_use()) return context;
-  publish_gpu(context.gpu(), context.under_mps());
-  if (settings().kernel_wait.count() > 0) unprepared_contexts->push_back(&context);
+  if (context.note_use()) publish_gpu(context.gpu(), context.under_mps());
+  return context;
+}
+
+Context& context_in_use(const Memory& memory) {
+  Context& context = published(find_context(memory));
+  if (memory.on_gpu() && context.note_gpu_buffer() && settings().kernel_wait.count() > 0)
+    unprepared_contexts->push_back(&context);
   return context;
 }
 
@@ -81,10 +86,10 @@ bool Context::has_failed() try {
 // An allocation ends with the context that owns it, and its id is never used again.
 Context& context_of(const Memory& memory) {
   if (memory.context != nullptr) return *memory.context;
-  if (memory.owner == nullptr || memory.id == 0) return published(find_context(memory));
+  if (memory.owner == nullptr || memory.id == 0) return context_in_use(memory);
   static std::uint64_t last_id = 0;
   static Context* last = nullptr;
-  if (memory.id != last_id) last = &published(find_context(memory));
+  if (memory.id != last_id) last = &context_in_use(memory);
   last_id = memory.id;
   return *last;
 }

@@ -28,6 +28,7 @@ class Context {
   std::uint64_t gpu() const { return facts_.gpu; }
   // For a buffer in it. Returns true the first time.
   bool note_use() { return !std::exchange(used_, true); }
+  bool note_gpu_buffer() { return !std::exchange(has_gpu_buffers_, true); }
   bool under_mps() const { return facts_.under_mps; }
   bool kernels_reach_pinned_memory() const { return facts_.kernels_reach_pinned_memory; }
 
@@ -51,7 +52,7 @@ class Context {
   ContextHandle* handle_;
   std::uint64_t id_;
   ContextFacts facts_;
-  bool used_ = false;
+  bool used_ = false, has_gpu_buffers_ = false;
   std::array<BatchedStream*, traffic_kinds> streams_{};
   std::vector<std::unique_ptr<BatchedStream>> created_streams_;
   std::vector<EventHandle*> spare_events_;
