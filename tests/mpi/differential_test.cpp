@@ -245,7 +245,13 @@ class Differential : public testing::Test {
     make_types();
     bare_.open(true);
     ferry_.open(false);
-    PMPI_Win_create(bare_exposed_.data(), region_bytes, 1, MPI_INFO_NULL, world, &bare_window_);
+    if (PMPI_Win_create(bare_exposed_.data(), region_bytes, 1, MPI_INFO_NULL, world, &bare_window_) !=
+        MPI_SUCCESS) {
+      std::cerr << "The bare MPI creates no window, so one-sided calls are skipped.\n";
+      std::erase_if(calls_, [](const TableCall& call) { return call.family == CallFamily::one_sided; });
+      bare_window_ = MPI_WIN_NULL;
+      return;
+    }
     PMPI_Win_set_errhandler(bare_window_, MPI_ERRORS_RETURN);
     for (const Memory memory : {Memory::host, Memory::device}) windows_.try_emplace(memory, memory, exposed_);
   }
@@ -253,7 +259,7 @@ class Differential : public testing::Test {
   void TearDown() override {
     if (IsSkipped()) return;
     windows_.clear();
-    PMPI_Win_free(&bare_window_);
+    if (bare_window_ != MPI_WIN_NULL) PMPI_Win_free(&bare_window_);
     ferry_.close(false);
     bare_.close(true);
     for (MPI_Datatype& type : made_) MPI_Type_free(&type);
@@ -300,9 +306,10 @@ class Differential : public testing::Test {
 
  private:
   CallOutcome outcome_of(const Draw& draw, bool bare) {
+    const CallObjects& objects = bare ? bare_ : ferry_;
+    if (draw.call->family != CallFamily::one_sided) return CallRun(draw, bare, objects, MPI_WIN_NULL).run();
     const Window& window = windows_.at(draw.window);
-    CallRun run(draw, bare, bare ? bare_ : ferry_, bare ? bare_window_ : window);
-    if (draw.call->family != CallFamily::one_sided) return run.run();
+    CallRun run(draw, bare, objects, bare ? bare_window_ : window);
     if (bare) std::ranges::copy(exposed_, bare_exposed_.begin());
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, window);
     window.array().write(exposed_);
