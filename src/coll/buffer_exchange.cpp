@@ -65,7 +65,7 @@ bool can_be_mapped(const layout::Buffer& buffer, const gpu::Context* context) {
   return std::ranges::all_of(
              buffer.runs(),
              [&](const layout::Run& run) { return run.memory.on_gpu() && run.memory.context == context; }) &&
-         transport::export_kind_of(buffer, false) != gpu::ExportKind::none;
+         transport::export_kind_of(buffer) != gpu::ExportKind::none;
 }
 
 Workers::Workers(std::span<const std::uint64_t> gpus) : worker_for_(gpus.size(), absent) {

@@ -19,7 +19,6 @@ struct StreamHandle;
 struct EventHandle;
 struct KernelHandle;
 struct GraphHandle;
-struct PoolHandle;
 using IpcHandle = std::array<char, 64>;
 
 // What programs pass for the default stream that all threads share, and for a thread's own.
@@ -50,19 +49,14 @@ struct WordOperation {
 };
 
 // How another process maps memory: by an IPC handle, or if its owner has allowed that, by a file descriptor
-// for each part of a range of virtual memory, or for a pool.
-enum class ExportKind : std::uint32_t { none, ipc, virtual_memory, pool };
+// for each part of a range of virtual memory.
+enum class ExportKind : std::uint32_t { none, ipc, virtual_memory };
 
 // One physical allocation, where it is mapped.
 struct MappedPart {
   Address start;
   std::size_t bytes;
   std::uint64_t id;
-};
-
-struct PoolImport {
-  Address start = 0;
-  PoolHandle* pool = nullptr;
 };
 
 // The calls that can wait for a running kernel. Only a `BlockingScope` gives them out.
@@ -80,7 +74,6 @@ class BlockingCalls {
   // Maps side by side the parts that `part_at` gives for their offsets.
   virtual Address open_parts(std::size_t bytes,
                              const std::function<SizedDescriptor(std::size_t)>& part_at) = 0;
-  virtual PoolImport open_in_pool(const Descriptor& pool, const IpcHandle& allocation) = 0;
   // It does not wait for the default stream. An urgent one has the highest priority.
   virtual StreamHandle* create_stream(bool urgent) = 0;
   // Loads them so fully that no launch will wait.
@@ -152,11 +145,8 @@ class Device : BlockingCalls {
   virtual ExportKind export_kind_of(Address address) noexcept = 0;
   virtual MappedPart part_at(Address address) = 0;
   virtual Descriptor export_part(Address start) = 0;
-  virtual Descriptor export_pool_of(Address address) = 0;
-  virtual IpcHandle export_in_pool(Address start) = 0;
   // These mappings outlast a context. Closing one can wait for a running kernel.
   virtual void close_parts(Address start, std::size_t bytes) noexcept = 0;
-  virtual void close_in_pool(const PoolImport& import) noexcept = 0;
   virtual Capture capture_of(StreamHandle* stream) = 0;
   // Has `notify` called, in any thread, once the graph and all that was made from it are gone, or if this
   // throws.

@@ -8,17 +8,14 @@
 namespace ferry::gpu {
 namespace {
 
-bool is_still_there(const MappedPart& part) { return locate(part.start).id == part.id; }
-
 // A descriptor would keep freed memory taken, and a process may have few. So each is made as it is asked for.
-SizedDescriptor descriptor_for(const Export& whole, std::span<const MappedPart> parts, const Context& context,
+SizedDescriptor descriptor_for(std::span<const MappedPart> parts, const Context& context,
                                std::uint64_t offset) {
-  const auto part = std::ranges::find(parts, whole.start + offset, &MappedPart::start);
-  if (part == parts.end() || !is_still_there(*part)) throw Error(Fault::peer, "the memory is gone");
+  const auto part = std::ranges::find(parts, parts.front().start + offset, &MappedPart::start);
+  if (part == parts.end() || locate(part->start).id != part->id)
+    throw Error(Fault::peer, "the memory is gone");
   const Current current(context.checked());
-  return {std::make_shared<Descriptor>(whole.kind == ExportKind::pool ? device().export_pool_of(part->start)
-                                                                      : device().export_part(part->start)),
-          part->bytes};
+  return {std::make_shared<Descriptor>(device().export_part(part->start)), part->bytes};
 }
 
 }  // namespace
@@ -30,37 +27,18 @@ ExportKind Exports::kind_of(const Memory& memory, Address used) {
   return kind != ExportKind::none && descriptor_server() != 0 ? kind : ExportKind::none;
 }
 
-ExportKind Exports::kind_worth_mapping(const Memory& memory, Address used) {
-  const ExportKind kind = kind_of(memory, used);
-  if (kind != ExportKind::pool || entries_.contains(memory.id)) return kind;
-  return std::exchange(recent_in_pools_.at(memory.id % recent_in_pools_.size()), memory.id) == memory.id
-             ? kind
-             : ExportKind::none;
-}
-
-Exports::Entry& Exports::add(const Export& description, std::vector<MappedPart> parts, Context& context) {
-  Entry& entry = entries_[description.id];
-  entry.description = description;
-  entry.parts = std::move(parts);
-  if (description.kind == ExportKind::ipc) return entry;
-  entry.description.server = descriptor_server();
-  entry.descriptors.emplace(description.token(),
-                            [description, parts = entry.parts, &context](std::uint64_t offset) {
-                              return descriptor_for(description, parts, context, offset);
-                            });
+Exports::Entry& Exports::allocation_entry(const Memory& memory) {
+  if (const auto found = entries_.find(memory.id); found != entries_.end()) return found->second;
+  const Current current(context_of(memory));
+  const IpcHandle handle = device().export_ipc(memory.start);
+  Entry& entry = entries_[memory.id];
+  entry.description = {memory.id, memory.start, memory.bytes, ExportKind::ipc, 0, handle};
+  entry.parts = {{memory.start, memory.bytes, memory.id}};
   return entry;
 }
 
-Exports::Entry& Exports::allocation_entry(const Memory& memory) {
-  Context& context = context_of(memory);
-  const Current current(context);
-  const ExportKind kind = memory.exportable ? ExportKind::ipc : ExportKind::pool;
-  return add({memory.id, memory.start, memory.bytes, kind, 0,
-              memory.exportable ? device().export_ipc(memory.start) : device().export_in_pool(memory.start)},
-             {{memory.start, memory.bytes, memory.id}}, context);
-}
-
-// Any part may have been replaced since the last message, so their ids together name them.
+// Any part may have been replaced since the last message, so their ids together name them. The memory
+// outlasts a context.
 Exports::Entry& Exports::parts_entry(const Memory& memory, Address from, Address to) {
   Context& context = context_of(memory);
   const Current current(context);
@@ -68,26 +46,39 @@ Exports::Entry& Exports::parts_entry(const Memory& memory, Address from, Address
   for (; from < to; from = parts.back().start + parts.back().bytes) parts.push_back(device().part_at(from));
   const std::uint64_t id = std::hash<std::string_view>{}(
       {reinterpret_cast<const char*>(parts.data()), std::span(parts).size_bytes()});
-  if (const auto found = entries_.find(id); found != entries_.end()) return found->second;
-  const Export description{id, parts.front().start, from - parts.front().start, ExportKind::virtual_memory};
-  return add(description, std::move(parts), context);
+  Entry& entry = entries_[id];
+  if (entry.context != nullptr && entry.context->alive()) return entry;
+  entry.description = {id, parts.front().start, from - parts.front().start, ExportKind::virtual_memory,
+                       descriptor_server()};
+  entry.parts = parts;
+  entry.descriptors.emplace(entry.description.token(),
+                            [parts = std::move(parts), &context](std::uint64_t offset) {
+                              return descriptor_for(parts, context, offset);
+                            });
+  entry.context = &context;
+  return entry;
 }
 
 const Export& Exports::offer(const Memory& memory, Address from, Address to, int peer) {
-  const auto found = entries_.find(memory.id);
-  Entry& entry = found != entries_.end() ? found->second
-                 : !memory.exportable && device().export_kind_of(from) == ExportKind::virtual_memory
-                     ? parts_entry(memory, from, to)
-                     : allocation_entry(memory);
+  Entry& entry = memory.exportable ? allocation_entry(memory) : parts_entry(memory, from, to);
   entry.peers.insert(peer);
+  entry.last_offer = ++offers_;
   return entry.description;
 }
 
 std::vector<Exports::Freed> Exports::collect_freed() {
+  std::map<Address, std::uint64_t> ids;  // ranges share parts
+  const auto is_still_there = [&](const MappedPart& part) {
+    const auto [known, is_new] = ids.try_emplace(part.start);
+    if (is_new) known->second = locate(part.start).id;
+    return known->second == part.id;
+  };
   std::vector<Freed> freed;
   std::erase_if(entries_, [&](const auto& item) {
     const auto& [id, entry] = item;
-    if (std::ranges::all_of(entry.parts, is_still_there)) return false;
+    const bool is_surplus = entry.descriptors && entries_.size() > tuning::most_imports &&
+                            offers_ - entry.last_offer > tuning::most_imports;
+    if (!is_surplus && std::ranges::all_of(entry.parts, is_still_there)) return false;
     for (const int peer : entry.peers) freed.push_back({peer, id});
     return true;
   });

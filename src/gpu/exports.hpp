@@ -33,15 +33,13 @@ class Exports {
 
   // How it can be offered now. A reservation may have holes, so `used` is an address that the buffer uses.
   ExportKind kind_of(const Memory& memory, Address used);
-  // The same, but for a pool's allocation only from the second question on.
-  ExportKind kind_worth_mapping(const Memory& memory, Address used);
   // A peer could not map what descriptors name, so none are offered for a while.
   void note_refusal() { refusal_.begin(); }
 
   // Of virtual memory, it offers the parts that the range touches. Throws if the driver refuses.
   const Export& offer(const Memory& memory, Address from, Address to, int peer);
-  // Forgets what the application has freed. Its memory stays taken until each of the peers returned here
-  // closes its mapping.
+  // Forgets what the application has freed, and old ranges of virtual memory if there are many. Its memory
+  // stays taken until each of the peers returned here closes its mapping.
   std::vector<Freed> collect_freed();
   bool empty() const { return entries_.empty(); }
 
@@ -50,15 +48,15 @@ class Exports {
     Export description;
     std::vector<MappedPart> parts;
     std::set<int> peers;
+    std::uint64_t last_offer = 0;
+    const Context* context = nullptr;  // in which the descriptors are made
     std::optional<DescriptorOffer> descriptors;
   };
-  Entry& add(const Export& description, std::vector<MappedPart> parts, Context& context);
   Entry& allocation_entry(const Memory& memory);
   Entry& parts_entry(const Memory& memory, Address from, Address to);
 
   std::map<std::uint64_t, Entry> entries_;
-  std::array<std::uint64_t, tuning::recent_pool_allocations>
-      recent_in_pools_{};  // by id, modulo their number
+  std::uint64_t offers_ = 0;
   Backoff refusal_{tuning::mapping_backoff};
 };
 

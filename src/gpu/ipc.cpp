@@ -11,10 +11,8 @@ Address Import::open(BlockingCalls& calls) {
   const auto fetch = [&](std::size_t offset) {
     return fetch_descriptor(remote_.server, remote_.token(), offset);
   };
-  if (remote_.kind == ExportKind::virtual_memory) return calls.open_parts(remote_.bytes, fetch);
-  if (remote_.kind != ExportKind::pool) return calls.open_ipc(remote_.handle);
-  in_pool_ = calls.open_in_pool(*fetch(0).descriptor, remote_.handle);
-  return in_pool_.start;
+  return remote_.kind == ExportKind::ipc ? calls.open_ipc(remote_.handle)
+                                         : calls.open_parts(remote_.bytes, fetch);
 }
 
 bool Import::map() {
@@ -46,8 +44,7 @@ Import::~Import() {
   }
   const Unlocked unlocked;
   const int capture_mode = device().relax_capture_mode();
-  in_pool_.pool != nullptr ? device().close_in_pool(in_pool_)
-                           : device().close_parts(memory_.start, remote_.bytes);
+  device().close_parts(memory_.start, remote_.bytes);
   device().restore_capture_mode(capture_mode);
 }
 
@@ -120,6 +117,11 @@ void Imports::forget(int peer, std::uint64_t id) {
     forgotten_.push_back(entry->second.import);
     entry = entries_.erase(entry);
   }
+}
+
+void Imports::forget_all() {
+  for (const auto& [key, entry] : entries_) forgotten_.push_back(entry.import);
+  entries_.clear();
 }
 
 std::size_t Imports::forgotten_bytes() const {

@@ -36,7 +36,6 @@ class Import {
 
   const Export remote_;
   Context& context_;
-  PoolImport in_pool_;
   std::mutex mapping_;  // lets one thread map it while the others wait
   std::atomic<bool> mapped_{false};
   Memory memory_;  // fixed once it is mapped
@@ -53,6 +52,7 @@ class Imports {
   // in another one, where only copy engines reach it.
   Handle open(int peer, const Export& remote, Context& context);
   void forget(int peer, std::uint64_t id);
+  void forget_all();
   // Forgotten mappings that nobody uses, for the caller to drop without the lock. A close stalls every
   // thread's copies, so there are none until messages pause, unless they hold much memory or keep many
   // messages from their route.

@@ -74,9 +74,6 @@ constexpr std::chrono::seconds slot_wait_slack{1};
 
 // Bounds what the driver holds for us; the least recently used mapping goes first.
 constexpr std::size_t most_imports = 1024;
-// A pool's allocations are often short-lived, so one is mapped only if it is among so many that were just
-// used.
-constexpr std::size_t recent_pool_allocations = 64;
 // Unless memory is short, kernels that do not load after so many tries never will.
 constexpr unsigned tries_to_load_kernels = 3;
 // A close stalls every thread's copies, so up to this much freed memory waits for a pause in the messages.

@@ -107,18 +107,16 @@ gpu::Export export_range(int peer, const gpu::Memory& memory, Address from, Addr
   return exports->offer(memory, from, to, peer);
 } catch (const Error& error) {
   if (memory.exportable) give_up_ipc(error, Refusal::this_time);
-  exports->note_refusal();
-  throw Refusal::this_time;
+  throw Refusal::this_time;  // as for a range with a hole
 }
 
 [[noreturn]] void refuse_import(int peer, const gpu::Export& remote, const Error& error) {
   if (error.fault() == Fault::memory) {
     gpu::say_gpu_is_full(error);
   } else if (remote.kind != gpu::ExportKind::ipc) {
-    say_once("descriptors",
-             std::string(error.what()) +
-                 "; pool and VMM memory takes two copies. Run a node's ranks as one user, in one "
-                 "network namespace, and let each see all of its GPUs");
+    say_once("descriptors", std::string(error.what()) +
+                                "; VMM memory takes two copies. Run a node's ranks as one user, in one "
+                                "network namespace, and let each see all of its GPUs");
     send(nullptr, peer, topics::descriptors_refused);
   } else if (peer_of(peer).mapped_before) {
     // The peer is within reach, so the fault is this allocation's, as after a context was destroyed.
@@ -132,15 +130,12 @@ gpu::Export export_range(int peer, const gpu::Memory& memory, Address from, Addr
 }  // namespace
 
 // Only a buffer in one run has bounds that are known to lie in its allocation.
-gpu::ExportKind export_kind_of(const layout::Buffer& buffer, bool pools_too) {
+gpu::ExportKind export_kind_of(const layout::Buffer& buffer) {
   if (std::ranges::all_of(buffer.runs(), [](const layout::Run& run) { return run.memory.exportable; }))
     return gpu::ExportKind::ipc;
   if (buffer.runs().size() != 1) return gpu::ExportKind::none;
   const layout::Run& run = buffer.runs().front();
-  const Address used = displaced(run.base, buffer.layout().low());
-  if (pools_too) return exports->kind_worth_mapping(run.memory, used);
-  const gpu::ExportKind kind = exports->kind_of(run.memory, used);
-  return kind == gpu::ExportKind::pool ? gpu::ExportKind::none : kind;
+  return exports->kind_of(run.memory, displaced(run.base, buffer.layout().low()));
 }
 
 gpu::Export export_to(int peer, const gpu::Memory& memory) {
@@ -228,6 +223,12 @@ bool sweep_mappings(bool in_pause) {
   auto closing = imports->take_forgotten(in_pause);
   if (!closing.empty()) unlocked([&] { closing.clear(); });
   return !exports->empty() || !imports->empty();
+}
+
+void close_mappings() {
+  imports->forget_all();
+  auto closing = imports->take_forgotten(true);
+  unlocked([&] { closing.clear(); });
 }
 
 }  // namespace ferry::transport

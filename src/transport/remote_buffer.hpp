@@ -11,8 +11,8 @@ struct RemoteBuffer {
   Bytes copy{};  // what `buffer` points into, where the peer has sent the bytes themselves
 };
 
-// What a peer can map all of it by. A collective does not ask for pools.
-gpu::ExportKind export_kind_of(const layout::Buffer& buffer, bool pools_too = true);
+// What a peer can map all of it by.
+gpu::ExportKind export_kind_of(const layout::Buffer& buffer);
 
 // Whether the context's own kernels must reach a mapping.
 enum class Use : std::uint8_t { kernels, copies };
@@ -36,5 +36,7 @@ void listen_for_tables_and_frees();
 // The helper's sweep: tells peers which mapped allocations have been freed, and closes the mappings that they
 // have told this rank of. Returns whether any mappings are left.
 bool sweep_mappings(bool in_pause);
+// At the end: a process that carries on would keep its peers' memory taken.
+void close_mappings();
 
 }  // namespace ferry::transport

@@ -33,7 +33,7 @@ NOT_SWEPT = {
     "cuStreamDestroy": "only the route nccl calls it",
     "cuModuleUnload": "it only follows a failure to load a kernel",
     **dict.fromkeys(
-        ["cuMemPoolDestroy", "cuMemUnmap", "cuMemAddressFree"], "it comes late, or after a failure to map"
+        ["cuMemUnmap", "cuMemAddressFree"], "it comes late, or after a failure to map"
     ),
     "cuUserObjectRelease": "it only follows a failure of cuGraphRetainUserObject",
     "cuIpcCloseMemHandle": "it comes late, and the job without-cuIpcCloseMemHandle waits for it",

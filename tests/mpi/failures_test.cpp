@@ -39,14 +39,12 @@ class Failing : public testing::Test {
   }
 
   // A pool's allocation is mapped at its second use.
-  void exchange_twice(Memory memory) {
+  void exchange_virtual_memory() {
     const std::size_t bytes = one_size_per_route()[2];
-    const Array out(memory, pattern(bytes, seed_of(rank))), in(Memory::vmm, Bytes(bytes));
-    for (int round = 0; round < 2; ++round) {
-      judge(MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, next, 0, in.data(), in.size(), MPI_BYTE, previous,
-                         0, lenient.comm, MPI_STATUS_IGNORE),
-            in, pattern(bytes, seed_of(previous)));
-    }
+    const Array out(Memory::shareable_vmm, pattern(bytes, seed_of(rank))), in(Memory::vmm, Bytes(bytes));
+    judge(MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, next, 0, in.data(), in.size(), MPI_BYTE, previous, 0,
+                       lenient.comm, MPI_STATUS_IGNORE),
+          in, pattern(bytes, seed_of(previous)));
   }
 
   void copy_between_gpus() {
@@ -155,7 +153,7 @@ TEST_F(Failing, EveryCallGivesRightDataOrAnError) {
     collect(Memory::device, bytes);
   }
   exchange(Memory::pool, Memory::pool, 8 * one_size_per_route()[2], 2);
-  for (const Memory memory : {Memory::shareable_vmm, Memory::shareable_pool}) exchange_twice(memory);
+  exchange_virtual_memory();
   collect(Memory::pool, one_size_per_route()[2]);
   reach(Memory::device, 24);
   reach(Memory::pool, one_size_per_route()[2]);

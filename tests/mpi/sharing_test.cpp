@@ -31,15 +31,30 @@ class Sharing : public testing::Test {
   static constexpr std::size_t direct = 2 * MiB;
 };
 
-TEST_F(Sharing, ExportableMemoryIsMapped) {
-  for (const Memory from : {Memory::shareable_vmm, Memory::shareable_pool}) {
-    for (const Memory to : {Memory::shareable_vmm, Memory::shareable_pool, Memory::vmm, Memory::pinned}) {
-      const Array out(from, Bytes(direct + 5 * MiB)), in(to, Bytes(direct + 5 * MiB));
-      pass_on(out, in, 0, direct, 0);
-      for (const std::size_t first : {std::size_t{1}, 2 * MiB - 100, 5 * MiB})
-        EXPECT_EQ(pass_on(out, in, first, direct, 1), "ipc") << from << " to " << to;
-    }
+TEST_F(Sharing, ExportableVirtualMemoryIsMapped) {
+  for (const Memory to : {Memory::shareable_vmm, Memory::shareable_pool, Memory::vmm, Memory::pinned}) {
+    const Array out(Memory::shareable_vmm, Bytes(direct + 5 * MiB)), in(to, Bytes(direct + 5 * MiB));
+    for (const std::size_t first : {std::size_t{0}, std::size_t{1}, 2 * MiB - 100, 5 * MiB})
+      EXPECT_EQ(pass_on(out, in, first, direct, 1), "ipc") << "to " << to;
   }
+}
+
+TEST_F(Sharing, AnExportablePoolsMemoryArrivesWithoutAMapping) {
+  const Array out(Memory::shareable_pool, Bytes(direct)), in(Memory::shareable_pool, Bytes(direct));
+  for (int round = 0; round < 3; ++round) pass_on(out, in, 0, direct, round);
+}
+
+TEST_F(Sharing, AHoleInOneMessageLeavesTheNextItsRoute) {
+  const Array out(Memory::shareable_vmm, pattern(6 * MiB, seed_of(rank))), in(Memory::vmm, Bytes(4 * MiB));
+  std::uint8_t* const hole = out.data() + 2 * MiB;
+  must(cuMemUnmap(reinterpret_cast<CUdeviceptr>(hole), 2 * MiB));
+  MPI_Sendrecv(out.data(), 1, vector_type(2, 2 * MiB, 4 * MiB, MPI_BYTE), next, 0, in.data(), in.size(),
+               MPI_BYTE, previous, 0, world, MPI_STATUS_IGNORE);
+  Bytes expected = pattern(6 * MiB, seed_of(previous));
+  expected.erase(expected.begin() + 2 * MiB, expected.begin() + 4 * MiB);
+  EXPECT_TRUE(same(in.read(), expected));
+  map_vmm_part(hole, true);
+  EXPECT_EQ(pass_on(out, Array(Memory::vmm, Bytes(6 * MiB)), 0, direct, 1), "ipc");
 }
 
 // Its old memory is still mapped at the peer.

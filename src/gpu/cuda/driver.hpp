@@ -28,8 +28,7 @@ namespace ferry::gpu::cuda {
   X(cuUserObjectRelease) X(cuGraphRetainUserObject) X(cuModuleUnload) X(cuMemcpyPeerAsync) \
   X(cuMemGetAddressRange) X(cuMemRetainAllocationHandle) X(cuMemRelease) X(cuMemExportToShareableHandle) \
   X(cuMemImportFromShareableHandle) X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemMap) X(cuMemUnmap) \
-  X(cuMemSetAccess) X(cuMemPoolExportToShareableHandle) X(cuMemPoolImportFromShareableHandle) \
-  X(cuMemPoolExportPointer) X(cuMemPoolImportPointer) X(cuMemPoolSetAccess) X(cuMemPoolDestroy)
+  X(cuMemSetAccess)
 // clang-format on
 
 struct Driver {

@@ -1,7 +1,5 @@
 #include "gpu/cuda/shareable.hpp"
 
-#include <bit>
-
 #include "gpu/cuda/driver.hpp"
 
 namespace ferry::gpu::cuda {
@@ -39,10 +37,12 @@ void map_part(Address start, const SizedDescriptor& part) {
 
 }  // namespace
 
+// A peer's import of a pool's allocation would have to end before the owner frees that, and so could not be
+// kept. One for each message takes longer than a second copy.
 ExportKind ShareableCalls::export_kind_of(Address address) noexcept {
   if ((attribute_at<std::uint64_t>(address, CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES) & by_descriptor) == 0)
     return ExportKind::none;
-  return pool_of(address) != nullptr ? ExportKind::pool : ExportKind::virtual_memory;
+  return pool_of(address) != nullptr ? ExportKind::none : ExportKind::virtual_memory;
 }
 
 MappedPart ShareableCalls::part_at(Address address) {
@@ -85,34 +85,6 @@ Address ShareableCalls::open_parts(std::size_t bytes,
 
 void ShareableCalls::close_parts(Address start, std::size_t bytes) noexcept {
   if (driver.cuMemUnmap(start, bytes) == CUDA_SUCCESS) driver.cuMemAddressFree(start, bytes);
-}
-
-Descriptor ShareableCalls::export_pool_of(Address address) {
-  int number = -1;
-  check(driver.cuMemPoolExportToShareableHandle(&number, pool_of(address), by_descriptor, 0), exporting);
-  return Descriptor(number);
-}
-
-IpcHandle ShareableCalls::export_in_pool(Address start) {
-  return std::bit_cast<IpcHandle>(result_of(exporting, driver.cuMemPoolExportPointer, start));
-}
-
-PoolImport ShareableCalls::open_in_pool(const Descriptor& pool, const IpcHandle& allocation) {
-  const CUmemAccessDesc access = access_for_own_gpu();
-  CUmemoryPool imported =
-      result_of(importing, driver.cuMemPoolImportFromShareableHandle, as_handle(pool), by_descriptor, 0ULL);
-  auto data = std::bit_cast<CUmemPoolPtrExportData>(allocation);
-  CUdeviceptr start = 0;
-  CUresult result = driver.cuMemPoolSetAccess(imported, &access, 1);
-  if (result == CUDA_SUCCESS) result = driver.cuMemPoolImportPointer(&start, imported, &data);
-  if (result != CUDA_SUCCESS) driver.cuMemPoolDestroy(imported);
-  check(result, importing);
-  return {start, reinterpret_cast<PoolHandle*>(imported)};
-}
-
-void ShareableCalls::close_in_pool(const PoolImport& import) noexcept {
-  driver.cuMemFree(import.start);
-  driver.cuMemPoolDestroy(reinterpret_cast<CUmemoryPool>(import.pool));
 }
 
 }  // namespace ferry::gpu::cuda
