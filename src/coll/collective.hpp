@@ -6,15 +6,6 @@
 
 namespace ferry::coll {
 
-// A collective, as all ranks of its communicator name it. With a `communicator` of 0 they cannot.
-struct CallId {
-  Topic communicator = 0;
-  std::uint64_t number = 0;
-  std::uint64_t start = 0;  // of a persistent one, from 1
-
-  Topic topic() const { return subtopic(subtopic(communicator, number), start); }
-};
-
 // What has a topic of its own within a collective, or a chunk of one. Other steps follow each other on one.
 enum class Strand : std::uint8_t { agreement, pairs, chunks, nccl };
 inline Topic strand(Topic topic, Strand which, std::uint64_t number = 0) {

@@ -1,7 +1,6 @@
 #include "coll/dispatch.hpp"
 
 #include "coll/enqueued_call.hpp"
-#include "coll/error_notices.hpp"
 #include "coll/host_streak.hpp"
 #include "coll/kept_call.hpp"
 #include "coll/local.hpp"
@@ -14,6 +13,7 @@
 #include "coll/validation.hpp"
 #include "compat/quirks.hpp"
 #include "datatype/recent_host_array.hpp"
+#include "transport/error_notices.hpp"
 
 namespace ferry::coll {
 namespace {
@@ -132,7 +132,7 @@ void uncount_if_refused(Communicator& communicator, int code) {
   PMPI_Error_class(code, &error_class);
   const bool refused =
       error_class == MPI_ERR_OP || error_class == MPI_ERR_BUFFER || error_class == MPI_ERR_ARG;
-  if (refused && communicator.id() != 0) communicator.uncount_call();
+  if (refused) communicator.uncount_call();
 }
 
 // One call, from its arguments to its way.
@@ -160,7 +160,7 @@ class Dispatch {
     }
     const char* const why_staged = reason_to_stage();
     if (enqueues_ || (usage_ && call_.timing == Timing::persistent)) deciding_.emplace(*communicator_);
-    if (communicator_->id() != 0) id_ = {communicator_->id(), communicator_->count_call()};
+    id_ = communicator_->name_call();
     try {
       return perform(why_staged);
     } catch (const Raised& error) {
@@ -196,18 +196,30 @@ class Dispatch {
   // Even for host buffers. Ferry's requests keep their communicator, which a large call can afford.
   bool needs_request(const char* why_staged) const {
     if (call_.timing == Timing::blocking || communicator_ == nullptr) return false;
+    if (id_.communicator == 0 && (shape_.inter || shape_.size > 1)) return true;  // to look for error notices
     return runs_user_code(call_, shape_) || (compat::collectives_need_communicator &&
                                              call_.timing == Timing::nonblocking && why_staged != too_small);
+  }
+
+  // Without any among its ranks, a persistent call need not look for error notices.
+  bool asks_for_gpu_buffers() const { return call_.timing == Timing::persistent && id_.communicator != 0; }
+  bool any_peer_has_gpu_buffers(bool has_some) const {
+    const int own = has_some ? 1 : 0;
+    int any = 0;
+    pass_on(call_blocking([&] { return PMPI_Allreduce(&own, &any, 1, MPI_INT, MPI_MAX, call_.comm); }));
+    return any != 0;
   }
 
   int perform(const char* why_staged) {
     const bool takes_turn =
         why_staged == nullptr || enqueues_ || (communicator_ != nullptr && launches_pending(*communicator_));
-    if (!usage_ && !takes_turn && !needs_request(why_staged)) {
+    if (!usage_ && !takes_turn && !needs_request(why_staged) && !asks_for_gpu_buffers()) {
       std::optional<Blocking> blocking;
       if (call_.timing != Timing::nonblocking) blocking.emplace();
       pass_on(call_.pass_to_host(request_));
-      if (call_.timing == Timing::blocking) check_error_notices(id_);
+      if (call_.timing == Timing::blocking) transport::check_error_notices({call_.comm, id_});
+      if (call_.timing == Timing::nonblocking && id_.communicator != 0)
+        transport::leave_unchecked(*communicator_, id_);
       return MPI_SUCCESS;
     }
     const Lock lock;
@@ -275,7 +287,7 @@ class Dispatch {
   int make_persistent(const char* why_staged) {
     const auto kept = std::make_shared<KeptArguments>(call_, shape_, std::move(usage_));
     const auto starts = std::make_shared<std::uint64_t>(0);
-    if (deciding_) {
+    if (deciding_ && id_.communicator != 0) {
       auto& known = team_of(*communicator_)->starts;
       std::erase_if(known, [](const auto& each) { return each.second.expired(); });
       known[id_.number] = starts;
@@ -288,7 +300,9 @@ class Dispatch {
     if (team_) turn.take(team_->launches);
     if (why_staged == nullptr) why_staged = drive_task(select_way(making, turn));
     drive([&] { return turn.has_come(); });
-    if (why_staged != nullptr && !kept->usage && !needs_request(why_staged))
+    const bool may_hear_of_failure =
+        why_staged != nullptr && asks_for_gpu_buffers() && any_peer_has_gpu_buffers(kept->usage.has_value());
+    if (why_staged != nullptr && !kept->usage && !needs_request(why_staged) && !may_hear_of_failure)
       return call_blocking([&] { return call_.pass_to_host(request_); });
     const auto staged = why_staged != nullptr ? std::make_shared<StagedCall>() : nullptr;
     if (staged) staged->make_persistent(making);
@@ -368,13 +382,12 @@ int perform(const Call& call, MPI_Request* request) {
   if (communicator == nullptr || !is_like_last_small_call(call, *communicator))
     return dispatch(call, communicator, request);
   const Blocking blocking;
-  const CallId id =
-      communicator->id() != 0 ? CallId{communicator->id(), communicator->count_call()} : CallId{};
+  const CallId id = communicator->name_call();
   if (const int code = call.pass_to_host(); code != MPI_SUCCESS) {
     uncount_if_refused(*communicator, code);
     pass_on(code);
   }
-  check_error_notices(id);
+  transport::check_error_notices({call.comm, id});
   return MPI_SUCCESS;
 }
 

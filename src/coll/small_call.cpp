@@ -1,6 +1,5 @@
 #include "coll/small_call.hpp"
 
-#include "coll/error_notices.hpp"
 #include "coll/host_streak.hpp"
 #include "coll/selection.hpp"
 #include "coll/validation.hpp"
@@ -8,6 +7,7 @@
 #include "runtime/blocking.hpp"
 #include "runtime/engine.hpp"
 #include "staging/short_copy.hpp"
+#include "transport/error_notices.hpp"
 
 namespace ferry::coll {
 namespace {
@@ -46,9 +46,9 @@ void run_small_call(Collective& op, const Call& staged, SmallSide& input, SmallS
   output.copy.anticipate(op, output.user);
   gpu::launch_fused_copies();
   input.complete(op, false);
-  if (op.failed()) drive_task(send_error_notices(op));
+  if (op.failed()) drive_task(transport::send_error_notices(op, {op.call.comm, op.id}));
   pass_on(call_blocking([&] { return staged.pass_to_host(); }));
-  op.attempt([&] { check_error_notices(op.id); });
+  op.attempt([&] { transport::check_error_notices({op.call.comm, op.id}); });
   output.complete(op, true);
 }
 

@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "coll/error_notices.hpp"
 #include "datatype/arithmetic.hpp"
 #include "datatype/packed_type.hpp"
+#include "transport/error_notices.hpp"
 
 namespace ferry::coll {
 
@@ -132,7 +132,7 @@ Task<> StagedCall::launch(Collective& op, Sequencer::Turn& turn) {
   co_await mpi_thread();
   if (!call_) substitute_buffers(op);
   co_await fill(op);
-  if (op.failed()) co_await send_error_notices(op);
+  if (op.failed()) co_await transport::send_error_notices(op, {op.call.comm, op.id});
   if (op.call.timing != Timing::blocking) op.dependency.look_ahead();
   co_await turn.comes();
   if (op.call.timing != Timing::blocking && runs_user_code(op.call, op.shape)) user_code_.emplace();
@@ -156,7 +156,7 @@ Task<> StagedCall::finish(Collective& op) {
   if (!has_ended) co_await op.end_of(request_);
   user_code_.reset();
   op.attempt([&] {
-    check_error_notices(op.id);
+    transport::check_error_notices({op.call.comm, op.id});
     if (widening_) widening_->narrow();
   });
   if (const auto* const part = receive_.buffer.sole_part(true)) {

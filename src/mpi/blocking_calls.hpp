@@ -5,6 +5,7 @@
 #include "io/files.hpp"
 #include "p2p/send_queue.hpp"
 #include "rma/polled_windows.hpp"
+#include "transport/error_notices.hpp"
 
 namespace ferry::mpi {
 
@@ -39,6 +40,12 @@ inline const coll::Call& after_origins(const coll::Call& call) {
 inline const io::Access& after_origins(const io::Access& access) {
   if (rma::any_polled_windows && !io::is_malformed(access)) rma::await_origins_of_file(access.file);
   return access;
+}
+
+// For the result of a wait or test.
+inline int completed(int code) {
+  if (transport::any_unchecked_call.load(std::memory_order_relaxed)) transport::report_unchecked_calls();
+  return code;
 }
 
 inline int close_file(MPI_File* file) {

@@ -1,6 +1,5 @@
 #include "mpi/engine_lifetime.hpp"
 
-#include "coll/error_notices.hpp"
 #include "coll/statements.hpp"
 #include "compat/ucx_cache.hpp"
 #include "gpu/context.hpp"
@@ -12,6 +11,7 @@
 #include "runtime/postponed.hpp"
 #include "support/settings.hpp"
 #include "transport/eager_slot.hpp"
+#include "transport/error_notices.hpp"
 #include "transport/pinned_hint.hpp"
 #include "transport/remote_buffer.hpp"
 #include "transport/stream/messages.hpp"
@@ -62,7 +62,7 @@ void open_engine(const Job& job) {
   transport::listen_for_late_failures();
   transport::set_watched_node(&job.node());
   coll::listen_for_statements();
-  coll::listen_for_error_notices();
+  transport::listen_for_error_notices(p2p::take_notice_ticket);
   coll::listen_for_launch_requests();
   running_engine = &engines->emplace_back(job);
   add_service([] { p2p::posted_receives().watch(); });

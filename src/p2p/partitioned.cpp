@@ -7,6 +7,7 @@
 #include "runtime/errors.hpp"
 #include "staging/staged_buffer.hpp"
 #include "support/settings.hpp"
+#include "transport/error_notices.hpp"
 
 namespace ferry::p2p {
 namespace {
@@ -15,29 +16,33 @@ namespace {
 struct Partitions {
   bool sending;
   std::size_t count;
-  staging::StagedBuffer staged;
+  int peer;
+  transport::NoticeSubject subject;  // of the latest start
+  staging::StagedBuffer staged;      // empty for a receive into host memory
   PersistentRequest request{};
 };
 
 class PartitionedOperation final : public Operation {
  public:
   explicit PartitionedOperation(std::shared_ptr<Partitions> partitions)
-      : all_(std::move(partitions)), part_(all_->staged.only_part()), copied_(all_->count) {
-    if (!all_->sending) attempt([&] { part_.user.add_to(dependency); });
+      : all_(std::move(partitions)), copied_(all_->count, all_->staged.empty()) {
+    if (!all_->sending && !all_->staged.empty()) attempt([&] { part().user.add_to(dependency); });
     pass_on(PMPI_Start(&all_->request.handle));
+    ++all_->subject.id.number;
+    run(complete());
+    if (all_->staged.empty()) return;
     record.start();
-    entry = {Route::staged, part_.user.bytes(), 0, "the host MPI matches partitions"};
+    entry = {Route::staged, part().user.bytes(), 0, "the host MPI matches partitions"};
     (all_->sending ? counters.sent : counters.received)[Route::staged].add();
     if (settings().log_routes)
       say("partitioned message of " + std::to_string(entry.bytes) + " B: staged (" + entry.why + ")");
-    run(complete());
   }
 
   // After a failure the partitions still go, or the receiver would wait for ever. Threads may mark at once.
   void mark_ready(std::vector<int> list) {
     for (const int partition : list) check(partition, true);
     const auto marking = std::make_shared<OperationContext>();
-    marking->attempt([&] { part_.user.add_to(marking->dependency, true); });
+    marking->attempt([&] { part().user.add_to(marking->dependency, true); });
     Task<> task = send_partitions(marking, std::move(list));
     marking->streams_passed() ? drive_task(std::move(task)) : spawn_now(std::move(task));
   }
@@ -47,6 +52,7 @@ class PartitionedOperation final : public Operation {
     check(partition, false);
     int arrived = all_arrived_ ? 1 : 0;
     if (arrived == 0) pass_on(PMPI_Parrived(all_->request.handle, partition, &arrived));
+    if (arrived != 0) look_for_notice();
     const bool uploaded = arrived != 0 && upload(narrow<std::size_t>(partition));
     submit_pending();
     throw_if_failed();
@@ -54,6 +60,8 @@ class PartitionedOperation final : public Operation {
   }
 
  private:
+  const staging::StagedBuffer::Part& part() const { return all_->staged.only_part(); }
+
   void check(int partition, bool sending) const {
     if (sending != all_->sending)
       throw Error(Fault::request, "the request is for the other end of a message");
@@ -70,16 +78,25 @@ class PartitionedOperation final : public Operation {
     co_await marking->end_of(download);
     co_await mpi_thread();
     absorb(*marking);
+    if (failed() && !has_told_) {
+      Task<> telling = transport::send_error_notices(*this, all_->subject, all_->peer);
+      co_await telling;
+      has_told_ = true;
+    }
     pass_on(PMPI_Pready_list(narrow<int>(list.size()), list.data(), all_->request.handle));
+  }
+
+  void look_for_notice() {
+    catching([&] { transport::check_error_notices(all_->subject); });
   }
 
   // False if it must wait for a stream.
   bool copy_once(OperationContext& op, std::size_t partition, gpu::Completion& completion) {
-    const std::size_t bytes = part_.user.bytes() / all_->count;
-    const layout::Place user{part_.user, partition * bytes};
-    const layout::Place staged{part_.copy, user.at};
-    if (!copied_[partition] &&
-        op.start_copy(all_->sending ? user : staged, all_->sending ? staged : user, bytes, completion))
+    if (copied_[partition]) return true;
+    const std::size_t bytes = part().user.bytes() / all_->count;
+    const layout::Place user{part().user, partition * bytes};
+    const layout::Place staged{part().copy, user.at};
+    if (op.start_copy(all_->sending ? user : staged, all_->sending ? staged : user, bytes, completion))
       copied_[partition] = true;
     return copied_[partition];
   }
@@ -93,15 +110,15 @@ class PartitionedOperation final : public Operation {
 
   Task<> complete() {
     co_await Until([this] { return all_arrived_ = has_ended(all_->request.handle, &status); });
+    if (!all_->sending) look_for_notice();
     for (std::size_t partition = 0; !all_->sending && partition < all_->count; ++partition)
       co_await Until([&] { return upload(partition); });
     co_await end_of(uploads_);
   }
 
   std::shared_ptr<Partitions> all_;
-  const staging::StagedBuffer::Part& part_;
   std::vector<bool> copied_;
-  bool all_arrived_ = false, uploading_ = false;
+  bool all_arrived_ = false, uploading_ = false, has_told_ = false;
   gpu::Completion uploads_;
 };
 
@@ -129,17 +146,34 @@ PartitionedOperation& active(PartitionedOperation* operation) {
 
 int partitioned_init(Direction direction, int partitions, const Data& partition, const Envelope& peer,
                      MPI_Request* request, const PartitionedInit& native) {
-  if (partitions <= 0 || peer.rank == MPI_PROC_NULL || request == nullptr || !partition.valid())
+  if (partitions <= 0 || peer.rank < 0 || peer.comm == MPI_COMM_NULL || request == nullptr ||
+      !partition.valid())
     return native(partition, request);
   const Data whole{partition.pointer, layout::checked_product(partition.count, partitions), partition.type};
-  if (!whole.touches_gpu()) return native(partition, request);
+  const bool sending = direction == Direction::pack;
+  const bool on_gpu = whole.touches_gpu();
   const Lock lock;
+  Communicator& communicator = Communicator::of(peer.comm);
+  // They match in the order in which they are made.
+  std::uint64_t& made = communicator.partitioned_requests[{sending ? 1 : 0, peer.rank, peer.tag}];
+  if (sending && !on_gpu) {
+    pass_on(native(partition, request));
+    ++made;
+    return MPI_SUCCESS;
+  }
+  const auto sender = static_cast<Topic>(sending ? communicator.place().rank : peer.rank);
+  const Topic name = subtopic(subtopic(sender, static_cast<std::uint64_t>(peer.tag)), made);
   OperationContext preparing;
-  const auto all = std::shared_ptr<Partitions>(new Partitions{direction == Direction::pack,
-                                                              narrow<std::size_t>(partitions),
-                                                              staging::StagedBuffer(preparing, whole, true)});
+  const auto all = std::shared_ptr<Partitions>(
+      new Partitions{sending,
+                     narrow<std::size_t>(partitions),
+                     peer.rank,
+                     {peer.comm, {communicator.id()}, name},
+                     on_gpu ? staging::StagedBuffer(preparing, whole, true) : staging::StagedBuffer()});
   preparing.throw_if_failed();
-  pass_on(native({all->staged.base(), partition.count, all->staged.data().type}, &all->request.handle));
+  pass_on(native(on_gpu ? Data{all->staged.base(), partition.count, all->staged.data().type} : partition,
+                 &all->request.handle));
+  ++made;
   return engine().requests.issue_persistent(peer.comm, request,
                                             [all] { return std::make_unique<PartitionedOperation>(all); });
 }

@@ -209,7 +209,7 @@ void Receive::take_ticket(const transport::Ticket& ticket) {
              ? ErrorNotice::of(ticket.sender,
                                "its stream is capturing a graph, and its send cannot be captured")
              : ErrorNotice{ticket.sender});
-  if (ticket.topic != 0) take(ticket.bytes);
+  take(ticket.topic != 0 ? ticket.bytes : 0);
   set_received_bytes(status, taken_);
   posted_buffer_.take_block();
   upload_.cancel();
@@ -330,6 +330,17 @@ Task<> Receive::refuse_partial_element() {
   if (code != MPI_SUCCESS) throw Unraised{code};
 }
 
+// The host MPI has written to GPU memory a message that is as long as an error ticket.
+Task<> Receive::look_for_error_ticket() {
+  TicketSized bytes{};
+  const layout::Buffer landed = posted_buffer_.in_place() ? buffer_ : posted_buffer_.payload(taken_);
+  const layout::Buffer on_host(address_of(bytes.data()), bytes.size());
+  Task<> download = copy({landed}, {on_host}, bytes.size());
+  co_await download;
+  if (const auto ticket = transport::read_ticket(bytes.data()); ticket && ticket->topic == 0)
+    take_ticket(*ticket);
+}
+
 Task<> Receive::complete() {
   // The wait for the message hides the question to the default stream.
   bool asks_streams = (!blocking_ || expects_ticket()) &&
@@ -341,6 +352,7 @@ Task<> Receive::complete() {
     if (waits_for_mpi && std::exchange(asks_streams, false)) dependency.look_ahead();
     return !waits_for_mpi;
   });
+  if (posted_buffer_.on_gpu() && taken_ == transport::ticket_bytes) co_await look_for_error_ticket();
   if (released_ != nullptr) co_await flag(*released_);
   if (released_ != nullptr && stream_) transport::launch_queued_copies();  // which read the buffer
   if (transfer_) {

@@ -48,6 +48,7 @@ class Receive final : public Operation {
   void claim(const transport::Ticket& ticket);
   layout::Buffer target_of(const transport::Ticket& ticket);
   void check_capture(const transport::Ticket* ticket);
+  Task<> look_for_error_ticket();
   Task<> refuse_partial_element();
   Task<> deliver_enqueued();
   transport::Destination destination(std::size_t bytes) const;

@@ -32,7 +32,7 @@ bool ticket_survives(const datatype::Analysis& type) {
 [[gnu::no_sanitize("thread")]] bool begins_with_secret(const void* bytes) {
   std::uint64_t head = 0;
   __builtin_memcpy(&head, bytes, sizeof head);
-  return head == engine().job.secret()[0];
+  return head == engine().job.secret()[0] || head == transport::error_secret[0];
 }
 
 bool tickets_may_have_come() {

@@ -157,15 +157,12 @@ bool Send::start_copy() noexcept {
   return copy_.start(*this, part.user, part.copy, bytes_, false);
 }
 
-// A receiver that takes no tickets gets an empty message.
+// A peer outside the job knows this rank only from the communicator.
 Data Send::error_ticket() {
-  const Job& job = engine().job;
-  if (engine().outlived_world || !job.exchanges_tickets_with(Communicator::of(to_.comm).job_rank(to_.rank)))
-    return {};
-  error_ticket_ = std::make_unique<transport::Ticket>();
-  error_ticket_->secret = job.secret();
-  error_ticket_->bytes = bytes_;
-  error_ticket_->sender = job.rank();
+  Communicator& communicator = Communicator::of(to_.comm);
+  const bool shares_job = !engine().job.solitary() && communicator.job_rank(to_.rank) != MPI_UNDEFINED;
+  error_ticket_ = std::make_unique<transport::Ticket>(
+      transport::error_ticket_for(bytes_, shares_job ? engine().job.rank() : communicator.place().rank));
   error_ticket_->captured = notice().fault == Fault::capture ? 1 : 0;
   error_ticket_->checksum = error_ticket_->digest();
   return {error_ticket_.get(), transport::ticket_bytes};

@@ -7,7 +7,8 @@ namespace {
 
 bool may_be_ticket(MPI_Comm comm, const MPI_Status& status) {
   return received_bytes(status) == transport::ticket_bytes &&
-         engine().job.exchanges_tickets_with(Communicator::of(comm).job_rank(status.MPI_SOURCE));
+         (status.MPI_TAG == engine().job.largest_tag() ||
+          engine().job.exchanges_tickets_with(Communicator::of(comm).job_rank(status.MPI_SOURCE)));
 }
 
 // Whether its status is known.
@@ -75,6 +76,21 @@ std::optional<UnexpectedMessage> UnexpectedQueue::take(const Envelope& from) {
   --Communicator::of(from.comm).unexpected;
   empty_ = queue_.empty();
   return message;
+}
+
+std::optional<transport::Ticket> take_notice_ticket(MPI_Comm comm) {
+  return unexpected_queue().take_notice(comm);
+}
+
+// The program's own messages with that tag stay in their order.
+std::optional<transport::Ticket> UnexpectedQueue::take_notice(MPI_Comm comm) {
+  const MatchingScope matching(comm);
+  const Envelope from{MPI_ANY_SOURCE, engine().job.largest_tag(), comm};
+  if (!probe(from)) return std::nullopt;
+  const auto queued = find(from);
+  if (queued == queue_.end() || !queued->bytes) return std::nullopt;
+  const auto ticket = transport::read_ticket(queued->bytes->data());
+  return ticket && ticket->is_notice != 0 && take(from) ? ticket : std::nullopt;
 }
 
 // A message that has been received already gets the real handle of an empty one to self.

@@ -42,6 +42,7 @@ class UnexpectedQueue {
   std::optional<MPI_Status> probe(const Envelope& from);
   // Only from the queue.
   std::optional<UnexpectedMessage> take(const Envelope& from);
+  std::optional<transport::Ticket> take_notice(MPI_Comm comm);
 
   // The matched probe. Its message is kept until `take_matched`.
   std::optional<MPI_Status> match(const Envelope& from, MPI_Message* handle);
@@ -61,5 +62,7 @@ class UnexpectedQueue {
 // One for each engine that there has been, as a program may leave messages behind.
 inline auto* const unexpected_queues = new std::list<UnexpectedQueue>(1);
 inline UnexpectedQueue& unexpected_queue() { return unexpected_queues->back(); }
+// See transport/error_notices.hpp.
+std::optional<transport::Ticket> take_notice_ticket(MPI_Comm comm);
 
 }  // namespace ferry::p2p

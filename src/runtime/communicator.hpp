@@ -2,6 +2,7 @@
 #include <array>
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 
@@ -50,6 +51,8 @@ class Communicator {
   // The same on all its ranks, and on none that of another communicator. It is 0 unless they all run Ferry in
   // one job, and so can work together.
   Topic id() const { return id_; }
+  // No other in this process has it, as its serial number or its id.
+  Topic serial() const { return serial_; }
   // For one that had no parent to derive that from. Collective, and blocking; call it without the lock.
   void agree_on_id();
   // Each collective call on it takes the next number, on every rank, and with that a topic.
@@ -57,14 +60,22 @@ class Communicator {
     calls_.store(calls() + 1, std::memory_order_release);
     return calls();
   }
+  // Calls without an id are counted apart, as the ranks may not have seen the same ones.
+  CallId name_call() { return id_ != 0 ? CallId{id_, count_call()} : CallId{0, ++calls_without_id_}; }
   // For one that the host MPI has refused, which the other ranks need not have made.
-  void uncount_call() { calls_.store(calls() - 1, std::memory_order_release); }
+  void uncount_call() {
+    id_ != 0 ? calls_.store(calls() - 1, std::memory_order_release) : void(--calls_without_id_);
+  }
   std::uint64_t calls() const { return calls_.load(std::memory_order_acquire); }
   Topic next_topic() { return id_ == 0 ? 0 : subtopic(id_, count_call()); }
 
   // The number of a call that may have been counted, and whose way is yet to be chosen; see
   // coll/statements.hpp.
   std::atomic<std::uint64_t> deciding{0};
+
+  std::atomic<std::uint64_t> last_unchecked_call{0};  // see transport/error_notices.hpp
+  // How many partitioned requests have been made, by their direction, peer and tag. It needs the lock.
+  std::map<std::array<int, 3>, std::uint64_t> partitioned_requests;
 
   // What the collectives keep, once they need to. It is set under the lock.
   std::shared_ptr<void> team_owner;
@@ -95,6 +106,9 @@ class Communicator {
   std::shared_ptr<Group> group_;
   std::atomic<Topic> id_{0};
   std::atomic<std::uint64_t> calls_{0};
+  std::uint64_t calls_without_id_ = 0;
+  static inline constinit std::atomic<Topic> last_serial{0};
+  Topic serial_ = ++last_serial;
   bool may_get_id_ = false, expected_ = false;
   std::atomic<int> holders_{0};
   std::atomic<bool> being_freed_{false};

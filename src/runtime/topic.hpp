@@ -17,6 +17,15 @@ constexpr Topic subtopic(Topic topic, std::uint64_t number) {
   return mix(mix(topic) + number) | Topic{1} << 63U;
 }
 
+// A collective, as all ranks of its communicator name it. Without a `communicator` it has no topic.
+struct CallId {
+  Topic communicator = 0;
+  std::uint64_t number = 0;
+  std::uint64_t start = 0;  // of a persistent one, from 1
+
+  Topic topic() const { return subtopic(subtopic(communicator, number), start); }
+};
+
 namespace topics {
 // Roots of others.
 constexpr Topic world = 1, communicators = 2, transfers = 3, slots = 16;
@@ -25,7 +34,7 @@ constexpr Topic freed_allocation = 4, block_table = 5, forget_block_tables = 6, 
                 probed_ticket = 10, mailbox = 11, slot_offer = 12, outbox = 13, late_failure = 14,
                 descriptors_refused = 17;
 // About a communicator.
-constexpr Topic failed_collective = 7, launch_request = 8, enqueued_collective = 15;
+constexpr Topic failed_call = 7, launch_request = 8, enqueued_collective = 15;
 }  // namespace topics
 
 }  // namespace ferry

@@ -31,13 +31,21 @@ std::uint64_t Ticket::digest() const {
   return sum;
 }
 
+Ticket error_ticket_for(std::uint64_t bytes, int sender) {
+  Ticket ticket;
+  ticket.secret = error_secret;
+  ticket.bytes = bytes;
+  ticket.sender = sender;
+  return ticket;
+}
+
 std::optional<Ticket> read_ticket(const void* bytes) {
   const Job& job = engine().job;
   Ticket ticket;
   std::memcpy(&ticket, bytes, sizeof ticket);
-  if (ticket.secret != job.secret() || ticket.checksum != ticket.digest() ||
-      !job.exchanges_tickets_with(ticket.sender))
-    return std::nullopt;
+  const bool is_expected = ticket.secret == job.secret() ? job.exchanges_tickets_with(ticket.sender)
+                                                         : ticket.secret == error_secret && ticket.topic == 0;
+  if (!is_expected || ticket.checksum != ticket.digest()) return std::nullopt;
   ticket.secret = {};
   return ticket;
 }

@@ -40,8 +40,8 @@ struct Ticket {
   std::uint16_t mailbox = 0;     // if not 0, the number of the receiver's mailbox that the sender fills
   std::uint32_t slot = 0;        // where in that, or on `eager` and `stream` in the sender's pinned pool
   std::uint16_t captured = 0;    // the send is in a graph; in an error ticket, a capture is why it failed
-  std::uint16_t unused = 0;
-  std::int32_t tag = 0;  // the user's, for the log
+  std::uint16_t is_notice = 0;   // an error ticket that stands for no message; see error_notices.hpp
+  std::int32_t tag = 0;          // the user's, for the log
   std::uint64_t checksum = 0;
 
   // Whether its sender waits until a receive has matched it, so that even a helper thread should claim it.
@@ -56,6 +56,11 @@ constexpr std::size_t ticket_bytes = 96;
 static_assert(sizeof(Ticket) == ticket_bytes);
 
 using TicketSized = std::array<std::byte, ticket_bytes>;
+
+// An error ticket has this in place of its job's secret, so that any process with Ferry knows it.
+constexpr Secret error_secret{0x6F727265'79727265, 0xD1B54A32'D192ED03};
+// For a message of so many bytes. It lacks its checksum.
+Ticket error_ticket_for(std::uint64_t bytes, int sender);
 
 // The ticket in this many bytes, if they are a whole one. Wipe them afterwards, lest they be taken for a
 // later.

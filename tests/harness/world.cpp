@@ -67,6 +67,16 @@ std::string RoutesTaken::names() const {
   return names;
 }
 
+OwnContext::OwnContext() {
+#if CUDA_VERSION >= 13000
+  must(cuCtxCreate(&context_, nullptr, 0, gpu_of(rank)));
+#else
+  must(cuCtxCreate(&context_, 0, gpu_of(rank)));
+#endif
+}
+
+OwnContext::~OwnContext() { must(cuCtxDestroy(context_)); }
+
 Lenient::Lenient() {
   MPI_Comm_dup(world, &comm);
   MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);

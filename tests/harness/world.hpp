@@ -1,6 +1,7 @@
 // Tests run on every rank, in step. They use EXPECT, never ASSERT, so that no rank leaves early.
 #pragma once
 #include <gtest/gtest.h>
+#include <cuda.h>
 #include <mpi.h>
 
 #include <map>
@@ -85,6 +86,18 @@ class Lenient {
   Lenient& operator=(const Lenient&) = delete;
   ~Lenient();
   MPI_Comm comm = MPI_COMM_NULL;
+};
+
+// A further context on this rank's GPU, which is current until it is destroyed.
+class OwnContext {
+ public:
+  OwnContext();
+  OwnContext(const OwnContext&) = delete;
+  OwnContext& operator=(const OwnContext&) = delete;
+  ~OwnContext();
+
+ private:
+  CUcontext context_ = nullptr;
 };
 
 // Commits a type, and frees it.

@@ -195,17 +195,27 @@ TEST(Unmapping, MessagesArriveAfterItHasFailed) {
 }
 
 TEST(Errors, ABufferThatOverrunsItsAllocationFailsAtBothEnds) {
-  if (!uses_tickets(previous, rank) || !uses_tickets(rank, next)) GTEST_SKIP() << "needs tickets";
   const Lenient lenient;
   for (const std::size_t bytes : one_size_per_route()) {
     const Array array(Memory::device, Bytes(bytes));
-    const Array good(Memory::device, Bytes(bytes));
+    const Array good(Memory::device, Bytes(bytes)), on_host(Memory::host, Bytes(bytes));
     MPI_Request send = MPI_REQUEST_NULL;
-    MPI_Isend(array.data() + 1, array.size(), MPI_BYTE, next, 0, lenient.comm, &send);
-    EXPECT_EQ(
-        class_of(MPI_Recv(good.data(), good.size(), MPI_BYTE, previous, 0, lenient.comm, MPI_STATUS_IGNORE)),
-        MPI_ERR_OTHER);
-    EXPECT_EQ(class_of(MPI_Wait(&send, MPI_STATUS_IGNORE)), MPI_ERR_BUFFER);
+    for (const Array* in : {&good, &on_host}) {
+      MPI_Request receive = MPI_REQUEST_NULL;
+      MPI_Irecv(in->data(), in->size(), MPI_BYTE, previous, 0, lenient.comm, &receive);
+      for (int message = 0; message < 2; ++message) {
+        MPI_Isend(array.data() + 1, array.size(), MPI_BYTE, next, 0, lenient.comm, &send);
+        const int code = message == 0 ? MPI_Wait(&receive, MPI_STATUS_IGNORE)
+                                      : MPI_Recv(in->data(), in->size(), MPI_BYTE, previous, 0, lenient.comm,
+                                                 MPI_STATUS_IGNORE);
+        EXPECT_EQ(class_of(code), MPI_ERR_OTHER) << bytes;
+        EXPECT_EQ(class_of(MPI_Wait(&send, MPI_STATUS_IGNORE)), MPI_ERR_BUFFER);
+      }
+    }
+    EXPECT_EQ(class_of(MPI_Sendrecv(array.data() + 1, array.size(), MPI_BYTE, next, 0, good.data(),
+                                    good.size(), MPI_BYTE, previous, 0, lenient.comm, MPI_STATUS_IGNORE)),
+              MPI_ERR_BUFFER)
+        << "its own failure comes first";
 
     MPI_Issend(good.data(), good.size(), MPI_BYTE, next, 0, lenient.comm, &send);
     EXPECT_EQ(class_of(MPI_Recv(array.data() + 1, array.size(), MPI_BYTE, previous, 0, lenient.comm,
@@ -216,16 +226,64 @@ TEST(Errors, ABufferThatOverrunsItsAllocationFailsAtBothEnds) {
 }
 
 TEST(Errors, ASmallCollectiveThatFailsOnOneRankFailsOnAll) {
-  if (!ferry::settings().helper_thread) GTEST_SKIP() << "needs a team";
   const Lenient lenient;
   const Array array(rank == 1 ? Memory::host : Memory::device, ints(16, 1));
-  std::uint8_t* const start = array.data() + (rank == 0 ? 4 : 0);
-  EXPECT_EQ(class_of(MPI_Allreduce(MPI_IN_PLACE, start, 4, MPI_INT, MPI_SUM, lenient.comm)),
-            rank == 0 ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
-  array.write(ints(16, 1));
-  EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, array.data(), 4, MPI_INT, MPI_SUM, lenient.comm), MPI_SUCCESS);
-  EXPECT_TRUE(same(array.read(), ints(16, ranks)));
+  const auto blocking = [&](void* start) {
+    return MPI_Allreduce(MPI_IN_PLACE, start, 4, MPI_INT, MPI_SUM, lenient.comm);
+  };
+  const auto nonblocking = [&](void* start) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(MPI_IN_PLACE, start, 4, MPI_INT, MPI_SUM, lenient.comm, &request);
+    return MPI_Wait(&request, MPI_STATUS_IGNORE);
+  };
+  const auto persistent = [&](void* start) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    FERRY_PERSISTENT(Allreduce)
+    (MPI_IN_PLACE, start, 4, MPI_INT, MPI_SUM, lenient.comm, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    const int code = MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (request != MPI_REQUEST_NULL) MPI_Request_free(&request);
+    return code;
+  };
+  for (const auto& sum : std::array<std::function<int(void*)>, 3>{blocking, nonblocking, persistent}) {
+    EXPECT_EQ(class_of(sum(array.data() + (rank == 0 ? 4 : 0))), rank == 0 ? MPI_ERR_BUFFER : MPI_ERR_OTHER);
+    array.write(ints(16, 1));
+    EXPECT_EQ(sum(array.data()), MPI_SUCCESS);
+    EXPECT_TRUE(same(array.read(), ints(16, ranks)));
+  }
 }
+
+#if MPI_VERSION >= 4
+TEST(Errors, APartitionedSendThatFailsFailsItsOwnReceive) {
+  if (ranks == 1) GTEST_SKIP() << "MPICH 4.0 cannot send one to self";
+  const Lenient lenient;
+  for (const Memory memory : {Memory::host, Memory::device}) {
+    if (rank > 1) break;
+    std::optional<OwnContext> lost;
+    std::array<std::optional<Array>, 2> arrays;
+    std::array<MPI_Request, 2> requests{};
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      if (rank == 0 && i == 1) lost.emplace();
+      void* const start =
+          arrays.at(i).emplace(rank == 0 ? Memory::device : memory, ints(4 * MiB, rank + 1)).data();
+      rank == 0
+          ? MPI_Psend_init(start, 2, 2 * MiB, MPI_BYTE, 1, 0, lenient.comm, MPI_INFO_NULL, &requests.at(i))
+          : MPI_Precv_init(start, 2, 2 * MiB, MPI_BYTE, 0, 0, lenient.comm, MPI_INFO_NULL, &requests.at(i));
+    }
+    for (const bool fails : {false, true}) {
+      if (fails && rank == 0) arrays[1].reset();
+      if (fails) lost.reset();
+      MPI_Startall(2, requests.data());
+      for (MPI_Request request : requests) {
+        if (rank == 0) MPI_Pready_range(0, 1, request);
+      }
+      EXPECT_EQ(MPI_Wait(requests.data(), MPI_STATUS_IGNORE), MPI_SUCCESS);
+      EXPECT_EQ(MPI_Wait(&requests[1], MPI_STATUS_IGNORE) != MPI_SUCCESS, fails) << memory;
+    }
+    for (MPI_Request& request : requests) MPI_Request_free(&request);
+  }
+}
+#endif
 
 }  // namespace
 }  // namespace test

@@ -83,14 +83,8 @@ TEST_F(Sharing, KernelsWorkOnAPeersVirtualMemory) {
 }
 
 TEST_F(Sharing, TwoContextsOnOneGpuBothTakeIpc) {
-  CUcontext primary = nullptr, own = nullptr;
-  must(cuCtxGetCurrent(&primary));
   const Array first_out(Memory::device, Bytes(direct)), first_in(Memory::device, Bytes(direct));
-#if CUDA_VERSION >= 13000
-  must(cuCtxCreate(&own, nullptr, 0, gpu_of(rank)));
-#else
-  must(cuCtxCreate(&own, 0, gpu_of(rank)));
-#endif
+  const OwnContext own;
   {
     const Array out(Memory::device, Bytes(direct)), in(Memory::device, Bytes(direct));
     for (int round = 0; round < 3; ++round) {
@@ -104,8 +98,6 @@ TEST_F(Sharing, TwoContextsOnOneGpuBothTakeIpc) {
     EXPECT_TRUE(same(in.read(), Bytes(direct, static_cast<std::uint8_t>(ranks))));
   }
   MPI_Barrier(world);
-  must(cuCtxDestroy(own));
-  must(cuCtxSetCurrent(primary));
 }
 
 TEST(TwoGpus, ARankCopiesBetweenTheirMemory) {

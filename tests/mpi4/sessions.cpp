@@ -31,6 +31,34 @@ const Scenario alone("sessions-alone", [] {
   finalize_with_a_freed_send(second);
 });
 
+int class_of(int code) {
+  MPI_Error_class(code, &code);
+  return code;
+}
+
+// Rank 0's buffer runs past its allocation.
+const Scenario failing("sessions-failing", [] {
+  Session session("failing");
+  const int rank = rank_in(session.comm);
+  const int expected = rank == 0 ? MPI_ERR_BUFFER : MPI_ERR_OTHER;
+  for (const int count : {few, many}) {
+    const GpuInts on_gpu(counting(count, 0));
+    auto on_host = counting(count, 0);
+    int* const good = rank == 0 ? static_cast<int*>(on_gpu.data()) : on_host.data();
+    int* const bad = rank == 0 ? good + 1 : good;
+    EXPECT(class_of(rank == 0
+                        ? MPI_Send(bad, count, MPI_INT, 1, 0, session.comm)
+                        : MPI_Recv(bad, count, MPI_INT, 0, 0, session.comm, MPI_STATUS_IGNORE)) == expected);
+    EXPECT(class_of(MPI_Allreduce(MPI_IN_PLACE, bad, count, MPI_INT, MPI_SUM, session.comm)) == expected);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Ibcast(bad, count, MPI_INT, 0, session.comm, &request);
+    EXPECT(class_of(MPI_Wait(&request, MPI_STATUS_IGNORE)) == expected);
+    EXPECT(MPI_Bcast(good, count, MPI_INT, 0, session.comm) == MPI_SUCCESS);
+    EXPECT(rank == 0 || on_host == counting(count, 0));
+  }
+  session.finalize();
+});
+
 // MPICH 4.0 cannot be polled in these two, since they make no communicator of all processes.
 const Scenario unused("sessions-unused", [] {
   MPI_Session session = MPI_SESSION_NULL;
