@@ -3,6 +3,7 @@
 #include "coll/nccl.hpp"
 #include "datatype/arithmetic.hpp"
 #include "gpu/context.hpp"
+#include "runtime/blocking.hpp"
 #include "support/settings.hpp"
 #include "transport/agreement.hpp"
 
@@ -162,8 +163,16 @@ Task<MPI_Request*> try_neighbor_order(Collective& op, const Sequencer::Turn& tur
   co_await turn.comes();
   co_await mpi_thread();
   const Neighbors& neighbors = op.shape.neighbors;
-  co_return &op.team->neighbor_order.learn(
-      op.call.comm, neighbors.sources.size() + neighbors.destinations.size(), form_of(op.call));
+  compat::NeighborOrder& order = op.team->neighbor_order;
+  const auto form = form_of(op.call);
+  MPI_Request* trial = nullptr;
+  const auto learn = [&] {
+    trial = &order.learn(op.call.comm, neighbors.sources.size() + neighbors.destinations.size(), form);
+    return MPI_SUCCESS;
+  };
+  // This rank's word in the agreement may have yet to leave.
+  form.blocking && !order.has_tried(form) ? call_blocking(learn) : learn();
+  co_return trial;
 }
 
 bool Agreement::rules_out_nccl() const { return (words & no_nccl) != 0; }

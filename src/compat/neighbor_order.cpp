@@ -2,22 +2,18 @@
 
 #include <numeric>
 
-#include "support/lock.hpp"
-
 namespace ferry::compat {
 
 // Each rank sends its blocks' numbers.
 MPI_Request& NeighborOrder::learn(MPI_Comm comm, std::size_t edges, Form form) {
   MPI_Request& request = trials_.at(index_of(form));
   std::vector<int>& in = sent_as_.at(index_of(form));
-  if (!in.empty()) return request;
+  if (has_tried(form)) return request;
   in.resize(edges + 1);
   ones_.assign(in.size(), 1);
   numbers_.resize(in.size());
   std::iota(numbers_.begin(), numbers_.end(), 0);
   const int* const out = numbers_.data();
-  std::optional<Unlocked> unlocked;
-  if (form.blocking) unlocked.emplace();
 #define FERRY_EXCHANGE(name, ...)                                 \
   pass_on(form.blocking ? PMPI_Neighbor_##name(__VA_ARGS__, comm) \
                         : PMPI_Ineighbor_##name(__VA_ARGS__, comm, &request))
@@ -33,7 +29,7 @@ MPI_Request& NeighborOrder::learn(MPI_Comm comm, std::size_t edges, Form form) {
 bool NeighborOrder::knows(Form form) {
   int ended = 0;
   pass_on(PMPI_Test(&trials_.at(index_of(form)), &ended, MPI_STATUS_IGNORE));
-  return ended != 0 && !sent_as_.at(index_of(form)).empty();
+  return ended != 0 && has_tried(form);
 }
 
 int NeighborOrder::label(int block, bool incoming, Form form) const {

@@ -17,6 +17,7 @@ class NeighborOrder {
   // Collective. Tries the form, unless it has been tried. That is left until the user calls the form, since
   // programs get away with graphs on which no collective would end. Complete the request before `label`.
   MPI_Request& learn(MPI_Comm comm, std::size_t edges, Form form);
+  bool has_tried(Form form) const { return !sent_as_.at(index_of(form)).empty(); }
   // Whether that has ended.
   bool knows(Form form);
   // The same at both ends of a block's way.
