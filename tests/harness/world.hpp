@@ -1,7 +1,7 @@
 // Tests run on every rank, in step. They use EXPECT, never ASSERT, so that no rank leaves early.
 #pragma once
-#include <gtest/gtest.h>
 #include <cuda.h>
+#include <gtest/gtest.h>
 #include <mpi.h>
 
 #include <map>
@@ -20,6 +20,12 @@
 #endif
 
 namespace test {
+
+#ifdef OPEN_MPI
+constexpr bool is_open_mpi = true;
+#else
+constexpr bool is_open_mpi = false;
+#endif
 
 inline const MPI_Comm world = MPI_COMM_WORLD;
 inline int rank = 0, ranks = 1, next = 0, previous = 0;

@@ -6,12 +6,6 @@
 
 namespace test {
 
-#ifdef OPEN_MPI
-constexpr bool is_open_mpi = true;
-#else
-constexpr bool is_open_mpi = false;
-#endif
-
 struct ArgumentFault {
   std::string name;
   std::function<void(CallArguments&)> apply;

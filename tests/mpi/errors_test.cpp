@@ -101,5 +101,44 @@ TEST(Errors, AWindowThatOverrunsItsAllocationFailsOnAllRanks) {
 #endif
 }
 
+TEST(Errors, AWindowThatOneRankCannotAllocateFailsOnAll) {
+  if (ranks == 1 || !ferry::settings().helper_thread) GTEST_SKIP() << "the ranks must cooperate";
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer aborts on such a size";
+#endif
+  const Lenient lenient;
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Info_create(&info);
+  if (rank > 0) MPI_Info_set(info, "ferry_memory_kind", "cuda:device");
+  void* base = nullptr;
+  MPI_Win window = MPI_WIN_NULL;
+  const int error =
+      MPI_Win_allocate(rank == 0 ? MPI_Aint{1} << 60 : 64, 1, info, lenient.comm, &base, &window);
+  EXPECT_EQ(class_of(error), rank == 0 ? MPI_ERR_NO_MEM : MPI_ERR_OTHER);
+  MPI_Info_free(&info);
+}
+
+// It gives the context ids back one by one, and a window takes several.
+TEST(Errors, AWindowNearTheHostMpisLimitIsMadeOrRefused) {
+  if (is_open_mpi) GTEST_SKIP() << "its limit is far off";
+  const Lenient lenient;
+  const Array gpu(Memory::device, Bytes(64));
+  MPI_Comm self = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_SELF, &self);
+  MPI_Comm_set_errhandler(self, MPI_ERRORS_RETURN);
+  std::vector<MPI_Comm> taken{self};
+  for (MPI_Comm copy = MPI_COMM_NULL; MPI_Comm_dup(self, &copy) == MPI_SUCCESS;) taken.push_back(copy);
+  std::vector<bool> made;
+  for (; !taken.empty(); taken.pop_back()) {
+    MPI_Win window = MPI_WIN_NULL;
+    if (made.size() < 8)
+      made.push_back(MPI_Win_create(gpu.data(), 64, 1, MPI_INFO_NULL, lenient.comm, &window) == MPI_SUCCESS);
+    if (window != MPI_WIN_NULL) MPI_Win_free(&window);
+    MPI_Comm_free(&taken.back());
+  }
+  EXPECT_FALSE(made.front());
+  EXPECT_TRUE(made.back());
+}
+
 }  // namespace
 }  // namespace test

@@ -252,5 +252,26 @@ TEST(Threads, OneMayCancelWhatAnotherWaitsFor) {
   EXPECT_EQ(cancelled, 1);
 }
 
+// Each ends far from the one before, where the wait looks first.
+TEST(Requests, WaitanyFindsEachOfALongArray) {
+  constexpr int count = 401, step = 173;
+  for (const Memory memory : {Memory::host, Memory::device}) {
+    const Array in(memory, Bytes(count * sizeof(int)));
+    std::vector<MPI_Request> requests(count);
+    std::vector<int> tags(count);
+    for (int tag = 0; tag < count; ++tag)
+      MPI_Irecv(in.data() + as_size(tag) * sizeof(int), 1, MPI_INT, rank, tags[as_size(tag)] = tag, world,
+                &requests[as_size(tag)]);
+    for (int sent = 0; sent < count; ++sent) {
+      const int tag = sent * step % count;
+      int index = MPI_UNDEFINED;
+      MPI_Send(&tag, 1, MPI_INT, rank, tag, world);
+      MPI_Waitany(count, requests.data(), &index, MPI_STATUS_IGNORE);
+      EXPECT_EQ(index, tag);
+    }
+    EXPECT_TRUE(same(in.read(), bytes_of(tags)));
+  }
+}
+
 }  // namespace
 }  // namespace test
