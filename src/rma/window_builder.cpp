@@ -66,18 +66,31 @@ bool WindowBuilder::survey_ranks() {
   return survey_.on_gpu != 0;
 }
 
-// It may refuse, so it is asked on a copy of the communicator that returns errors.
 // Beside GPU memory it gets no hints, since those about sizes would be false.
+int WindowBuilder::host_mpi_creates(MPI_Comm comm) const {
+  MPI_Info info = survey_.on_gpu != 0 ? MPI_INFO_NULL : args_.info;
+  if (dynamic()) return PMPI_Win_create_dynamic(info, comm, args_.made);
+  return FERRY_LARGE(PMPI_Win_create)(on_gpu_ ? &window_->spare : base(),
+                                      on_gpu_ ? MPI_Aint{sizeof window_->spare} : args_.bytes,
+                                      host_count(args_.unit), info, comm, args_.made);
+}
+
 bool WindowBuilder::host_mpi_exposes_host_memory() {
+  if (compat::may_refuse_host_windows) {
+    if (!try_window_on_copy()) return false;
+    if (!compat::names_windows_by_context) return true;
+    pass_on(PMPI_Win_free(args_.made));
+  }
+  pass_on(host_mpi_creates(args_.comm));
+  return true;
+}
+
+// The copy of the communicator returns errors, so a refusal does not reach the user's handler.
+bool WindowBuilder::try_window_on_copy() {
   MPI_Comm copy = MPI_COMM_NULL;
   pass_on(PMPI_Comm_split(args_.comm, 0, 0, &copy));
   PMPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
-  MPI_Info info = survey_.on_gpu != 0 ? MPI_INFO_NULL : args_.info;
-  const int code = dynamic()
-                       ? PMPI_Win_create_dynamic(info, copy, args_.made)
-                       : FERRY_LARGE(PMPI_Win_create)(on_gpu_ ? &window_->spare : base(),
-                                                      on_gpu_ ? MPI_Aint{sizeof window_->spare} : args_.bytes,
-                                                      host_count(args_.unit), info, copy, args_.made);
+  const int code = host_mpi_creates(copy);
   PMPI_Comm_free(&copy);
   int kind = MPI_SUCCESS;
   PMPI_Error_class(code, &kind);

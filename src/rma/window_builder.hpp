@@ -34,7 +34,9 @@ class WindowBuilder {
   template <class Work>
   void attempt(const Work& work);
   bool dynamic() const { return window_->appearance->flavor == MPI_WIN_FLAVOR_DYNAMIC; }
+  int host_mpi_creates(MPI_Comm comm) const;
   bool host_mpi_exposes_host_memory();
+  bool try_window_on_copy();
   std::byte* host_mpi_allocates(MPI_Aint bytes) const;
   int enter();
 

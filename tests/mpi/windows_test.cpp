@@ -57,6 +57,23 @@ TEST_F(Windows, EveryKindOfEpochWorksOnEveryKindOfWindow) {
   }
 }
 
+TEST_F(Windows, TwoThatHoldHostMemoryAreKeptApart) {
+  const Memory mine = rank % 2 == 0 ? Memory::host : Memory::device;
+  for (const Flavor flavor : {Flavor::created, Flavor::dynamic}) {
+    if (flavor == Flavor::dynamic && !cooperating()) continue;
+    const Window first(mine, Bytes(64), flavor);
+    const Window second(mine, Bytes(64), flavor);
+    for (const Window* window : {&first, &second}) {
+      const Bytes out = pattern(64, seed_of(rank, window == &first ? 0 : 1));
+      window->during(Epoch::lock, [&] {
+        MPI_Put(out.data(), 64, MPI_BYTE, next, window->at(next), 64, MPI_BYTE, *window);
+      });
+    }
+    EXPECT_TRUE(same(first.read(), pattern(64, seed_of(previous, 0))));
+    EXPECT_TRUE(same(second.read(), pattern(64, seed_of(previous, 1))));
+  }
+}
+
 TEST_F(Windows, PutAndGetGoStraightThroughIpcOnANode) {
   const RoutesTaken routes("one_sided");
   put_and_get(Memory::device, Memory::device, 64, Epoch::fence);
