@@ -114,7 +114,8 @@ class OwnRequests : public Poller {
     int index;
   };
 
-  OwnRequests(Handles handles, bool blocks) : handles_(handles) {
+  // Only a wait for all launches copies ahead of their data, since one may hold up the others of its kernel.
+  OwnRequests(Handles handles, bool awaits_all) : handles_(handles) {
     for (std::size_t i = 0; i < handles.size(); ++i) {
       Request* request = engine().requests.find(handles[i]);
       if (!is_active(request)) continue;
@@ -122,7 +123,7 @@ class OwnRequests : public Poller {
       entries_.push_back({request, static_cast<int>(i)});
       if (is_host_message(*request)) continue;
       lock();
-      if (blocks) request->operation->anticipate();
+      if (awaits_all) request->operation->anticipate();
       if (request->operation->needs_polling) always_polled_.push_back(request->operation.get());
     }
   }
@@ -251,7 +252,7 @@ int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statu
 namespace {
 
 int complete_any_of(const char* call, Handles handles, int* index, int* flag, MPI_Status* status) {
-  OwnRequests own(handles, flag == nullptr);
+  OwnRequests own(handles, flag == nullptr && handles.size() == 1);
   auto& entries = own.entries();
   if (flag == nullptr && entries.empty() && may_block_in_host_mpi()) {
     return unlocked([&] { return PMPI_Waitany(own.size(), handles.data(), index, status); });
@@ -275,8 +276,8 @@ int complete_any_of(const char* call, Handles handles, int* index, int* flag, MP
 
 }  // namespace
 
-// In a long array, it looks first just behind the request that this thread's last call took. So taking them in
-// about their order costs the same for each, however many there are.
+// In a long array, it looks first just behind the request that this thread's last call took. So taking them
+// in about their order costs the same for each, however many there are.
 int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_Status* status) {
   [[gnu::tls_model("initial-exec")]] thread_local constinit std::size_t next = 0;
   if (handles.size() <= tuning::requests_near_last || index == nullptr)
@@ -297,7 +298,7 @@ int complete_any(const char* call, Handles handles, int* index, int* flag, MPI_S
 
 int complete_some(const char* call, bool block, Handles handles, int* count, int* indices,
                   MPI_Status* statuses) {
-  OwnRequests own(handles, block);
+  OwnRequests own(handles, block && handles.size() == 1);
   if (block && own.entries().empty() && may_block_in_host_mpi()) {
     return unlocked([&] { return PMPI_Waitsome(own.size(), handles.data(), count, indices, statuses); });
   }
