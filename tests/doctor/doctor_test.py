@@ -201,7 +201,7 @@ class Machine(DoctorCase):
 
     def test_a_gpu_that_fails(self):
         self.finds(self.report(FERRY_SIM_FAIL="cuMemAlloc"), "gpu-unusable", "fault")
-        report = self.report(FERRY_SIM_FAIL="cuStreamCreateWithPriority")
+        report = self.report(FERRY_SIM_FAIL="cuStreamQuery")
         self.finds(report, "transfer-failed", "fault", "4 MiB")
 
     def test_low_limits(self):

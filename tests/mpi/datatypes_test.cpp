@@ -201,12 +201,15 @@ TEST(Datatypes, PackingIntoTooLittleRoomEndsAsOnTheBareMpi) {
   const Lenient lenient;
   const Array spread(Memory::device, Bytes(64));
   const Array packed(Memory::device, Bytes(64));
-  int position = 60;
+  int position = 0;
   int bare_position = position;
   Bytes on_host(128);
-  EXPECT_EQ(class_of(MPI_Pack(spread.data(), 2, MPI_INT, packed.data(), 64, &position, lenient.comm)),
-            class_of(PMPI_Pack(on_host.data(), 2, MPI_INT, &on_host[64], 64, &bare_position, lenient.comm)));
+  EXPECT_EQ(class_of(MPI_Pack(spread.data(), 2, MPI_INT, packed.data(), 6, &position, lenient.comm)),
+            class_of(PMPI_Pack(on_host.data(), 2, MPI_INT, &on_host[64], 6, &bare_position, lenient.comm)));
   EXPECT_EQ(position, bare_position);
+  position = 60;  // from here MPICH 4.0 itself writes past the end
+  MPI_Pack(spread.data(), 2, MPI_INT, packed.data(), 64, &position, lenient.comm);
+  EXPECT_LE(position, 64);
 }
 
 #if MPI_VERSION >= 4

@@ -62,7 +62,9 @@ TEST(RandomTypes, SendAndReceive) {
 }
 
 // Sent as one random type and received as another that holds more: a prefix arrives.
+// Their signatures differ too, and MPICH reports a message that ends inside an element.
 TEST(RandomTypes, TwoEndsWithDifferentLayouts) {
+  const Lenient lenient;
   for (unsigned seed = 2000; seed < 2160; seed += 2) {
     const RandomType a(seed);
     const RandomType b(seed + 1);
@@ -73,8 +75,10 @@ TEST(RandomTypes, TwoEndsWithDifferentLayouts) {
     const Bytes blank = pattern(large.span(), seed);
     const Array out(Memory::device, pattern(small.span(), seed_of(rank)));
     const Array in(seed % 6 == 0 ? Memory::pool : Memory::device, blank);
-    MPI_Sendrecv(out.data() + small.lead(), small.count(), small.type(), next, 0, in.data() + large.lead(),
-                 large.count(), large.type(), previous, 0, world, MPI_STATUS_IGNORE);
+    const int code = MPI_Sendrecv(out.data() + small.lead(), small.count(), small.type(), next, 0,
+                                  in.data() + large.lead(), large.count(), large.type(), previous, 0,
+                                  lenient.comm, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(code == MPI_SUCCESS || (!is_open_mpi && class_of(code) == MPI_ERR_TRUNCATE));
     Bytes packed = packed_by_mpi(large, blank);
     std::ranges::copy(packed_by_mpi(small, pattern(small.span(), seed_of(previous))), packed.begin());
     EXPECT_TRUE(same(in.read(), unpacked_by_mpi(large, packed, blank)));
