@@ -194,8 +194,9 @@ def file_accesses(stem: str, parameters: list[str], work: str, header: Header) -
                 f"{'true' if is_collective else 'false'}, file, {offset}, {{buf, count, type}}"
             )
             first = "after_origins" if is_collective and timing != "nonblocking" else ""
+            call = f"io::perform({first}(io::Access{{{access}}}), {outputs}, with)"
             for function in header.forms(name, [*parameters, *last]):
-                yield function.define_handled(f"io::perform({first}(io::Access{{{access}}}), {outputs}, with)")
+                yield function.define_handled(call)
 
 
 def definitions(section: str, line: str, header: Header) -> Iterator[str]:
