@@ -14,6 +14,22 @@ namespace {
 constexpr std::uint64_t needs_ferry = 1, is_large = 2, launches_anyway = 4, repeats_neighbor = 8,
                         no_nccl = 16, had_gpu_buffer = 32, lacks_neighbor_order = 64, needs_host_mpi = 128;
 
+// Above those lie a hash of a broadcast's length and its complement. Once the words are joined, a bit is set
+// in both only if lengths differ.
+constexpr unsigned length_bits = 24;
+constexpr std::uint64_t length_mask = (std::uint64_t{1} << length_bits) - 1;
+constexpr const char* lengths_differ = "the ranks' lengths differ, which is the host MPI's to judge";
+
+std::uint64_t length_word(const Collective& op) {
+  if (!compat::checks_broadcast_lengths || op.call.kind != Kind::bcast || op.shape.inter) return 0;
+  const std::uint64_t hash = subtopic(0, common_bytes(op.call, op.shape).value_or(0)) & length_mask;
+  return (hash << length_bits | (hash ^ length_mask)) << (64 - 2 * length_bits);
+}
+
+bool has_different_lengths(std::uint64_t words) {
+  return (words >> (64 - length_bits) & words >> (64 - 2 * length_bits)) != 0;
+}
+
 std::size_t threshold(bool on_one_node) {
   return narrow<std::size_t>(engine().job.agreed().collective_threshold) *
          (on_one_node ? 1 : tuning::threshold_factor_across_nodes);
@@ -51,7 +67,8 @@ std::uint64_t obstacles(Collective& op) {
 // one.
 std::uint64_t own_word(Collective& op, bool has_turn) {
   std::uint64_t word = (op.shape.neighbors.repeat() ? repeats_neighbor : 0) |
-                       (may_use_nccl(op) ? 0 : no_nccl) | (op.has_had_gpu_buffer ? had_gpu_buffer : 0);
+                       (may_use_nccl(op) ? 0 : no_nccl) | (op.has_had_gpu_buffer ? had_gpu_buffer : 0) |
+                       length_word(op);
   op.catching([&] { word |= obstacles(op); });
   const bool nonblocking = op.call.timing == Timing::nonblocking;
   if (nonblocking &&
@@ -105,6 +122,7 @@ Task<const char*> agreed_way_and_gpus(Collective& op, Sequencer::Turn& turn) {
   op.agreement = agreement;
   op.fail(agreement->context.error());
   if ((agreement->words & is_large) == 0 && !agreement->context.failed()) co_return too_small;
+  if (has_different_lengths(agreement->words) && !agreement->context.failed()) co_return lengths_differ;
   turn.release();
   co_return nullptr;
 }
@@ -131,6 +149,8 @@ Task<const char*> agreed_way(Collective& op, bool has_turn) {
   if ((word & needs_host_mpi) != 0)
     co_return "only the host MPI can compute this operation outside the program's calls";
   if ((word & launches_anyway) != 0) co_return "a rank with only host buffers did not wait for the others";
+  // In a blocking call, a rank may have gone ahead without the others' words.
+  if (op.call.timing != Timing::blocking && has_different_lengths(word)) co_return lengths_differ;
   co_return (word & is_large) != 0 ? nullptr : too_small;
 }
 

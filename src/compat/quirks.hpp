@@ -62,6 +62,9 @@ constexpr bool unpacks_whole_elements = FERRY_MAY_BE_MPICH;
 // MPICH 4.0 refuses a fence inside another epoch at once. Open MPI 4's `osc sm` waits for the other ranks.
 constexpr bool refuses_misplaced_fence = !FERRY_MAY_BE_OPEN_MPI;
 
+// MPICH fails a broadcast on a rank that expects more than its root sends.
+constexpr bool checks_broadcast_lengths = !FERRY_MAY_BE_OPEN_MPI;
+
 // In every MPICH, the Fortran keys of window attributes are one more than the C keys.
 constexpr int fortran_key_offset = FERRY_MAY_BE_MPICH;
 

@@ -32,9 +32,7 @@ NOT_SWEPT = {
     "cuGetErrorName": "the simulator cannot fail it",
     "cuStreamDestroy": "only the route nccl calls it",
     "cuModuleUnload": "it only follows a failure to load a kernel",
-    **dict.fromkeys(
-        ["cuMemUnmap", "cuMemAddressFree"], "it comes late, or after a failure to map"
-    ),
+    **dict.fromkeys(["cuMemUnmap", "cuMemAddressFree"], "it comes late, or after a failure to map"),
     "cuUserObjectRelease": "it only follows a failure of cuGraphRetainUserObject",
     "cuIpcCloseMemHandle": "it comes late, and the job without-cuIpcCloseMemHandle waits for it",
 }

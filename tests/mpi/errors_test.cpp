@@ -103,7 +103,7 @@ TEST(Errors, AWindowThatOverrunsItsAllocationFailsOnAllRanks) {
 
 TEST(Errors, AWindowThatOneRankCannotAllocateFailsOnAll) {
   if (ranks == 1 || !ferry::settings().helper_thread) GTEST_SKIP() << "the ranks must cooperate";
-#ifdef __SANITIZE_ADDRESS__
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   GTEST_SKIP() << "the sanitizer aborts on such a size";
 #endif
   const Lenient lenient;
@@ -116,6 +116,16 @@ TEST(Errors, AWindowThatOneRankCannotAllocateFailsOnAll) {
       MPI_Win_allocate(rank == 0 ? MPI_Aint{1} << 60 : 64, 1, info, lenient.comm, &base, &window);
   EXPECT_EQ(class_of(error), rank == 0 ? MPI_ERR_NO_MEM : MPI_ERR_OTHER);
   MPI_Info_free(&info);
+}
+
+TEST(Errors, ABroadcastThatIsTooShortEndsAsOnTheBareMpi) {
+  if (ranks != 2 || !same_node(0, 1)) GTEST_SKIP() << "it needs two ranks on one node";
+  const Lenient lenient;
+  Bytes on_host(256 * KiB);
+  const Array array(Memory::device, on_host);
+  const int count = array.size() - (rank == 0 ? 8 : 0);
+  const int bare = PMPI_Bcast(on_host.data(), count, MPI_BYTE, 0, lenient.comm);
+  EXPECT_EQ(class_of(MPI_Bcast(array.data(), count, MPI_BYTE, 0, lenient.comm)), class_of(bare));
 }
 
 // It gives the context ids back one by one, and a window takes several.
