@@ -24,6 +24,7 @@ bool FusedQueue::prepare() noexcept try {
   if (!upload.has_own_stream() || !download.has_own_stream()) return false;
   while (streams_.size() < count) streams_.push_back(BlockingScope(context_)->create_stream(true));
   std::vector<std::unique_ptr<FusedLane>> lanes;
+  lanes.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
     lanes.push_back(std::make_unique<FusedLane>(
         FusedLane::Resources{&context_, streams_[i], &upload, &download,

@@ -119,7 +119,8 @@ TEST(Errors, AWindowThatOneRankCannotAllocateFailsOnAll) {
 }
 
 TEST(Errors, ABroadcastThatIsTooShortEndsAsOnTheBareMpi) {
-  if (ranks != 2 || !same_node(0, 1)) GTEST_SKIP() << "it needs two ranks on one node";
+  if (ranks != 2 || !same_node(0, 1) || !ferry::settings().helper_thread)
+    GTEST_SKIP() << "it needs two ranks that share a node, and their helper threads";
   const Lenient lenient;
   Bytes on_host(256 * KiB);
   const Array array(Memory::device, on_host);

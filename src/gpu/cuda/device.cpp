@@ -376,7 +376,7 @@ class CudaDevice final : public ShareableCalls {
       result_of(what, driver.cuFuncGetAttribute, CU_FUNC_ATTRIBUTE_NUM_REGS, function);
       kernels[i] = reinterpret_cast<KernelHandle*>(function);
     }
-    static_cast<void>(unless_all_load.release());
+    std::ignore = unless_all_load.release();
   }
 };
 
