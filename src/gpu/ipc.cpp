@@ -119,11 +119,6 @@ void Imports::forget(int peer, std::uint64_t id) {
   }
 }
 
-void Imports::forget_all() {
-  for (const auto& [key, entry] : entries_) forgotten_.push_back(entry.import);
-  entries_.clear();
-}
-
 std::size_t Imports::forgotten_bytes() const {
   std::size_t held = 0;
   for (const Handle& import : forgotten_) {

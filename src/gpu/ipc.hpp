@@ -52,7 +52,6 @@ class Imports {
   // in another one, where only copy engines reach it.
   Handle open(int peer, const Export& remote, Context& context);
   void forget(int peer, std::uint64_t id);
-  void forget_all();
   // Forgotten mappings that nobody uses, for the caller to drop without the lock. A close stalls every
   // thread's copies, so there are none until messages pause, unless they hold much memory or keep many
   // messages from their route.

@@ -141,7 +141,6 @@ void close_engine() {
   transport::set_watched_node(nullptr);
   transport::close_proxies();
   transport::close_channel();
-  transport::close_mappings();
   engine().requests.close();
   Communicator::forget_all();
   p2p::posted_receive_lists->emplace_back();

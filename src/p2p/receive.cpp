@@ -13,6 +13,14 @@
 #include "transport/selection.hpp"
 
 namespace ferry::p2p {
+namespace {
+
+// The search for an error notice, on a communicator without an id, can receive a message from any peer.
+bool may_be_on_host_already(MPI_Comm comm) {
+  return unexpected_queue().has_any_on(comm) || (engine().user_threads && Communicator::of(comm).id() == 0);
+}
+
+}  // namespace
 
 Receive::Receive(const Data& data, MPI_Comm comm, const Envelope* from, bool blocking, const bool* released)
     : comm_(comm), blocking_(blocking), host_array_(host_array_bytes(data, comm)), released_(released) {
@@ -38,7 +46,7 @@ Receive::Receive(const Data& data, MPI_Comm comm, const Envelope* from, bool blo
       if (const auto& type = datatype::analysis_of(data.type); type.has_gaps()) signature_ = type.signature;
     }
     natively = !stream_ && engine().job.agreed().native != 0 && from != nullptr &&
-               from->rank != MPI_ANY_SOURCE &&
+               from->rank != MPI_ANY_SOURCE && !may_be_on_host_already(comm) &&
                transport::passes_natively(buffer_, Communicator::of(comm).job_rank(from->rank));
   });
   if (!natively || !posted_buffer_.place_on_gpu(*this, released == nullptr))

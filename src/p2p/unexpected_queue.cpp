@@ -5,9 +5,9 @@
 namespace ferry::p2p {
 namespace {
 
-bool may_be_ticket(MPI_Comm comm, const MPI_Status& status) {
+bool may_be_ticket(MPI_Comm comm, const MPI_Status& status, bool seeks_notice) {
   return received_bytes(status) == transport::ticket_bytes &&
-         (status.MPI_TAG == engine().job.largest_tag() ||
+         ((seeks_notice && status.MPI_TAG == engine().job.largest_tag()) ||
           engine().job.exchanges_tickets_with(Communicator::of(comm).job_rank(status.MPI_SOURCE)));
 }
 
@@ -34,13 +34,13 @@ std::list<UnexpectedMessage>::iterator UnexpectedQueue::find(const Envelope& fro
   });
 }
 
-bool UnexpectedQueue::take_from_mpi(const Envelope& from) {
+bool UnexpectedQueue::take_from_mpi(const Envelope& from, bool seeks_notice) {
   Communicator& communicator = Communicator::of(from.comm);
   UnexpectedMessage message{CommunicatorRef(communicator), empty_status()};
   int found = 0;
   pass_on(PMPI_Improbe(from.rank, from.tag, from.comm, &found, &message.handle, &message.status));
   if (found == 0) return false;
-  if (may_be_ticket(from.comm, message.status)) {
+  if (may_be_ticket(from.comm, message.status, seeks_notice)) {
     message.bytes = std::make_unique<TicketSized>();
     pass_on(PMPI_Imrecv(message.bytes.get(), transport::ticket_bytes, MPI_BYTE, &message.handle,
                         &message.request));
@@ -52,15 +52,15 @@ bool UnexpectedQueue::take_from_mpi(const Envelope& from) {
   return true;
 }
 
-std::optional<MPI_Status> UnexpectedQueue::probe(const Envelope& from) {
+std::optional<MPI_Status> UnexpectedQueue::probe(const Envelope& from, bool seeks_notice) {
   auto queued = find(from);
   if (queued == queue_.end()) {
     MPI_Status status = empty_status();
     int found = 0;
     pass_on(PMPI_Iprobe(from.rank, from.tag, from.comm, &found, &status));
     if (found == 0) return std::nullopt;
-    if (!may_be_ticket(from.comm, status)) return status;
-    while (take_from_mpi({status.MPI_SOURCE, MPI_ANY_TAG, from.comm}) &&
+    if (!may_be_ticket(from.comm, status, seeks_notice)) return status;
+    while (take_from_mpi({status.MPI_SOURCE, MPI_ANY_TAG, from.comm}, seeks_notice) &&
            queue_.back().status.MPI_TAG != status.MPI_TAG) {
     }
     queued = find(from);
@@ -86,7 +86,7 @@ std::optional<transport::Ticket> take_notice_ticket(MPI_Comm comm) {
 std::optional<transport::Ticket> UnexpectedQueue::take_notice(MPI_Comm comm) {
   const MatchingScope matching(comm);
   const Envelope from{MPI_ANY_SOURCE, engine().job.largest_tag(), comm};
-  if (!probe(from)) return std::nullopt;
+  if (!probe(from, true)) return std::nullopt;
   const auto queued = find(from);
   if (queued == queue_.end() || !queued->bytes) return std::nullopt;
   const auto ticket = transport::read_ticket(queued->bytes->data());

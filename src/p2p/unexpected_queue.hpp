@@ -39,7 +39,7 @@ class UnexpectedQueue {
   bool has_any_on(MPI_Comm comm) const { return !empty() && Communicator::of(comm).unexpected > 0; }
 
   // This and `match` need a MatchingScope.
-  std::optional<MPI_Status> probe(const Envelope& from);
+  std::optional<MPI_Status> probe(const Envelope& from, bool seeks_notice = false);
   // Only from the queue.
   std::optional<UnexpectedMessage> take(const Envelope& from);
   std::optional<transport::Ticket> take_notice(MPI_Comm comm);
@@ -52,7 +52,7 @@ class UnexpectedQueue {
 
  private:
   std::list<UnexpectedMessage>::iterator find(const Envelope& from);
-  bool take_from_mpi(const Envelope& from);
+  bool take_from_mpi(const Envelope& from, bool seeks_notice = false);
 
   std::list<UnexpectedMessage> queue_;
   std::atomic<bool> empty_{true};

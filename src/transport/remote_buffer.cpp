@@ -225,10 +225,4 @@ bool sweep_mappings(bool in_pause) {
   return !exports->empty() || !imports->empty();
 }
 
-void close_mappings() {
-  imports->forget_all();
-  auto closing = imports->take_forgotten(true);
-  unlocked([&] { closing.clear(); });
-}
-
 }  // namespace ferry::transport

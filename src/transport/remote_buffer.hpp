@@ -36,7 +36,5 @@ void listen_for_tables_and_frees();
 // The helper's sweep: tells peers which mapped allocations have been freed, and closes the mappings that they
 // have told this rank of. Returns whether any mappings are left.
 bool sweep_mappings(bool in_pause);
-// At the end: a process that carries on would keep its peers' memory taken.
-void close_mappings();
 
 }  // namespace ferry::transport

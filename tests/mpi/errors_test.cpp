@@ -129,6 +129,20 @@ TEST(Errors, ABroadcastThatIsTooShortEndsAsOnTheBareMpi) {
   EXPECT_EQ(class_of(MPI_Bcast(array.data(), count, MPI_BYTE, 0, lenient.comm)), class_of(bare));
 }
 
+TEST(Errors, AMessageThatLooksLikeANoticeIsNone) {
+  const int* largest = nullptr;
+  int found = 0;
+  MPI_Comm_get_attr(world, MPI_TAG_UB, static_cast<void*>(&largest), &found);
+  const Bytes sent = pattern(96, 1);
+  const Array in(Memory::device, Bytes(one_size_per_route()[1]));
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Isend(sent.data(), 96, MPI_BYTE, next, *largest, world, &request);
+  MPI_Probe(previous, *largest, world, MPI_STATUS_IGNORE);
+  MPI_Recv(in.data(), in.size(), MPI_BYTE, previous, *largest, world, MPI_STATUS_IGNORE);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  EXPECT_TRUE(std::equal(sent.begin(), sent.end(), in.read().begin()));
+}
+
 // It gives the context ids back one by one, and a window takes several.
 TEST(Errors, AWindowNearTheHostMpisLimitIsMadeOrRefused) {
   if (is_open_mpi) GTEST_SKIP() << "its limit is far off";
