@@ -135,11 +135,20 @@ class Failing : public testing::Test {
     }
     stream.finish();
     PMPI_Barrier(world);
-    for (int found = 0, late = MPI_ERR_OTHER; late != MPI_SUCCESS; code = std::max(code, late))
-      late = MPI_Iprobe(MPI_ANY_SOURCE, 99, lenient.comm, &found, MPI_STATUS_IGNORE);
+    code = std::max(code, take_late_failures());
     judge(code, in, ints(2 * KiB, previous));
     if (replayed != nullptr) must(cudaGraphExecDestroy(replayed));
     if (graph != nullptr) must(cudaGraphDestroy(graph));
+    // A sender's stream need not have waited, so its watchdog may have yet to see that the receiver failed.
+    if (on_any_rank(code != MPI_SUCCESS)) std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    take_late_failures();
+  }
+
+  int take_late_failures() {
+    int code = MPI_SUCCESS;
+    for (int found = 0, late = MPI_ERR_OTHER; late != MPI_SUCCESS; code = std::max(code, late))
+      late = MPI_Iprobe(MPI_ANY_SOURCE, 99, lenient.comm, &found, MPI_STATUS_IGNORE);
+    return code;
   }
 
   const Lenient lenient;
