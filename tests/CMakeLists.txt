@@ -145,11 +145,11 @@ foreach(abi IN LISTS FERRY_ABIS)
   set(aware FERRY_SIM_DEVICES=2 FERRY_NATIVE=on LD_PRELOAD=$<TARGET_FILE:fake_aware_${abi}>)
   ferry_mpi_test(${abi} native-reset FILTER GpuState.TheGpuMayBeReset RANKS 2
     SETTINGS ${small} ${aware} FERRY_RANKS_PER_NODE=1 FLAGS --aware-mpi)
-  foreach(ranks 2 3)
-    math(EXPR per_node "${ranks} - 1")
-    ferry_mpi_test(${abi} native FILTER ${messages}:${types}:${collectives}-GpuState.TheGpuMayBeReset RANKS ${ranks}
-      SETTINGS ${small} ${aware} FERRY_RANKS_PER_NODE=${per_node} FLAGS --aware-mpi)
-  endforeach()
+  set(natively ${messages}:${types}:${collectives}-GpuState.TheGpuMayBeReset)
+  ferry_mpi_test(${abi} native FILTER ${natively} RANKS 2 SETTINGS ${small} ${aware} FERRY_RANKS_PER_NODE=1 FLAGS --aware-mpi)
+  # A slab of the smallest pool can take the place of a freed buffer that the peer still has mapped, and lose `ipc`.
+  ferry_mpi_test(${abi} native FILTER ${natively} RANKS 3
+    SETTINGS ${small} FERRY_DEVICE_POOL=8m ${aware} FERRY_RANKS_PER_NODE=2 FLAGS --aware-mpi)
 
   ferry_fake(fake_profiler_${abi} profiler.cpp ferry_mpi_${abi})
   foreach(program lifetime mixed reported)
