@@ -1,9 +1,12 @@
 // Virtual memory management. The bytes belong to the reservation, so a physical allocation that
 // is mapped twice is not aliased.
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include <map>
 
 #include "capture.hpp"
-#include "shareable.hpp"
+#include "memory.hpp"
 
 namespace ferry::sim {
 namespace {
@@ -12,6 +15,13 @@ std::map<Address, std::shared_ptr<Storage>>& reservations() {
   static auto* const all = new std::map<Address, std::shared_ptr<Storage>>;
   return *all;
 }
+
+// What a descriptor of simulated memory holds.
+struct SharedRange {
+  SharedFile::Key key;
+  std::size_t offset = 0, bytes = 0;
+  int physical = 0;
+};
 
 // What a handle names. It has a file once it has been mapped, or if it was imported.
 struct Physical {
@@ -77,14 +87,20 @@ FERRY_SIM_EXPORT CUresult cuMemExportToShareableHandle(void* descriptor, CUmemGe
                                                        CUmemAllocationHandleType type, unsigned long long) {
   return entry(__func__, [&] {
     require(physical_of(handle).shareable && physical_of(handle).range.key.process != 0);
-    export_range(physical_of(handle).range, type, descriptor);
+    require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    const SharedRange& range = physical_of(handle).range;
+    const int file = memfd_create("ferry-sim-handle", MFD_CLOEXEC);
+    require(write(file, &range, sizeof range) == sizeof range, CUDA_ERROR_OPERATING_SYSTEM);
+    *static_cast<int*>(descriptor) = file;
   });
 }
 
 FERRY_SIM_EXPORT CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle* handle,
                                                          void* descriptor, CUmemAllocationHandleType type) {
   return entry(__func__, [&] {
-    const SharedRange range = import_range(descriptor, type);
+    SharedRange range;
+    require(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR &&
+            pread(narrow<int>(address_of(descriptor)), &range, sizeof range, 0) == sizeof range);
     *handle = handle_for({range, false, std::make_shared<SharedFile>(range.key)});
   });
 }
