@@ -89,7 +89,7 @@ bool perform_small_call(const Call& call, Communicator& communicator) {
 
   host_streak(communicator, call).broken = true;
   const std::optional<Usage> no_usage;
-  Collective op({call, shape, no_usage}, {communicator.id(), communicator.count_call()}, true);
+  Collective op({call, shape, no_usage}, communicator.name_call(), true);
   op.took(Route::staged, too_small);
   run_small_call(op, staged, input, output);
   op.report(bytes);

@@ -101,6 +101,7 @@ class OwnContext {
   OwnContext(const OwnContext&) = delete;
   OwnContext& operator=(const OwnContext&) = delete;
   ~OwnContext();
+  operator CUcontext() const { return context_; }  // NOLINT(google-explicit-constructor)
 
  private:
   CUcontext context_ = nullptr;

@@ -71,13 +71,8 @@ TEST(GpuState, MessagesPassABusyStreamOfTheApplications) {
 
 TEST(GpuState, BuffersOfAnotherContextNeedNoCurrentOne) {
   CUcontext primary = nullptr;
-  CUcontext own = nullptr;
   must(cuCtxGetCurrent(&primary));
-#if CUDA_VERSION >= 13000
-  must(cuCtxCreate(&own, nullptr, 0, gpu_of(rank)));
-#else
-  must(cuCtxCreate(&own, 0, gpu_of(rank)));
-#endif
+  std::optional<OwnContext> own(std::in_place);
   for (const std::size_t bytes : one_size_per_route()) {
     const Array out(Memory::device, pattern(bytes, seed_of(rank)));
     must(cuCtxSetCurrent(primary));
@@ -93,10 +88,10 @@ TEST(GpuState, BuffersOfAnotherContextNeedNoCurrentOne) {
       must(cuCtxPushCurrent(primary));
       EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(previous))));
     }
-    must(cuCtxSetCurrent(own));
+    must(cuCtxSetCurrent(*own));
   }
   MPI_Barrier(world);
-  must(cuCtxDestroy(own));
+  own.reset();
   must(cuCtxSetCurrent(primary));
   check_every_route(1);
   EXPECT_EQ(cudaGetLastError(), cudaSuccess);
