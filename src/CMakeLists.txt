@@ -44,6 +44,10 @@ set_source_files_properties(gpu/cuda/driver.cpp PROPERTIES OBJECT_DEPENDS "${fat
 ferry_layer(ferry_layout layout ferry_gpu)
 ferry_layer(ferry_report report ferry_support)
 
+# What the host MPI says of GPU memory, for the tools and tests. It names no MPI type.
+add_library(ferry_gpu_claim STATIC EXCLUDE_FROM_ALL compat/gpu_claim.cpp compat/loaded.cpp compat/ucx.cpp compat/ucx_cache.cpp)
+target_link_libraries(ferry_gpu_claim PUBLIC ferry_support ${CMAKE_DL_LIBS})
+
 # The layers above name MPI's types, and so are built once for each ABI.
 file(GLOB_RECURSE by_hand CONFIGURE_DEPENDS compat/*.cpp datatype/*.cpp runtime/*.cpp staging/*.cpp transport/*.cpp
   p2p/*.cpp coll/*.cpp rma/*.cpp io/*.cpp mpi/*.cpp)

@@ -16,9 +16,7 @@ set_target_properties(${foreign_fakes} PROPERTIES LIBRARY_OUTPUT_DIRECTORY forei
 
 add_dependencies(unit_tests ${foreign_fakes})
 target_sources(unit_tests PRIVATE unit/gpu_claim_test.cpp)
-foreach(source gpu_claim loaded ucx ucx_cache)
-  target_sources(unit_tests PRIVATE "${PROJECT_SOURCE_DIR}/src/compat/${source}.cpp")
-endforeach()
+target_link_libraries(unit_tests PRIVATE ferry_gpu_claim)
 target_compile_definitions(unit_tests PRIVATE FERRY_FAKES="${CMAKE_CURRENT_BINARY_DIR}/foreign")
 
 list(GET FERRY_ABIS 0 abi)

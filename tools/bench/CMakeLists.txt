@@ -17,7 +17,7 @@ set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/add_kernel.fatbin")
 ferry_add_fatbin("${fatbin}" "${CMAKE_CURRENT_SOURCE_DIR}/core/add_kernel.cu")
 target_compile_definitions(ferry_bench PRIVATE FERRY_FATBIN="${fatbin}")
 set_source_files_properties(core/gpu.cpp PROPERTIES OBJECT_DEPENDS "${fatbin}" SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(ferry_bench PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ferry_cuda_headers ${CMAKE_DL_LIBS})
+target_link_libraries(ferry_bench PRIVATE ferry_gpu_claim CLI11::CLI11 nlohmann_json::nlohmann_json ferry_cuda_headers ${CMAKE_DL_LIBS})
 # Its timed loops only call MPI, and optimising CLI11 and the JSON library would double the build.
 target_compile_options(ferry_bench PRIVATE -Og -g0)
 

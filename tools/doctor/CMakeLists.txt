@@ -4,10 +4,7 @@ add_compile_options(-O0)
 add_library(ferry_doctor STATIC
   child.cpp examination.cpp job_checks.cpp json.cpp launch_checks.cpp machine_checks.cpp mpi_checks.cpp
   report.cpp start.cpp terminal.cpp transfers.cpp trial.cpp)
-foreach(shared gpu_claim loaded ucx ucx_cache)
-  target_sources(ferry_doctor PRIVATE "${PROJECT_SOURCE_DIR}/src/compat/${shared}.cpp")
-endforeach()
-target_link_libraries(ferry_doctor PRIVATE ferry_launch nlohmann_json::nlohmann_json)
+target_link_libraries(ferry_doctor PRIVATE ferry_launch ferry_gpu_claim nlohmann_json::nlohmann_json)
 
 foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
   add_executable(doctor-${abi} main.cpp)
