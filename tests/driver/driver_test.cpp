@@ -60,11 +60,14 @@ TEST(Driver, AVmmRangeIsItsReservationAndCopiesCrossItsParts) {
   EXPECT_TRUE(same(array.read(), pattern(4 * MiB, 1)));
 }
 
+// It makes no host copy, which could take the freed addresses on the simulator.
 TEST(Driver, ReusesAddressesButNotIds) {
   std::map<const void*, unsigned long long> ids;
   for (int round = 0; round < 8; ++round) {
-    const Array array(Memory::device, Bytes(4 * MiB));
-    EXPECT_NE(std::exchange(ids[array.data()], Facts(array.data()).id), Facts(array.data()).id);
+    void* start = nullptr;
+    must(cudaMalloc(&start, 4 * MiB));
+    EXPECT_NE(std::exchange(ids[start], Facts(start).id), Facts(start).id);
+    must(cudaFree(start));
   }
   EXPECT_LT(ids.size(), 8U);
 }
