@@ -3,6 +3,7 @@
 #include "coll/usage.hpp"
 #include "gpu/user_stream.hpp"
 #include "runtime/engine.hpp"
+#include "transport/skip_detector.hpp"
 
 namespace ferry::coll {
 
@@ -51,7 +52,8 @@ class Collective final : public Operation {
   std::shared_ptr<Group> shared_group;
   std::shared_ptr<Team> team;  // null unless it may need one
   std::shared_ptr<const struct Agreement> agreement;
-  std::shared_ptr<class EnqueuedCall> enqueued;  // null unless it is left to the stream, or may be
+  std::shared_ptr<transport::SkipDetector> skips;  // until the agreement takes it
+  std::shared_ptr<class EnqueuedCall> enqueued;    // null unless it is left to the stream, or may be
   // For a blocking call that its thread would enqueue. NCCL can take it where slots cannot, so the refusal to
   // capture it becomes its error only once it goes another way.
   std::optional<gpu::UserStream> stream;

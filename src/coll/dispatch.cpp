@@ -160,6 +160,8 @@ class Dispatch {
     }
     const char* const why_staged = reason_to_stage();
     if (enqueues_ || (usage_ && call_.timing == Timing::persistent)) deciding_.emplace(*communicator_);
+    if (why_staged == nullptr)
+      communicator_->last_agreeing_call.store(communicator_->calls() + 1, std::memory_order_relaxed);
     id_ = communicator_->name_call();
     try {
       return perform(why_staged);
@@ -229,10 +231,18 @@ class Dispatch {
     return engine().requests.issue(call_.comm, request_, [&] { return start_nonblocking(why_staged); });
   }
 
+  void join_team(Collective& op, const char* why_staged) const {
+    op.team = team_;
+    if (why_staged == nullptr)
+      op.skips =
+          std::allocate_shared<transport::SkipDetector>(RecyclingAllocator<transport::SkipDetector>(), id_);
+  }
+
   // Without a helper, nobody would pass the words of an agreement on later.
   int run_blocking(const char* why_staged) {
     Collective op({call_, shape_, usage_, enqueues_}, id_, true);
-    op.team = std::move(team_);
+    join_team(op, why_staged);
+    team_.reset();
     op.has_had_gpu_buffer = op.team && host_streak(*communicator_, call_).broken;
     Sequencer::Turn turn;
     if (op.team) turn.take(op.team->launches);
@@ -253,7 +263,7 @@ class Dispatch {
       drive_task(staged.finish(op));
     });
     drive([&] { return !op.agreement || op.agreement->complete; });
-    if (op.agreement)
+    if (op.agreement && !op.agreement->was_skipped())
       note_agreement(host_streak(*communicator_, call_), op.agreement->any_has_had_gpu_buffer());
     op.report();
     return op.wait();
@@ -266,7 +276,7 @@ class Dispatch {
     deciding_.reset();
     if (why_staged == nullptr) prepare_for_helper(*op);
     if (!team_ && communicator_ != nullptr && !op->streams_passed()) team_ = team_of(*communicator_);
-    op->team = team_;
+    join_team(*op, why_staged);
     if (team_) {
       start_in_background(*op, start_call(*op, staged, why_staged));
       if (!op->is_in_background() && staged->refused()) op->throw_if_failed();
@@ -294,7 +304,7 @@ class Dispatch {
     }
     deciding_.reset();
     Collective making(kept->get(), id_, true);
-    making.team = team_;
+    join_team(making, why_staged);
     if (why_staged == nullptr) prepare_for_helper(making);
     Sequencer::Turn turn;
     if (team_) turn.take(team_->launches);

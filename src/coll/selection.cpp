@@ -27,7 +27,8 @@ std::uint64_t length_word(const Collective& op) {
 }
 
 bool has_different_lengths(std::uint64_t words) {
-  return (words >> (64 - length_bits) & words >> (64 - 2 * length_bits)) != 0;
+  return (words & transport::SkipDetector::word) != 0 ||
+         (words >> (64 - length_bits) & words >> (64 - 2 * length_bits)) != 0;
 }
 
 std::size_t threshold(bool on_one_node) {
@@ -82,9 +83,11 @@ std::uint64_t own_word(Collective& op, bool has_turn) {
 }
 
 Task<> agree_on_way(std::shared_ptr<Agreement> agreement, std::shared_ptr<Team> team,
-                    std::shared_ptr<Group> group, Topic topic) {
+                    std::shared_ptr<Group> group, Topic topic,
+                    std::shared_ptr<transport::SkipDetector> skips) {
   if (!group->on_one_node()) co_await mpi_thread();
-  const std::uint64_t word = co_await transport::agree(agreement->context, *group, topic, agreement->words);
+  const std::uint64_t word =
+      co_await transport::agree(agreement->context, *group, topic, agreement->words, {}, skips.get());
   if ((word & needs_ferry) != 0) team->has_used_gpu = true;
   if ((word & repeats_neighbor) != 0) team->repeats_neighbors = true;
   agreement->words = word;
@@ -110,7 +113,8 @@ Task<const char*> agreed_way_and_gpus(Collective& op, Sequencer::Turn& turn) {
   });
   const auto agreement = std::allocate_shared<Agreement>(RecyclingAllocator<Agreement>());
   const RecycledVector<Statement> all = co_await transport::allgather_on_node(
-      agreement->context, op.group(), op.topic(), own, large ? &op.dependency : nullptr);
+      agreement->context, op.group(), op.topic(), own, large ? &op.dependency : nullptr, op.skips.get());
+  if (op.skips->any_skipped()) agreement->words |= transport::SkipDetector::word;
   op.plain_gpus.reserve(all.size());
   for (const Statement& each : all) {
     agreement->words |= each.word;
@@ -133,24 +137,22 @@ Task<const char*> agreed_way(Collective& op, bool has_turn) {
   const auto agreement = std::allocate_shared<Agreement>(RecyclingAllocator<Agreement>());
   agreement->words = word;
   op.agreement = agreement;
-  spawn_now(agree_on_way(agreement, op.team, op.shared_group, strand(op.topic(), Strand::agreement)));
-  const bool settled =
-      (word & is_large) != 0 && op.call.timing == Timing::blocking && !op.call.among_neighbors();
+  spawn_now(agree_on_way(agreement, op.team, op.shared_group, strand(op.topic(), Strand::agreement),
+                         std::move(op.skips)));
   LaunchReminder reminder;
   co_await Until([&] {
     if (op.call.timing == Timing::nonblocking && Obligation::is_due() && may_call_mpi())
       reminder.poll(op.id.communicator);
     word |= agreement->words;
     if (team.promised_after < op.id.number && op.id.number <= team.promised_until) word |= launches_anyway;
-    return agreement->complete || settled || (word & (launches_anyway | needs_host_mpi)) != 0;
+    return agreement->complete || (word & (launches_anyway | needs_host_mpi)) != 0;
   });
   op.fail(agreement->context.error());
   if (agreement->context.failed()) co_return nullptr;
   if ((word & needs_host_mpi) != 0)
     co_return "only the host MPI can compute this operation outside the program's calls";
   if ((word & launches_anyway) != 0) co_return "a rank with only host buffers did not wait for the others";
-  // In a blocking call, a rank may have gone ahead without the others' words.
-  if (op.call.timing != Timing::blocking && has_different_lengths(word)) co_return lengths_differ;
+  if (has_different_lengths(word)) co_return lengths_differ;
   co_return (word & is_large) != 0 ? nullptr : too_small;
 }
 
@@ -196,6 +198,8 @@ Task<MPI_Request*> try_neighbor_order(Collective& op, const Sequencer::Turn& tur
 }
 
 bool Agreement::rules_out_nccl() const { return (words & no_nccl) != 0; }
+
+bool Agreement::was_skipped() const { return (words & transport::SkipDetector::word) != 0; }
 
 bool Agreement::any_has_had_gpu_buffer() const { return (words & had_gpu_buffer) != 0; }
 

@@ -8,13 +8,14 @@ namespace ferry::coll {
 bool needs_agreement(const Call& call, const Shape& shape, std::optional<std::size_t> bytes,
                      bool on_one_node);
 
-// It runs on the progress list, since a rank whose own word settles the matter does not wait for the rest.
+// It runs on the progress list, since a non-blocking call may be launched without waiting for its end.
 struct Agreement {
   OperationContext context;
   std::uint64_t words = 0;  // this rank's, and once it is complete, those of all
   bool complete = false;
 
   bool rules_out_nccl() const;
+  bool was_skipped() const;  // by any rank
   bool any_has_had_gpu_buffer() const;
 };
 

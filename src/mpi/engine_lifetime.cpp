@@ -14,6 +14,7 @@
 #include "transport/error_notices.hpp"
 #include "transport/pinned_hint.hpp"
 #include "transport/remote_buffer.hpp"
+#include "transport/skip_detector.hpp"
 #include "transport/stream/messages.hpp"
 #include "transport/stream/proxy.hpp"
 #include "transport/stream/watchdog.hpp"
@@ -64,6 +65,7 @@ void open_engine(const Job& job) {
   coll::listen_for_statements();
   transport::listen_for_error_notices(p2p::take_notice_ticket);
   coll::listen_for_launch_requests();
+  transport::SkipDetector::listen();
   running_engine = &engines->emplace_back(job);
   add_service([] { p2p::posted_receives().watch(); });
   add_service(p2p::watch_host_messages);

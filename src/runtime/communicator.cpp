@@ -14,6 +14,9 @@ using KnownCommunicators = std::unordered_map<MPI_Comm, std::shared_ptr<Communic
 std::mutex communicators_mutex;
 auto* const communicators = new KnownCommunicators;
 constinit std::atomic<Communicator*> world_communicator{nullptr};
+// Under the lock.
+constinit std::array<Topic, 256> freed_ids{};
+constinit std::size_t ids_freed = 0;
 
 // What a thread has looked up, which holds until any communicator is forgotten.
 constinit std::atomic<std::uint64_t> table_version{1};
@@ -40,6 +43,7 @@ void forget_communicator(std::shared_ptr<Communicator> known) {
     if (found != communicators->end() && found->second == known) communicators->erase(found);
     ++table_version;
   }
+  freed_ids[ids_freed++ % freed_ids.size()] = known->id();
   known.reset();
 }
 
@@ -102,6 +106,8 @@ Communicator* Communicator::with_id(Topic id) {
       std::ranges::find(*communicators, id, [](const auto& item) { return item.second->id(); });
   return found == communicators->end() ? nullptr : found->second.get();
 }
+
+bool Communicator::was_freed_lately(Topic id) { return std::ranges::count(freed_ids, id) > 0; }
 
 void Communicator::enter(MPI_Comm handle, Topic id) {
   if (auto earlier = find_communicator(handle); earlier && earlier->being_freed_)

@@ -21,6 +21,7 @@ class Communicator {
   static Communicator* if_known(MPI_Comm handle);
   // Null if none has it. The result lasts while the lock is held.
   static Communicator* with_id(Topic id);
+  static bool was_freed_lately(Topic id);
   // For one that the host MPI has just made. An `id` of 0 is left to `agree_on_id`.
   static void enter(MPI_Comm handle, Topic id);
   // For one that the host MPI is still making, and must not be asked about. `enter` follows if that succeeds.
@@ -73,6 +74,8 @@ class Communicator {
   // coll/statements.hpp.
   std::atomic<std::uint64_t> deciding{0};
 
+  // It is set before that call is counted; see transport/skip_detector.hpp.
+  std::atomic<std::uint64_t> last_agreeing_call{0};
   std::atomic<std::uint64_t> last_unchecked_call{0};  // see transport/error_notices.hpp
   // How many partitioned requests have been made, by their direction, peer and tag. It needs the lock.
   std::map<std::array<int, 3>, std::uint64_t> partitioned_requests;

@@ -34,7 +34,7 @@ constexpr Topic freed_allocation = 4, block_table = 5, forget_block_tables = 6, 
                 probed_ticket = 10, mailbox = 11, slot_offer = 12, outbox = 13, late_failure = 14,
                 descriptors_refused = 17;
 // About a communicator.
-constexpr Topic failed_call = 7, launch_request = 8, enqueued_collective = 15;
+constexpr Topic failed_call = 7, launch_request = 8, enqueued_collective = 15, skipped_agreement = 18;
 }  // namespace topics
 
 }  // namespace ferry

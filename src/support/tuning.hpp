@@ -166,6 +166,9 @@ constexpr std::uint64_t roll_call_period = 250'000'000;
 constexpr std::size_t packets_per_round = 64;
 // The ranks of a usual node agree in one step.
 constexpr std::size_t agreement_radix = 8;
+// A rank whose word is missing is asked this often whether it has skipped the agreement.
+constexpr std::chrono::milliseconds agreement_patience{500};
+constexpr unsigned polls_per_clock_reading = 64;
 // A layout that would take the copy engines longer is better packed by a kernel.
 constexpr double most_copy_engine_microseconds = 20;
 // Through the device pool there are two copies, and on one GPU two turns, so it pays only this much later.

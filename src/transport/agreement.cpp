@@ -5,7 +5,7 @@ namespace ferry::transport {
 // Dissemination: each step widens by the radix the stretch of ranks that a word has reached, so the few ranks
 // of a node take one step.
 Task<std::uint64_t> agree(OperationContext& op, Group& group, Topic topic, std::uint64_t word,
-                          std::span<const int> some) {
+                          std::span<const int> some, SkipDetector* skips) {
   const std::size_t size = some.empty() ? narrow<std::size_t>(group.size()) : some.size();
   const auto me = narrow<std::size_t>(
       some.empty() ? group.me() : std::ranges::lower_bound(some, group.me()) - some.begin());
@@ -18,8 +18,9 @@ Task<std::uint64_t> agree(OperationContext& op, Group& group, Topic topic, std::
     for (std::size_t distance = step; distance < end; distance += step)
       send(&op, rank_at(me + distance), topic, bytes_of(word));
     for (std::size_t distance = step; distance < end; distance += step) {
-      const ControlMessage message = co_await inbox.receive(op, rank_at(me + size - distance));
-      word |= message.body().get<std::uint64_t>();
+      const std::optional<ControlMessage> message =
+          co_await Word(inbox, op, rank_at(me + size - distance), skips);
+      word |= message ? message->body().get<std::uint64_t>() : SkipDetector::word;
     }
   }
   co_return word;

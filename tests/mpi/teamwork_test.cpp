@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "common.hpp"
+#include "support/tuning.hpp"
 
 namespace test {
 namespace {
@@ -273,6 +274,36 @@ TEST_F(Teamwork, AGraphWhoseEndsDisagreeCanStillBeMade) {
   sum_in_place(array, graph);
   EXPECT_TRUE(same(array.read(), ints(ranks)));
   MPI_Comm_free(&graph);
+}
+
+// The reference is the host MPI's own call. The rank with the small size may free the communicator first.
+TEST_F(Teamwork, SizesEitherSideOfTheThresholdAreLeftToTheHostMpi) {
+  if (ranks != 2 || (!one_node && !helper_calls_mpi) || !ferry::settings().helper_thread)
+    GTEST_SKIP() << "needs two ranks whose helpers can answer each other";
+  const int large = 4 * count;
+  for (const auto [sent, room] : {std::array{4, large}, std::array{large, 8}}) {
+    if (is_open_mpi && sent > room && sent > 4096) continue;  // it overruns the buffer by itself
+    const int bytes = rank == 0 ? sent : room;
+    const auto broadcast = [&](auto call, Memory memory) {
+      const Lenient lenient;
+      const Array array(memory, pattern(as_size(large), seed_of(rank)));
+      return class_of(call(array.data(), bytes, MPI_BYTE, 0, lenient.comm));
+    };
+    const int expected = broadcast(PMPI_Bcast, Memory::host);
+    EXPECT_EQ(broadcast(MPI_Bcast, sent > room ? Memory::host : Memory::device), expected) << sent;
+  }
+  const Array array(Memory::device, ints(1));
+  sum_in_place(array, world);
+  EXPECT_TRUE(same(array.read(), ints(ranks)));
+}
+
+TEST_F(Teamwork, ARankThatIsOnlyLateIsWaitedFor) {
+  const Array array(Memory::device, ints(1));
+  const RoutesTaken routes("collectives");
+  if (rank == 1) std::this_thread::sleep_for(ferry::tuning::agreement_patience * 3 / 2);
+  sum_in_place(array, world);
+  EXPECT_TRUE(same(array.read(), ints(ranks)));
+  EXPECT_EQ(routes.names(), by_levels);
 }
 
 TEST_F(Teamwork, AHaloExchangeMayChangeItsMemoryAtAnyTime) {
