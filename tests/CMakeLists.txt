@@ -152,7 +152,7 @@ foreach(abi IN LISTS FERRY_ABIS)
     SETTINGS ${small} FERRY_DEVICE_POOL=8m ${aware} FERRY_RANKS_PER_NODE=2 FLAGS --aware-mpi)
 
   ferry_fake(fake_profiler_${abi} profiler.cpp ferry_mpi_${abi})
-  foreach(program lifetime mixed reported)
+  foreach(program lifetime mixed reported uneven)
     add_executable(${program}-${abi} command/${program}.cpp)
     target_link_libraries(${program}-${abi} PRIVATE ferry_mpi_${abi} ferry_cudart ${CMAKE_DL_LIBS})
   endforeach()

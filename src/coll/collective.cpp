@@ -70,8 +70,20 @@ layout::Buffer Collective::buffer_of(const datatype::Data& data) {
   return buffer;
 }
 
+// Without an agreement, nothing tells a wait for a peer from the host MPI's work, which is little.
+int Collective::block_in_host_mpi(const Call& staged) const {
+  if (open_call != nullptr) note_wait(State::with_ferry);
+  const int code = call_blocking([&] { return staged.pass_to_host(); });
+  if (!agreement) note_peer_wait();
+  return code;
+}
+
 void Collective::report(std::size_t bytes) {
   if (failed()) return;
+  if (record.is_running() && agreement) {
+    for (const int member : group().local())
+      engine().job.node().note_stream_wait_of(group().job_rank(member));
+  }
   entry.bytes = bytes;
   counters.collectives[entry.route].add();
   if (settings().log_routes)

@@ -36,6 +36,9 @@ class Collective final : public Operation {
   // Where the first GPU buffer is; null if this rank has none.
   gpu::Context* context() const { return allocations_.empty() ? nullptr : allocations_.front().context; }
 
+  // Makes the blocking call with these arguments, which are on the host.
+  int block_in_host_mpi(const Call& staged) const;
+
   // Only if the ranks can work together.
   Group& group() const { return *shared_group; }
   Topic topic() const { return id.topic(); }

@@ -90,6 +90,7 @@ Task<> agree_on_way(std::shared_ptr<Agreement> agreement, std::shared_ptr<Team> 
       co_await transport::agree(agreement->context, *group, topic, agreement->words, {}, skips.get());
   if ((word & needs_ferry) != 0) team->has_used_gpu = true;
   if ((word & repeats_neighbor) != 0) team->repeats_neighbors = true;
+  note_peer_wait();
   agreement->words = word;
   agreement->complete = true;
 }
@@ -114,6 +115,7 @@ Task<const char*> agreed_way_and_gpus(Collective& op, Sequencer::Turn& turn) {
   const auto agreement = std::allocate_shared<Agreement>(RecyclingAllocator<Agreement>());
   const RecycledVector<Statement> all = co_await transport::allgather_on_node(
       agreement->context, op.group(), op.topic(), own, large ? &op.dependency : nullptr, op.skips.get());
+  note_peer_wait();
   if (op.skips->any_skipped()) agreement->words |= transport::SkipDetector::word;
   op.plain_gpus.reserve(all.size());
   for (const Statement& each : all) {

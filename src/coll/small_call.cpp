@@ -47,7 +47,7 @@ void run_small_call(Collective& op, const Call& staged, SmallSide& input, SmallS
   gpu::launch_fused_copies();
   input.complete(op, false);
   if (op.failed()) drive_task(transport::send_error_notices(op, {op.call.comm, op.id}));
-  pass_on(call_blocking([&] { return staged.pass_to_host(); }));
+  pass_on(op.block_in_host_mpi(staged));
   op.attempt([&] { transport::check_error_notices({op.call.comm, op.id}); });
   output.complete(op, true);
 }

@@ -143,7 +143,7 @@ Task<> StagedCall::launch(Collective& op, Sequencer::Turn& turn) {
     code = call_->pass_to_host(&request_);
   } else {
     gpu::launch_fused_copies();
-    code = call_blocking([&] { return call_->pass_to_host(); });
+    code = op.block_in_host_mpi(*call_);
   }
   refused_ = code != MPI_SUCCESS;
   pass_on(code);

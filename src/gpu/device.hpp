@@ -119,6 +119,8 @@ class Device : BlockingCalls {
   virtual bool has_id(ContextHandle* context, std::uint64_t id) noexcept = 0;
   // The context must be current.
   virtual ContextFacts facts_of(ContextHandle* context) = 0;
+  // As the vendor's tools spell its UUID. Empty if this process cannot see that GPU.
+  virtual std::string label_of(std::uint64_t gpu) = 0;
   // False if the current context's GPU is known to have no peer access to that one.
   virtual bool may_reach(std::uint64_t gpu) = 0;
   // Makes it current. Returns false if it was already, and so needs no `leave`.

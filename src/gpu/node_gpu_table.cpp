@@ -81,6 +81,12 @@ Sharing own_sharing() {
   return std::ranges::any_of(own_entry->gpus, is_sliced) ? Sharing::time_sliced : Sharing::concurrent;
 }
 
+std::vector<std::uint64_t> own_gpus() {
+  if (own_entry == nullptr) return {};
+  return {own_entry->gpus.begin(),
+          std::ranges::find(own_entry->gpus, std::uint64_t{0}, [](const auto& gpu) { return gpu.load(); })};
+}
+
 const char* name_of(Sharing sharing) {
   return std::array{"unknown", "time-sliced", "concurrent"}.at(static_cast<std::size_t>(sharing));
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include <chrono>
 #include <cstdint>
+#include <vector>
 
 #include "support/mapping.hpp"
 
@@ -19,6 +20,7 @@ enum class Sharing { unknown, time_sliced, concurrent };
 Sharing sharing_of(std::uint64_t gpu);
 // That of this rank's GPUs: time-sliced if any is.
 Sharing own_sharing();
+std::vector<std::uint64_t> own_gpus();
 const char* name_of(Sharing sharing);
 
 // A turn costs nothing while only one of them has work for the GPU, so that is measured.

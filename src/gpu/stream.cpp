@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "gpu/device.hpp"
+#include "support/open_call.hpp"
 #include "support/settings.hpp"
 
 namespace ferry::gpu {
@@ -48,11 +49,27 @@ const PackageStreams* set_current_streams(const PackageStreams* streams) {
 
 void* enqueued_stream() { return stream_for_calls.value_or(no_stream); }
 
-SmallList<void*> followed_streams() {
+namespace {
+
+SmallList<void*> streams_to_follow() {
   if (current_streams != nullptr && follows_current_streams()) return distinct_streams(*current_streams);
   SmallList<void*> streams;
   void* const stream = enqueued_stream() != no_stream ? enqueued_stream() : followed_stream();
   if (stream != no_stream) streams.push_back(stream);
+  return streams;
+}
+
+}  // namespace
+
+void note_stream_of_call(const void* stream) {
+  if (open_call == nullptr) return;
+  open_call->stream = stream;
+  open_call->has_stream = true;
+}
+
+SmallList<void*> followed_streams() {
+  SmallList<void*> streams = streams_to_follow();
+  if (!streams.empty()) note_stream_of_call(streams.front());
   return streams;
 }
 

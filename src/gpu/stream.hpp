@@ -29,6 +29,8 @@ void* enqueued_stream();
 // Those whose work a call must see. The enqueued stream, if there is one, takes the place of all others.
 // The default stream comes last, since using it ruins the capture of a blocking stream.
 SmallList<void*> followed_streams();
+// For FERRY_WAIT_WARNING.
+void note_stream_of_call(const void* stream);
 // Whether it is the legacy default stream, which all threads share.
 bool is_default_stream(const void* stream);
 

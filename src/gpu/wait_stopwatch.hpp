@@ -16,6 +16,7 @@ class WaitStopwatch {
     if (!over) {
       last_look_ = ticks();
       if (start_ == 0) start_ = last_look_;
+      if (last_look_ >= start_) note_stream_wait(last_look_);
     } else if (start_ != 0) {
       profile->add_default_stream_wait(std::exchange(start_, 0), last_look_);
     }

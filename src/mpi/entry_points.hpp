@@ -6,12 +6,12 @@
 #include "coll/kept_call.hpp"
 #include "compat/error_handlers.hpp"
 #include "io/files.hpp"
+#include "mpi/call_span.hpp"
 #include "mpi/communicators.hpp"
 #include "mpi/current_streams.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/guarded.hpp"
 #include "mpi/lifetime.hpp"
-#include "mpi/observing.hpp"
 #include "p2p/attached_buffer.hpp"
 #include "p2p/completion.hpp"
 #include "p2p/pack.hpp"
@@ -22,11 +22,11 @@
 
 namespace ferry::mpi {
 
-template <class Owner, class Native, class Work>
+template <class Owner, class Native, class Describe, class Work>
 int enter(const char* call, Owner owner, std::initializer_list<TypedPointer> buffers, const Native& native,
-          const Work& work) {
+          const Describe& subject, const Work& work) {
   if (running_engine.load(std::memory_order_acquire) != nullptr) {
-    const CallSpan span(call);
+    const CallSpan span(call, subject);
     compat::HandlersDeferred handlers;
     const auto following = [&] {
       const CurrentStreams streams(owner, buffers);

@@ -72,12 +72,33 @@ class Function:
             return "MPI_Datatype{}"
         return next((name for name in (f"{side}type", "type") if name in self.parameters), "MPI_BYTE")
 
+    def subject(self) -> str:
+        """Its mpi::Subject."""
+        names = self.parameters
+        fields = {}
+        for peer, tag in (("to", "stag"), ("from", "rtag")):
+            if peer in names:
+                fields[peer] = f"Addressed{{{peer}, {tag if tag in names else 'tag'}}}"
+        if "root" in names:
+            fields["root"] = "root"
+        if "rank" in names:
+            fields["target"] = "rank"
+        if "comm" in names:
+            fields["comm"] = "comm"
+        if self.name.startswith(("MPI_Wait", "MPI_Start")):
+            handles = "count, requests" if "count" in names else "1, request"
+            fields["awaited" if "Wait" in self.name else "started"] = f"GivenRequests{{{handles}}}"
+        elif len(names) > 1 and self.types[-1] == "MPI_Request*":
+            fields["made"] = names[-1]
+        return "Subject{" + ", ".join(f".{field} = {value}" for field, value in fields.items()) + "}"
+
     def define_handled(self, work: str) -> str:
         names = [name for name in self.parameters if name.endswith("buf")]
         buffers = ", ".join(f"{{{name}, {self.datatype_of(name)}}}" for name in names)
         owner = self.error_handler_owner()
         work = work.replace(" with)", f" {self.native_with_other_data()})")
-        return self.define(f"enter(call, {owner}, {{{buffers}}}, native, [&] {{ return {work}; }})")
+        lambdas = f"[&] {{ return {self.subject()}; }}, [&] {{ return {work}; }}"
+        return self.define(f"enter(call, {owner}, {{{buffers}}}, native, {lambdas})")
 
 
 def parameter_type(declaration: str) -> str:

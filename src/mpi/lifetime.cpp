@@ -8,9 +8,11 @@
 #include "compat/ompio.hpp"
 #include "datatype/arithmetic.hpp"
 #include "gpu/platform.hpp"
+#include "mpi/call_span.hpp"
 #include "mpi/control_comm.hpp"
 #include "mpi/declarations.hpp"
 #include "mpi/engine_lifetime.hpp"
+#include "mpi/monitor.hpp"
 #include "mpi/observing.hpp"
 #include "mpi/own_session.hpp"
 #include "mpi/redirect.hpp"
@@ -85,7 +87,10 @@ int shut_down(MPI_Comm, int, void*, void*) {
   process.in_world = false;
   try {
     if (process.sessions == 0) stop_helper();
-    finish_with_world(*process.job, process.sessions == 0);
+    {
+      const CallSpan span("MPI_Finalize", [] { return Subject{.counts = false}; });
+      finish_with_world(*process.job, process.sessions == 0);
+    }
     end_observing(*process.job);
     if (process.sessions == 0) dismantle();
     return MPI_SUCCESS;
@@ -224,6 +229,12 @@ FERRY_EXPORT int MPI_Init_thread(int* argc, char*** argv, int required, int* pro
   return ferry::mpi::initialize("MPI_Init_thread", required, provided, [&](bool raises, int* level) {
     return PMPI_Init_thread(argc, argv, raises ? MPI_THREAD_MULTIPLE : required, level);
   });
+}
+
+FERRY_EXPORT int MPI_Abort(MPI_Comm comm, int code) {
+  const ferry::mpi::CallSpan span("MPI_Abort", [] { return ferry::mpi::Subject{}; });
+  ferry::mpi::let_timelines_be_saved();
+  return PMPI_Abort(comm, code);
 }
 
 FERRY_EXPORT int MPI_Finalize() {

@@ -14,16 +14,25 @@ bool is_active(const Request* request) {
   return request != nullptr && (is_host_message(*request) || request->operation);
 }
 
+[[gnu::noinline]] void note_pending(const Request& request, HostProgress progress) {
+  open_call->pending = &request;
+  if (progress == HostProgress::has_operation) return;
+  note_peer_wait();
+  open_call->route = nullptr;
+}
+
 // One call's polling. It does without the lock until it meets an operation, and then keeps it.
 class Poller {
  public:
   State poll(Request& request) {
     const HostProgress progress =
         is_host_message(request) ? test_host_message(request) : HostProgress::has_operation;
-    if (progress != HostProgress::has_operation)
-      return progress == HostProgress::ended ? State::complete : State::with_mpi;
-    lock();
-    return request.operation->poll();
+    if (progress == HostProgress::ended) return State::complete;
+    if (progress == HostProgress::has_operation) lock();
+    const State state =
+        progress == HostProgress::pending ? State::with_mpi : request.operation->poll_for_call();
+    if (open_call != nullptr && state != State::complete) note_pending(request, progress);
+    return state;
   }
   void lock() {
     if (!lock_) lock_.emplace();
@@ -234,6 +243,7 @@ int complete_all(const char* call, Handles handles, int* flag, MPI_Status* statu
     if (!own.all_complete()) return false;
     done = 1;
     if (own.all_ferrys()) return true;
+    if (open_call != nullptr) open_call->pending = nullptr;
     code = unlocked([&] {
       return flag == nullptr && may_block_in_host_mpi()
                  ? PMPI_Waitall(own.size(), handles.data(), statuses)

@@ -388,6 +388,7 @@ Task<> Receive::complete() {
     }
     if (buffer_.touches_gpu()) report();
   }
+  if (slot_ticket_) engine().job.node().note_stream_wait_of(slot_ticket_->sender);
   upload_.cancel();
   fail(truncation_);
   if (signature_ && !failed() && signature_->ends_inside_element(taken_)) co_await refuse_partial_element();

@@ -30,6 +30,7 @@ class Receive final : public Operation {
   void anticipate() override;
   void cancel() override;
   bool is_receive() const override { return true; }
+  const char* route_so_far() const override { return transfer_ ? transfer_->route_so_far() : nullptr; }
   // Answers a ticket if one has landed.
   void look_for_ticket() noexcept;
 

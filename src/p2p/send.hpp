@@ -31,6 +31,9 @@ class Send final : public Operation {
   // Whether its copy waits for the next round, to share a launch with the receives.
   bool collects() const { return collects_; }
   bool has_ticket() const { return transfer_ || in_slot_ || enqueued_; }
+  const char* route_so_far() const override {
+    return transfer_ ? transfer_->route_so_far() : Operation::route_so_far();
+  }
   const Envelope& envelope() const { return to_; }
 
  private:

@@ -20,6 +20,10 @@ class SendReceive final : public Operation {
   }
 
   void anticipate() override { receive_.anticipate(); }
+  bool uses_gpu() const override { return receive_.uses_gpu() || send_->uses_gpu(); }
+  const char* route_so_far() const override {
+    return sent_ ? receive_.route_so_far() : send_->route_so_far();
+  }
 
  private:
   Task<> complete() {

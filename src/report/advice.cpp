@@ -1,6 +1,11 @@
 #include "report/advice.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <functional>
+
+#include "report/writing.hpp"
 #include "support/numbers.hpp"
 
 namespace ferry::report {
@@ -31,7 +36,39 @@ constexpr std::array remedies{
     Remedy{"buffered send", 64 * KiB, "Use MPI_Isend in place of MPI_Bsend."},
 };
 
+double waiting_of(const Times& times) { return times.peer + times.host; }
+
+// How much more of something the other ranks have than that one, on average.
+template <class Part>
+double lead_of_others(const Summary& summary, int rank, const Part& part) {
+  double lead = 0;
+  for (const auto& [other, row] : summary.by_rank)
+    lead += part(row.times) - part(summary.by_rank.at(rank).times);
+  return lead / static_cast<double>(summary.by_rank.size() - 1);
+}
+
+std::string blame(const Summary& summary, RankTime late) {
+  const auto rank = narrow<int>(late.rank);
+  const double stream = -lead_of_others(summary, rank, std::mem_fn(&Times::stream));
+  const double moving = -lead_of_others(summary, rank, std::mem_fn(&Times::moving));
+  const char* const cause =
+      stream > late.seconds / 2   ? "waiting for its own GPU work. Give it less, or a GPU of its own"
+      : moving > late.seconds / 2 ? "moving data. Spread the messages more evenly"
+                                  : "outside MPI. Look at its work, its input and output, and its cores";
+  return fmt::format("Rank {} is late: the others each wait {} longer than it does. It spends that time {}.",
+                     rank, rounded_time(late.seconds), cause);
+}
+
 }  // namespace
+
+std::optional<RankTime> late_rank_of(const Summary& summary) {
+  if (summary.by_rank.size() < 2) return std::nullopt;
+  const int rank = std::ranges::min_element(summary.by_rank, {}, [](const auto& each) {
+                     return waiting_of(each.second.times);
+                   })->first;
+  const double lead = lead_of_others(summary, rank, waiting_of);
+  return lead > summary.seconds / 10 ? std::optional(RankTime{rank, lead}) : std::nullopt;
+}
 
 std::vector<std::string> advice_on(const Summary& summary) {
   std::map<std::string, double> at_stake;
@@ -48,11 +85,12 @@ std::vector<std::string> advice_on(const Summary& summary) {
         at_stake[remedy->advice] += figures.seconds;
     }
   }
-  if (summary.default_stream_seconds > summary.seconds * static_cast<double>(summary.ranks) / 10)
+  if (summary.default_stream_seconds > summary.seconds * static_cast<double>(summary.by_rank.size()) / 10)
     at_stake
         ["Calls wait for the default stream. If the program synchronises its buffers itself, set "
          "FERRY_STREAM=none."] = in_all;
   std::vector<std::string> advice;
+  if (const auto late = late_rank_of(summary)) advice.push_back(blame(summary, *late));
   for (const auto& [sentence, seconds] : at_stake) {
     if (seconds >= in_all / 10) advice.push_back(sentence);
   }

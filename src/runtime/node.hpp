@@ -4,6 +4,7 @@
 
 #include "compat/host_mpi.hpp"
 #include "runtime/doorbell.hpp"
+#include "support/open_call.hpp"
 #include "support/shared_file.hpp"
 
 namespace ferry {
@@ -15,6 +16,7 @@ struct RankState {
   // These count what has been sent to it, so that one load shows whether there is any.
   alignas(64) std::atomic<std::int64_t> unclaimed_tickets{0};
   std::atomic<std::uint64_t> error_notices{0};
+  alignas(64) std::atomic<Ticks> stream_wait{0};  // see LastWaits
 };
 
 // Memory that the ranks of `comm` all map. The file is null on all of them if any cannot have it.
@@ -49,6 +51,11 @@ class Node {
   // `tuning::ring_bytes` for the control messages in each direction.
   Address ring_to(std::size_t index) const { return ring(own_, index); }
   Address ring_from(std::size_t index) const { return ring(index, own_); }
+  // Once an operation with that rank has ended: the time in which it waited for its stream was a wait for it.
+  void note_stream_wait_of(int rank) const {
+    if (last_waits.wanted.load(std::memory_order_relaxed) && index_of(rank) < ranks_.size())
+      note_peer_wait(state_of(rank).stream_wait);
+  }
   // Whether that process has ended without leaving. It costs a system call.
   bool has_died(std::size_t index) const;
 

@@ -31,9 +31,15 @@ State Operation::resume() noexcept {
   return over ? State::complete : state();
 }
 
+void Operation::note_wait(State now) const noexcept {
+  if (now == State::with_mpi) note_peer_wait();
+  if (uses_gpu()) open_call->uses_gpu = true;
+  open_call->route = route_so_far();
+}
+
 int Operation::wait(MPI_Status* user_status) {
   anticipate();
-  drive([&] { return poll() == State::complete; });
+  drive([&] { return poll_for_call() == State::complete; });
   gpu::prepare_after_wait();
   give_status(user_status);
   throw_if_failed();

@@ -22,6 +22,13 @@ class Operation : public OperationContext, public Recycled {
   bool is_in_background() const { return in_background_; }
 
   State poll() noexcept { return awaited_ != nullptr && !*awaited_ ? state() : resume(); }
+  // The same for the user's own call, which it tells what it waits for.
+  State poll_for_call() noexcept {
+    const State now = poll();
+    if (open_call != nullptr && now != State::complete) note_wait(now);
+    return now;
+  }
+  void note_wait(State now) const noexcept;
   // For `run`'s task: awaits a flag that another task sets. Polls cost next to nothing meanwhile.
   auto flag(const bool& set) {
     return Until([this, &set] { return (awaited_ = set ? nullptr : &set) == nullptr; });
@@ -34,6 +41,11 @@ class Operation : public OperationContext, public Recycled {
   virtual void anticipate() {}
   virtual void cancel() {}
   virtual bool is_receive() const { return false; }
+  virtual bool uses_gpu() const { return record.is_running(); }
+  // A literal, or null if none has been chosen.
+  virtual const char* route_so_far() const {
+    return entry.why != nullptr ? name_of(entry.route).data() : nullptr;
+  }
 
   MPI_Status status = empty_status();
   Record record;  // it gets `entry` on completion, if it was started

@@ -1,6 +1,7 @@
 #include "support/profile.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace ferry {
 
@@ -12,6 +13,7 @@ void Profile::add_transfer(const char* call, Ticks start, const Entry& entry) {
   });
   if (total == totals_.end()) total = totals_.insert(total, {call, {entry.route, 0, 0, entry.why}, 0, 0});
   ++total->count;
+  ++total->sizes.at(std::bit_width(std::max<std::uint64_t>(entry.bytes, 1) - 1));
   total->time += end - start;
   total->sum.bytes += entry.bytes;
   total->sum.host_bytes += entry.host_bytes;
@@ -24,10 +26,22 @@ void Profile::add_default_stream_wait(Ticks start, Ticks end) {
   if (keeps_timeline_) add_span({Span::Kind::default_stream, "default stream", start, end});
 }
 
-void Profile::add_call(const char* call, Ticks start) {
-  static std::atomic<int> threads{0};
-  thread_local const int thread = threads++;
-  add_span({Span::Kind::call, call, start, std::max(start, ticks()), thread});
+void Profile::add_call(Span call, bool uses_gpu, bool counts) {
+  call.end = std::max(call.start, ticks());
+  if (keeps_timeline_) add_span(call);
+  if (!counts) return;
+  const Ticks stream_passed = std::clamp(last_waits.stream.load(), call.start, call.end);
+  const Ticks peer_came = std::clamp(last_waits.peer.load(), stream_passed, call.end);
+  const std::lock_guard lock(spans_mutex_);
+  if (closed_) return;
+  calls_[call.call].add(uses_gpu ? CallTimes<Ticks>{1, 0, stream_passed - call.start,
+                                                    peer_came - stream_passed, call.end - peer_came, 0}
+                                 : CallTimes<Ticks>{1, 1, 0, 0, 0, call.end - call.start});
+}
+
+std::vector<Profile::Span> Profile::spans_from(std::size_t first) {
+  const std::lock_guard lock(spans_mutex_);
+  return {spans_.begin() + static_cast<std::ptrdiff_t>(first), spans_.end()};
 }
 
 void Profile::add_span(const Span& span) {
@@ -43,6 +57,10 @@ void Profile::add_span(const Span& span) {
 double Profile::close() {
   const std::lock_guard lock(spans_mutex_);
   closed_ = true;
+  return calibrate();
+}
+
+double Profile::calibrate() {
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - opened_).count();
   seconds_per_tick_ = seconds / static_cast<double>(std::max<Ticks>(1, ticks() - first_tick_));
   return seconds;

@@ -191,6 +191,8 @@ std::vector<Setting> table() {
        "How long a kernel waits for data before the host takes over; 0 for no such kernels"},
       {"FERRY_WAIT_LIMIT", duration(&Settings::wait_limit, std::chrono::hours(24)),
        "How long a receive waits for short data that has been announced; 0 for no limit"},
+      {"FERRY_WAIT_WARNING", duration(&Settings::wait_warning, std::chrono::hours(24)),
+       "How long a call or a stream waits before the rank says what for; 0 for never"},
       {"FERRY_HELPER_THREAD", on_off(&Settings::helper_thread),
        "Whether a thread moves messages on; without it all are staged"},
       {"FERRY_ASYNC_PROGRESS", on_off(&Settings::async_progress),

@@ -32,7 +32,7 @@ struct Settings {
   std::size_t pinned_pool = 256 * MiB;
   std::size_t device_pool = 256 * MiB;
   std::chrono::nanoseconds kernel_wait = std::chrono::microseconds(200);
-  std::chrono::nanoseconds wait_limit{0};
+  std::chrono::nanoseconds wait_limit{0}, wait_warning{0};
   bool helper_thread = true;
   bool async_progress = false;
   std::size_t ranks_per_node = 0;

@@ -290,6 +290,10 @@ constexpr std::size_t pool_share_of_staged_rma = 4;
 
 // mpi/
 
+// How often the monitor saves the timeline, and looks for calls that have waited too long.
+constexpr std::chrono::milliseconds monitor_period{100};
+// A rank that is told to end waits so long for its timeline, and one that aborts for those of all.
+constexpr std::chrono::milliseconds time_to_save_timeline = 3 * monitor_period;
 // Before MPI_Init says that some ranks may lack Ferry. Those of a larger job take longer to connect.
 constexpr std::chrono::seconds start_up_patience(int ranks) { return std::chrono::seconds(5 + ranks / 1000); }
 

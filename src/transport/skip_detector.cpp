@@ -37,6 +37,7 @@ bool SkipDetector::has_skipped(int peer) {
   if (++polls_ % tuning::polls_per_clock_reading != 0) return false;
   const auto now = std::chrono::steady_clock::now();
   if (now < next_question_) return false;
+  if (open_call != nullptr) open_call->missing_rank = peer;
   if (std::exchange(next_question_, now + tuning::agreement_patience) != decltype(now){})
     send(nullptr, peer, topics::skipped_agreement, bytes_of(SkipQuestion{id_, 0}));
   return false;

@@ -148,6 +148,7 @@ Task<> Transfer::copy_chunk(std::size_t position, const layout::Buffer& staged) 
 }
 
 void Transfer::mark_complete() {
+  if (!complete) engine().job.node().note_stream_wait_of(peer);
   if (!std::exchange(complete, true) && !failed() && entry.bytes > 0 && reported)
     (sending ? counters.sent : counters.received)[entry.route].add();
 }

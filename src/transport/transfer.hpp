@@ -32,6 +32,9 @@ struct Transfer : OperationContext {
   };
   Answer receive();
   const Tables& peers_tables() const { return last_heard_.tables(); }
+  const char* route_so_far() const {
+    return matched && entry.route != Route::self ? name_of(entry.route).data() : nullptr;
+  }
   bool works() const { return !failed() && refusal == Refusal::none; }
   // Runs work that may throw a Refusal, if the transfer still works.
   template <class Work>

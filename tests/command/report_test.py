@@ -1,12 +1,14 @@
 """Reports, timelines, NVTX ranges and applications' switches. Usage: report_test.py BUILD_FOLDER ABI"""
 
 import json
+import socket
 import tempfile
 from pathlib import Path
 
-from common import ABI, BUILD, HAS_GPU, RUN, TWO_RANKS, Case, main
+from common import ABI, BUILD, HAS_GPU, RUN, TWO_RANKS, Case, main, run
 
 PROGRAM = BUILD / f"tests/reported-{ABI}"
+UNEVEN = BUILD / f"tests/uneven-{ABI}"
 LARGE = 4 << 20
 
 
@@ -16,9 +18,9 @@ class Reports(Case):
         self.addCleanup(folder.cleanup)
         self.file = Path(folder.name) / 'a "b".json'
 
-    def report(self, *arguments, **variables):
+    def report(self, *arguments, program=PROGRAM, **variables):
         said = self.succeeds(
-            *TWO_RANKS, *RUN, f"--report={self.file}", PROGRAM, *arguments, **variables
+            *TWO_RANKS, *RUN, f"--report={self.file}", program, *arguments, **variables
         ).stderr
         self.assertEqual(said.count("report on 2 ranks"), 1, said)
         return json.loads(self.file.read_text()), said
@@ -50,6 +52,62 @@ class Reports(Case):
             self.assertIn("Ranks on GPUs: {} concurrent, {} time-sliced".format(*counts), said)
             self.assertRegex(said, rf"receive {LARGE} B .*\); the ranks are {sharing}")
 
+    def test_sizes_host_calls_and_gpus_are_listed(self):
+        report, table = self.report()
+        sizes = {row["route"]: row["sizes"] for row in report["calls"] if row["call"] == "MPI_Send"}
+        self.assertEqual(sizes["eager"], [{"up_to_bytes": 128, "messages": 3}])
+        self.assertEqual(sizes["ipc"], [{"up_to_bytes": LARGE, "messages": 1}])
+        (send,) = (row for row in report["by_call"] if row["call"] == "MPI_Send")
+        self.assertEqual((send["ranks"], send["calls"], send["host_calls"]), (1, 5, 1))
+        parts = (send[f"{part}_seconds"] for part in ("stream", "peer", "moving", "host"))
+        self.assertAlmostEqual(sum(parts), send["seconds"])
+        first, second = report["by_rank"]
+        self.assertEqual((first["rank"], second["rank"], first["gpus"]), (0, 1, second["gpus"]))
+        self.assertTrue(socket.gethostname().startswith(first["host"]))
+        self.assertIn(f"ranks 0-1: {first['gpus'][0]} on {first['host']}\n", table)
+
+    def test_a_late_rank_is_named_with_its_cause(self):
+        for way, cause in (("sleep", "outside MPI"), ("stream", "waiting for its own GPU work")):
+            for mps in ("on", "off"):
+                with self.subTest(way=way, mps=mps):
+                    report, table = self.report(way, program=UNEVEN, FERRY_SIM_MPS=mps)
+                    self.assertEqual(report["late_rank"], 1, table)
+                    self.assertRegex(table, f"Advice: Rank 1 is late: .* {cause}")
+                    calls = {row["call"]: row for row in report["by_call"]}
+                    for name, delays in (("MPI_Sendrecv", 2), ("MPI_Waitall", 2), ("MPI_Allreduce", 4)):
+                        self.assertGreater(calls[name]["peer_seconds"], 0.05 * delays, table)
+                        self.assertEqual(calls[name]["stream_seconds"] > 0.05 * delays, way == "stream", table)
+                        if way == "sleep":
+                            self.assertEqual((calls[name]["least"]["rank"], calls[name]["most"]["rank"]), (1, 0))
+
+    def test_an_empty_report_points_to_the_manual(self):
+        report, table = self.report("host", program=UNEVEN)
+        self.assertEqual((report["calls"], report["by_call"][0]["host_calls"]), ([], 2))
+        self.assertIn("docs/applications.md", table)
+
+    def test_a_long_wait_says_what_it_is_for(self):
+        said = self.succeeds(*TWO_RANKS, *RUN, UNEVEN, "wait", FERRY_WAIT_WARNING="600ms").stderr
+        for wait in (
+            "MPI_Recv from rank 1, tag 41, on MPI_COMM_WORLD; no GPU buffer",
+            "MPI_Waitall, for MPI_Irecv from rank 1, tag 42, on MPI_COMM_WORLD; route not chosen yet; it follows the default stream\n",
+            "MPI_Send to rank 1, tag 43, on MPI_COMM_WORLD; route (ipc|shared|mailbox); it follows the default stream, which is still busy",
+            "MPI_Allreduce on MPI_COMM_WORLD; rank 1 of the job has not made the call",
+        ):
+            self.assertRegex(said, rf"ferry\[0\]: has waited \d.\d s in {wait}")
+        self.assertNotIn("report on", said)
+
+    def test_timelines_outlive_an_abort_or_a_signal(self):
+        for way, last in (("abort", "MPI_Abort"), ("term", "MPI_Barrier")):
+            with self.subTest(way):
+                self.assertNotEqual(run(*TWO_RANKS, *RUN, "--trace", self.file, UNEVEN, way).returncode, 0)
+                own = [self.file.with_suffix(f".rank{rank}.json") for rank in (0, 1)]
+                events = [json.loads(path.read_text())["traceEvents"] for path in own]
+                calls = [[event for event in each if event["ph"] == "X"] for each in events]
+                self.assertEqual([call["name"] for call in calls[0]], ["MPI_Sendrecv"] * 2 + ["MPI_Recv"])
+                self.assertEqual([call["name"] for call in calls[1]], ["MPI_Sendrecv"] * 2 + [last])
+                self.assertEqual(calls[0][-1]["args"], {"unfinished": True})
+                self.assertIn(".rank*.json", json.loads(self.file.read_text())["traceEvents"][0]["args"]["name"])
+
     def test_a_fallback_has_its_reason(self):
         report, _ = self.report(FERRY_ROUTES="shared")
         (row,) = (row for row in report["calls"] if (row["call"], row["route"]) == ("MPI_Recv", "shared"))
@@ -69,6 +127,7 @@ class Reports(Case):
     def test_the_timeline_has_every_rank(self):
         said = self.succeeds(*TWO_RANKS, *RUN, "--trace", self.file, PROGRAM).stderr
         self.assertNotIn("report on", said)
+        self.assertEqual(list(self.file.parent.iterdir()), [self.file])
         events = json.loads(self.file.read_text())["traceEvents"]
         ranks = {event["args"]["name"]: event["pid"] for event in events if event["ph"] == "M"}
         for rank, call in (("rank 0", "MPI_Send"), ("rank 1", "MPI_Recv")):

@@ -7,7 +7,7 @@ namespace ferry::report {
 namespace {
 
 Summary summary_with(const char* reason, std::uint64_t mean_bytes, double share) {
-  Summary summary(Profile(false), 10);
+  Summary summary(Profile(false), 10, 0);
   const Figures fallen{4, 4 * mean_bytes, 0, share};
   summary.rows[{"MPI_Recv", Route::shared}] = {fallen, {{reason, fallen}}};
   summary.rows[{"MPI_Recv", Route::ipc}].all = {1, MiB, 0, 1 - share};
@@ -23,6 +23,17 @@ TEST(Advice, IsGivenOnlyWhereItWouldHelp) {
   Summary waiting = summary_with("no remedy is known", MiB, 0.5);
   waiting.default_stream_seconds = 2;
   EXPECT_NE(advice_on(waiting).at(0).find("default stream"), std::string::npos);
+}
+
+TEST(Advice, NamesARankOnlyIfTheOthersWaitLongForIt) {
+  Summary summary(Profile(false), 10, 0);
+  for (const int rank : {0, 1, 2}) summary.by_rank[rank].times.peer = 5;
+  summary.by_rank[2].times.peer = 4.5;
+  EXPECT_FALSE(late_rank_of(summary));
+  summary.by_rank[2].times = {.peer = 1, .moving = 4};
+  EXPECT_EQ(advice_on(summary).at(0),
+            "Rank 2 is late: the others each wait 4.00 s longer than it does. It spends that time moving "
+            "data. Spread the messages more evenly.");
 }
 
 TEST(Summary, RefusesBytesThatAreCutShort) {

@@ -202,6 +202,14 @@ class CudaDevice final : public ShareableCalls {
             narrow<unsigned>(attribute_of(gpu, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT))};
   }
 
+  std::string label_of(std::uint64_t gpu) override {
+    for (int ordinal = result_of("counting the GPUs", driver.cuDeviceGetCount); ordinal-- > 0;) {
+      const CUdevice each = result_of("finding a GPU", driver.cuDeviceGet, ordinal);
+      if (identity_of(each) == gpu) return uuid_text(each);
+    }
+    return {};
+  }
+
   bool may_reach(std::uint64_t gpu) override {
     const CUdevice own = result_of("identifying the GPU", driver.cuCtxGetDevice);
     for (int ordinal = result_of("counting the GPUs", driver.cuDeviceGetCount); ordinal-- > 0;) {

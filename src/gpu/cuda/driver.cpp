@@ -53,6 +53,16 @@ void check(CUresult result, const char* what, Fault fault) {
               fmt::format("{} failed with {}", what, name));
 }
 
+std::string uuid_text(CUdevice device) {
+  const CUuuid uuid = result_of("identifying a GPU", driver.cuDeviceGetUuid_v2, device);
+  std::string text = "GPU";
+  for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
+    const bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+    text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(uuid.bytes[i]));
+  }
+  return text;
+}
+
 int attribute_of(CUdevice gpu, CUdevice_attribute name) {
   int value = 0;
   return driver.cuDeviceGetAttribute(&value, name, gpu) == CUDA_SUCCESS ? value : 0;

@@ -52,6 +52,8 @@ Result result_of(const char* what, CUresult (*call)(Result*, Parameters...), Arg
   return result;
 }
 
+// As nvidia-smi spells it.
+std::string uuid_text(CUdevice device);
 // 0 if the driver does not know it.
 int attribute_of(CUdevice gpu, CUdevice_attribute name);
 inline bool has_attribute(CUdevice gpu, CUdevice_attribute name) { return attribute_of(gpu, name) != 0; }

@@ -30,17 +30,6 @@ std::vector<int> peers_of(CUdevice device, int count) {
   return peers;
 }
 
-// As nvidia-smi spells it.
-std::string uuid_text(CUdevice device) {
-  const CUuuid uuid = result_of("identifying a GPU", driver.cuDeviceGetUuid_v2, device);
-  std::string text = "GPU";
-  for (std::size_t i = 0; i < sizeof uuid.bytes; ++i) {
-    const bool starts_group = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
-    text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(uuid.bytes[i]));
-  }
-  return text;
-}
-
 DeviceFacts facts_of_device(int ordinal, int count) {
   const CUdevice device = result_of("finding a GPU", driver.cuDeviceGet, ordinal);
   std::array<char, 256> name{};

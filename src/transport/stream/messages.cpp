@@ -71,6 +71,7 @@ std::optional<gpu::UserStream> stream_for_message(layout::Buffer& buffer, bool r
   if (gpu::enqueued_stream() == gpu::no_stream || !buffer.touches_gpu()) return std::nullopt;
   buffer.bind();
   const gpu::UserStream stream = enqueued_stream_for(*buffer.context());
+  gpu::note_stream_of_call(gpu::enqueued_stream());
   const char* why = why_not_enqueue(stream, buffer);
   if (why == nullptr) why = why_not_enqueue(stream);
   if (why == nullptr && receives && !stream.is_capturing() && buffer.bytes() > largest_slot())

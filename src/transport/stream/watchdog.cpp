@@ -9,6 +9,7 @@
 #include "runtime/late_failures.hpp"
 #include "support/process.hpp"
 #include "support/settings.hpp"
+#include "support/text.hpp"
 
 namespace ferry::transport {
 namespace {
@@ -22,6 +23,7 @@ struct WatchedEnd {
   SlotEndPtr end;
   std::shared_ptr<std::atomic<bool>> gone;
   std::optional<WatchClock::time_point> blocked_since{};
+  bool warned = false;
 };
 
 // Without a graph the host can see whether the data has come. In one, the stream says when it waits.
@@ -114,6 +116,11 @@ class Watchdog {
     }
     const WatchClock::time_point now = WatchClock::now();
     const auto waited = now - *(watched.blocked_since = watched.blocked_since.value_or(now));
+    if (settings().wait_warning.count() > 0 && waited > settings().wait_warning &&
+        !std::exchange(watched.warned, true))
+      say(fmt::format("a stream has waited {} for an enqueued message of {} B: {}; route stream",
+                      duration_text(settings().wait_warning), end.shape.bytes,
+                      of_peer("has not done its part")));
     if (waited >= tuning::watchdog_graph_period &&
         std::ranges::any_of(end.peers, [&](int rank) { return has_died(rank); }))
       return of_peer("has ended its process");
