@@ -10,14 +10,14 @@ import contextlib
 import ctypes
 import typing
 
-from . import _current_streams, _datatypes, _jax, _loading, _streams
+from . import _current_streams, _datatypes, _heat, _importing, _jax, _loading, _message, _streams
 
 if typing.TYPE_CHECKING:
     from collections.abc import Iterator
 
     from mpi4py import MPI
 
-__all__ = ["bfloat16", "counter", "enqueue_on", "float16", "follow_stream", "gpu_buffers_work"]
+__all__ = ["bfloat16", "counter", "enqueue_on", "float16", "follow_stream", "gpu_buffers_work", "message"]
 
 _library = _loading.load()
 _library.ferry_counter.argtypes = [ctypes.c_char_p]
@@ -27,7 +27,9 @@ _library.ferry_follow_stream.restype = ctypes.c_void_p
 _library.ferry_enqueue_on.argtypes = [ctypes.c_void_p]
 _library.ferry_enqueue_on.restype = ctypes.c_void_p
 _current_streams.follow(_library)
-_jax.adapt()
+_importing.after_import("jax", _jax.wait_on_export)
+_heat.silence_doubt()
+_importing.after_import("heat", _heat.declare_gpu_support)
 
 
 def gpu_buffers_work() -> bool:
@@ -51,6 +53,15 @@ def float16() -> MPI.Datatype:
 def bfloat16() -> MPI.Datatype:
     """The datatype for bfloat16. MPI must be running. Do not free it."""
     return _datatypes.from_function(_library, "ferry_bfloat16")
+
+
+def message(array: object) -> list[typing.Any]:
+    """mpi4py's `[buffer, datatype]` for an array, or a strided view such as `a[1:-1, 0]`, without a copy.
+
+    It takes NumPy, CuPy, PyTorch and Numba arrays, and knows float16 and bfloat16. The elements go in C
+    order. MPI must be running. The result keeps the array alive, and may be used again.
+    """
+    return _message.describe(array)
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@
 #include "coll/small_call.hpp"
 #include "coll/staged_call.hpp"
 #include "coll/validation.hpp"
+#include "compat/mpi4py_bytes.hpp"
 #include "compat/quirks.hpp"
 #include "datatype/recent_host_array.hpp"
 #include "transport/error_notices.hpp"
@@ -387,6 +388,8 @@ Task<> end_barrier(Operation& op, std::shared_ptr<MPI_Request> request) { co_awa
 }  // namespace
 
 int perform(const Call& call, MPI_Request* request) {
+  if (call.reduces() && call.receive.type == MPI_BYTE)
+    compat::refuse_arithmetic_on_disguised_arrays(call.op, {call.send.pointer, call.receive.pointer});
   if (call.comm == MPI_COMM_NULL) return call.pass_to_host(request);
   Communicator* const communicator = Communicator::if_known(call.comm);
   if (communicator == nullptr || !is_like_last_small_call(call, *communicator))

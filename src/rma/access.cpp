@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "compat/mpi4py_bytes.hpp"
 #include "rma/arithmetic.hpp"
 #include "rma/operation.hpp"
 #include "rma/synchronization.hpp"
@@ -126,6 +127,8 @@ void report(const char* call, int rank, const Entry& entry) {
 }
 
 int perform(Access access, MPI_Request* request) {
+  if (access.is_atomic() && access.target.type == MPI_BYTE)
+    compat::refuse_arithmetic_on_disguised_arrays(access.op, {access.origin.pointer});
   // MPI_NO_OP makes the origin's arguments meaningless.
   const Access given = access;
   if (!access.reads_origin()) access.origin = {};

@@ -76,9 +76,13 @@ class Reports(Case):
                     calls = {row["call"]: row for row in report["by_call"]}
                     for name, delays in (("MPI_Sendrecv", 2), ("MPI_Waitall", 2), ("MPI_Allreduce", 4)):
                         self.assertGreater(calls[name]["peer_seconds"], 0.05 * delays, table)
-                        self.assertEqual(calls[name]["stream_seconds"] > 0.05 * delays, way == "stream", table)
+                        self.assertEqual(
+                            calls[name]["stream_seconds"] > 0.05 * delays, way == "stream", table
+                        )
                         if way == "sleep":
-                            self.assertEqual((calls[name]["least"]["rank"], calls[name]["most"]["rank"]), (1, 0))
+                            self.assertEqual(
+                                (calls[name]["least"]["rank"], calls[name]["most"]["rank"]), (1, 0)
+                            )
 
     def test_an_empty_report_points_to_the_manual(self):
         report, table = self.report("host", program=UNEVEN)
@@ -89,8 +93,10 @@ class Reports(Case):
         said = self.succeeds(*TWO_RANKS, *RUN, UNEVEN, "wait", FERRY_WAIT_WARNING="600ms").stderr
         for wait in (
             "MPI_Recv from rank 1, tag 41, on MPI_COMM_WORLD; no GPU buffer",
-            "MPI_Waitall, for MPI_Irecv from rank 1, tag 42, on MPI_COMM_WORLD; route not chosen yet; it follows the default stream\n",
-            "MPI_Send to rank 1, tag 43, on MPI_COMM_WORLD; route (ipc|shared|mailbox); it follows the default stream, which is still busy",
+            "MPI_Waitall, for MPI_Irecv from rank 1, tag 42, on MPI_COMM_WORLD; route not chosen yet; "
+            "it follows the default stream\n",
+            "MPI_Send to rank 1, tag 43, on MPI_COMM_WORLD; route (ipc|shared|mailbox); "
+            "it follows the default stream, which is still busy",
             "MPI_Allreduce on MPI_COMM_WORLD; rank 1 of the job has not made the call",
         ):
             self.assertRegex(said, rf"ferry\[0\]: has waited \d.\d s in {wait}")
@@ -106,7 +112,9 @@ class Reports(Case):
                 self.assertEqual([call["name"] for call in calls[0]], ["MPI_Sendrecv"] * 2 + ["MPI_Recv"])
                 self.assertEqual([call["name"] for call in calls[1]], ["MPI_Sendrecv"] * 2 + [last])
                 self.assertEqual(calls[0][-1]["args"], {"unfinished": True})
-                self.assertIn(".rank*.json", json.loads(self.file.read_text())["traceEvents"][0]["args"]["name"])
+                self.assertIn(
+                    ".rank*.json", json.loads(self.file.read_text())["traceEvents"][0]["args"]["name"]
+                )
 
     def test_a_fallback_has_its_reason(self):
         report, _ = self.report(FERRY_ROUTES="shared")
@@ -146,7 +154,10 @@ class Reports(Case):
     def test_applications_are_told_unless_the_user_has_said(self):
         printed = self.succeeds(*RUN, "--mpi", ABI, "env", SLATE_GPU_AWARE_MPI="0").stdout.splitlines()
         told = {"MPI4JAX_USE_CUDA_MPI=1", "JULIA_MPI_HAS_CUDA=true", "GMX_FORCE_GPU_AWARE_MPI=1"}
-        self.assertLessEqual(told | {"TPETRA_ASSUME_GPU_AWARE_MPI=1", "SLATE_GPU_AWARE_MPI=0"}, set(printed))
+        self.assertLessEqual(
+            told | {"TPETRA_ASSUME_GPU_AWARE_MPI=1", "PYLOPS_MPI_CUDA_AWARE=1", "SLATE_GPU_AWARE_MPI=0"},
+            set(printed),
+        )
         self.assertFalse(any(line.startswith("MPICH_GPU_SUPPORT_ENABLED") for line in printed))
 
 

@@ -143,3 +143,13 @@ def test_a_call_in_a_capture_is_refused_unless_enqueued(non_blocking):
         graph.launch()
         assert numpy.array_equal(out.get(), ramp(1, 100))
         assert numpy.array_equal(into.get(), ramp(0, 100))
+
+
+def test_a_view_needs_no_copy():
+    def grid(owner):
+        return cupy.arange(owner, owner + 200 * 300, dtype="float64").reshape(200, 300)
+
+    own, expected = grid(rank), grid(rank)
+    swap(ferry.message(own[1:-1, 1]), ferry.message(own[-2:0:-1, -1]))
+    expected[-2:0:-1, -1] = grid(peer)[1:-1, 1]
+    assert (own == expected).all()

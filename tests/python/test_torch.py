@@ -45,6 +45,29 @@ def test_half_types(name):
     assert (tensor.cpu().float() == 4).all()
 
 
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+@pytest.mark.parametrize("count", (2, 100_000))
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_half_tensor_is_summed_rightly_or_refused(dtype, count, device):
+    tensor = torch.full((count,), 1.5 + rank, dtype=dtype, device=device)
+    try:
+        world.Allreduce(MPI.IN_PLACE, tensor)
+    except (MPI.Exception, KeyError):  # the second is mpi4py's, for an MPI without float16
+        world.Allreduce(MPI.IN_PLACE, ferry.message(tensor))
+    assert (tensor.cpu().float() == 4).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.complex64, torch.int8])
+def test_a_column_goes_into_a_row(dtype):
+    def grid(owner):
+        return (ramp(owner, 300 * 300) % 100).reshape(300, 300).to(dtype)
+
+    own, expected = grid(rank), grid(rank)
+    swap(ferry.message(own[1:-1, 1]), ferry.message(own[0, 1:-1]))
+    expected[0, 1:-1] = grid(peer)[1:-1, 1]
+    assert torch.equal(own, expected)
+
+
 @pytest.mark.parametrize("count", COUNTS)
 @pytest.mark.parametrize("follow", [ferry.follow_stream, contextlib.nullcontext], ids=["named", "current"])
 def test_a_side_stream(follow, count):
