@@ -26,7 +26,8 @@ endfunction()
 
 ferry_install_from("${PROJECT_SOURCE_DIR}")
 install(DIRECTORY include/ferry DESTINATION include)
-install(FILES LICENSE DESTINATION share/doc/ferry)
+install(FILES LICENSE README.md DESTINATION share/doc/ferry)
+install(DIRECTORY docs DESTINATION share/doc/ferry)
 
 set(package "${PROJECT_BINARY_DIR}/package")
 configure_package_config_file(cmake/FerryConfig.cmake.in "${package}/FerryConfig.cmake"

@@ -204,6 +204,10 @@ endforeach()
 ferry_mpi_test(${abi} without-cuIpcCloseMemHandle FILTER Unmapping.* RANKS 2 SETTINGS ${small} FERRY_SIM_FAIL=cuIpcCloseMemHandle SANITIZE)
 
 if(openmpi IN_LIST FERRY_ABIS)
+  if(NOT FERRY_SANITIZE) # MPICH spins as it waits, and so is too slow for these on a few cores
+    ferry_mpi_test(openmpi many-ranks FILTER Collectives.Reduce:Collectives.BetweenTwoGroups:Routes.Every* RANKS 16
+      SETTINGS ${small} FERRY_RANKS_PER_NODE=4 FERRY_SIM_DEVICES=4 FLAGS --spread)
+  endif()
   ferry_mpi_test(openmpi windows-all-served FILTER ${windows} RANKS 2 SETTINGS ${small} OMPI_MCA_osc=sm)
   # It refuses MPI_THREAD_MULTIPLE, and its own MPI_Get_accumulate corrupts the heap, given a strided target.
   ferry_mpi_test(openmpi windows-pt2pt FILTER ${windows}-Atomics.EveryWay* RANKS 2 SETTINGS ${small} FERRY_RANKS_PER_NODE=1

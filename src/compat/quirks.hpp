@@ -23,6 +23,10 @@ namespace ferry::compat {
 // transport. Debian leaves that out, and so does MPI_THREAD_MULTIPLE.
 constexpr bool may_refuse_host_windows = FERRY_MAY_BE_OPEN_MPI;
 
+// Open MPI 4 goes on polling for a communicator that has been split, so Ferry splits a copy; see
+// `private_comm`.
+constexpr bool polls_parents_of_communicators = FERRY_MAY_BE_OPEN_MPI;
+
 // MPICH 4.0 knows a window by its communicator's context id and a count that the communicator keeps. So it
 // confuses two windows whose communicators, one freed before the other was made, had the same id.
 constexpr bool names_windows_by_context = FERRY_MAY_BE_MPICH;

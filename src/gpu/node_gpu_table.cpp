@@ -31,6 +31,16 @@ std::int64_t nanoseconds_now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+std::vector<std::uint64_t> gpus_in(std::span<const RankEntry> entries) {
+  std::vector<std::uint64_t> gpus;
+  for (const RankEntry& entry : entries) {
+    for (const std::uint64_t gpu : entry.gpus) {
+      if (gpu != 0 && std::ranges::count(gpus, gpu) == 0) gpus.push_back(gpu);
+    }
+  }
+  return gpus;
+}
+
 Sharing look_up_sharing(std::uint64_t gpu) {
   std::size_t with_gpus = 0;
   std::size_t users = 0;
@@ -81,11 +91,9 @@ Sharing own_sharing() {
   return std::ranges::any_of(own_entry->gpus, is_sliced) ? Sharing::time_sliced : Sharing::concurrent;
 }
 
-std::vector<std::uint64_t> own_gpus() {
-  if (own_entry == nullptr) return {};
-  return {own_entry->gpus.begin(),
-          std::ranges::find(own_entry->gpus, std::uint64_t{0}, [](const auto& gpu) { return gpu.load(); })};
-}
+std::vector<std::uint64_t> own_gpus() { return gpus_in({own_entry, own_entry == nullptr ? 0U : 1U}); }
+
+std::vector<std::uint64_t> gpus_of_node() { return gpus_in(rank_entries); }
 
 const char* name_of(Sharing sharing) {
   return std::array{"unknown", "time-sliced", "concurrent"}.at(static_cast<std::size_t>(sharing));

@@ -20,7 +20,9 @@ enum class Sharing { unknown, time_sliced, concurrent };
 Sharing sharing_of(std::uint64_t gpu);
 // That of this rank's GPUs: time-sliced if any is.
 Sharing own_sharing();
+// Those that this rank has used, and those that any has.
 std::vector<std::uint64_t> own_gpus();
+std::vector<std::uint64_t> gpus_of_node();
 const char* name_of(Sharing sharing);
 
 // A turn costs nothing while only one of them has work for the GPU, so that is measured.

@@ -42,11 +42,16 @@ std::string ranges_of(const std::vector<int>& ranks) {
 std::string table_of_calls(const Summary& summary) {
   std::string out;
   const auto add_line = [&](const auto&... cells) {
-    out += fmt::format("  {:<26} {:>9} {:>9} {:>9} {:>6} {:>5} {:>6} {:>5} {:>19} {:>19}\n", cells...);
+    out += fmt::format("  {:<30} {:>9} {:>9} {:>9} {:>6} {:>5} {:>6} {:>5} {:>19} {:>19}\n", cells...);
   };
   add_line("Call", "Calls", "On host", "Mean time", "Stream", "Peer", "Moving", "Host", "Least", "Most");
+  const auto mean_of = [](const CallRow& call) { return call.all.total() / static_cast<double>(call.ranks); };
   std::vector<std::pair<std::string, CallRow>> calls(summary.calls.begin(), summary.calls.end());
-  std::ranges::stable_sort(calls, std::greater(), [](const auto& call) { return call.second.all.total(); });
+  std::ranges::stable_sort(calls, std::greater(), [&](const auto& call) { return mean_of(call.second); });
+  const double least_shown = mean_of(calls.front().second) / 100;
+  const std::size_t minor_calls = std::erase_if(calls, [&](const auto& call) {
+    return call.second.all.host_calls == call.second.all.calls && mean_of(call.second) < least_shown;
+  });
   for (const auto& [name, call] : calls) {
     const Times& all = call.all;
     const auto share = [&](double part) {
@@ -55,17 +60,19 @@ std::string table_of_calls(const Summary& summary) {
     const auto extreme = [](RankTime of) {
       return fmt::format("{} (rank {})", rounded_time(of.seconds), of.rank);
     };
-    add_line(name, all.calls, all.host_calls, rounded_time(all.total() / static_cast<double>(call.ranks)),
-             share(all.stream), share(all.peer), share(all.moving), share(all.host), extreme(call.least),
-             extreme(call.most));
+    add_line(name, all.calls, all.host_calls, rounded_time(mean_of(call)), share(all.stream), share(all.peer),
+             share(all.moving), share(all.host), extreme(call.least), extreme(call.most));
   }
+  if (minor_calls > 0)
+    out += fmt::format("  and {} brief host call{}, which --report=FILE lists\n", minor_calls,
+                       minor_calls == 1 ? "" : "s");
   return out;
 }
 
 std::string table_of_routes(const Summary& summary) {
   std::string out;
   const auto add_line = [&](const auto&... cells) {
-    out += fmt::format("  {:<26} {:<9} {:>9} {:>11} {:>13} {:>12} {:>12}\n", cells...);
+    out += fmt::format("  {:<30} {:<9} {:>9} {:>11} {:>13} {:>12} {:>12}\n", cells...);
   };
   add_line("Call", "Route", "Messages", "Bytes", "Median size", "Summed time", "Through host");
   for (const auto& [key, row] : summary.rows) {

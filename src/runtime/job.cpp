@@ -4,6 +4,7 @@
 
 #include "compat/gpu_aware_mpi.hpp"
 #include "compat/nccl_network.hpp"
+#include "compat/quirks.hpp"
 #include "gpu/node_gpu_table.hpp"
 #include "gpu/platform.hpp"
 #include "runtime/group.hpp"
@@ -68,12 +69,13 @@ void Job::find_largest_tag(MPI_Comm comm) {
   if (found != 0) largest_tag_ = *largest_tag;
 }
 
-// The split is of a copy, so that it leaves Open MPI nothing to poll; see `private_comm`.
 void Job::meet_node() {
   MPI_Comm machine = MPI_COMM_NULL;
-  MPI_Comm everyone = private_comm(MPI_COMM_WORLD, OwnedGroup(MPI_COMM_WORLD).get());
+  MPI_Comm everyone = compat::polls_parents_of_communicators
+                          ? private_comm(MPI_COMM_WORLD, OwnedGroup(MPI_COMM_WORLD).get())
+                          : control_;
   check_mpi(PMPI_Comm_split_type(everyone, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &machine));
-  PMPI_Comm_free(&everyone);
+  if (everyone != control_) PMPI_Comm_free(&everyone);
   int size = 0;
   int place = 0;
   PMPI_Comm_size(machine, &size);
@@ -89,10 +91,10 @@ void Job::meet_node() {
 
   SharedMemory table(machine, "ferry-gpus", all.size() * gpu::gpu_table_bytes_per_rank);
   if (table.file) gpu::join_gpu_table(std::move(table.mapping), narrow<std::size_t>(place));
-  MPI_Comm node = MPI_COMM_NULL;
-  check_mpi(PMPI_Comm_split(machine, local_ranks.front(), 0, &node));
+  MPI_Comm node = machine;
+  if (local_ranks.size() < all.size()) check_mpi(PMPI_Comm_split(machine, local_ranks.front(), 0, &node));
   node_.join(node, std::move(local_ranks));
-  PMPI_Comm_free(&node);
+  if (node != machine) PMPI_Comm_free(&node);
   PMPI_Comm_free(&machine);
 
   if (on_one_node()) return;

@@ -13,6 +13,7 @@ namespace ferry {
 struct RankState {
   alignas(64) Doorbell doorbell;
   std::atomic<bool> present{false};  // it holds its lock on the node's file, and will until it leaves
+  std::atomic<bool> told_of_hidden_gpus{false};  // any rank has; only the first's is used
   // These count what has been sent to it, so that one load shows whether there is any.
   alignas(64) std::atomic<std::int64_t> unclaimed_tickets{0};
   std::atomic<std::uint64_t> error_notices{0};

@@ -1,6 +1,10 @@
 #include "transport/remote_buffer.hpp"
 
+#include <fmt/format.h>
+
+#include "gpu/node_gpu_table.hpp"
 #include "runtime/engine.hpp"
+#include "support/process.hpp"
 
 namespace ferry::transport {
 namespace {
@@ -91,6 +95,22 @@ void check_bounds(const Layout& layout, const layout::Run& run) {
   });
 }
 
+// That holds for the whole node, so only the first rank to meet it says so. Returns false if it is not the
+// cause.
+bool blame_hidden_gpus(const Error& error) {
+  const auto is_hidden = [](std::uint64_t gpu) { return gpu::device().label_of(gpu).empty(); };
+  if (std::ranges::none_of(gpu::gpus_of_node(), is_hidden)) return false;
+  if (engine().job.node().state_at(0).told_of_hidden_gpus.exchange(true)) return true;
+  const bool under_slurm = !environment_variable("SLURM_STEP_ID").empty();
+  say(
+      fmt::format("this node's ranks cannot see each other's GPUs{}, so IPC is refused and messages go "
+                  "through host memory ({}). {}",
+                  under_slurm ? ", as with srun --gpus-per-task" : "", error.what(),
+                  under_slurm ? "Use `srun --gpu-bind=none ferry run --bind-gpu`"
+                              : "Leave them all in CUDA_VISIBLE_DEVICES, and use `ferry run --bind-gpu`"));
+  return true;
+}
+
 [[noreturn]] void give_up_ipc(const Error& error, Refusal refusal) {
   say_once("ipc", std::string(error.what()) +
                       "; messages will take a slower route. Let every rank of a node see all of its GPUs, in "
@@ -113,6 +133,8 @@ gpu::Export export_range(int peer, const gpu::Memory& memory, Address from, Addr
 [[noreturn]] void refuse_import(int peer, const gpu::Export& remote, const Error& error) {
   if (error.fault() == Fault::memory) {
     gpu::say_gpu_is_full(error);
+  } else if (!peer_of(peer).mapped_before && blame_hidden_gpus(error)) {
+    throw Refusal::lasting;
   } else if (remote.kind != gpu::ExportKind::ipc) {
     say_once("descriptors", std::string(error.what()) +
                                 "; VMM memory takes two copies. Run a node's ranks as one user, in one "

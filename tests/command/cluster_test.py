@@ -110,6 +110,13 @@ class Cluster(Case):
             self.assertEqual(len([line for line in said if line.startswith("ferry[0]")]), 1, said)
             self.assertTrue(all("CUDA_ERROR_UNKNOWN" in line and remedy in line for line in said), said)
 
+    def test_ranks_that_each_see_one_gpu_are_right_and_are_told_the_cure(self):
+        own_gpu = ["sh", "-c", 'CUDA_VISIBLE_DEVICES=${OMPI_COMM_WORLD_RANK-$PMI_RANK} exec "$@"', "sh"]
+        for variables, cure in (({}, "CUDA_VISIBLE_DEVICES"), ({"SLURM_STEP_ID": "0"}, "--gpu-bind=none")):
+            command = [TWO_RANKS[0], "3", *own_gpu, *SIMULATE, MIXED]
+            (line,) = self.succeeds(*command, FERRY_SIM_DEVICES="3", **variables).stderr.splitlines()
+            self.assertRegex(line, f"cannot see each other's GPUs.*{cure}")
+
     def test_without_shared_memory_messages_and_collectives_still_arrive(self):
         refuse = f"{BUILD}/tests/libfake_no_memfd.so"
         done = self.succeeds(

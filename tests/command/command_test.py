@@ -57,6 +57,17 @@ class Command(Case):
     def test_takes_the_abi_from_the_launcher_for_a_wrapper_script(self):
         self.assertIn(YES, self.succeeds(*TWO_RANKS, *RUN, "sh", "-c", '"$0"', PROGRAM).stdout)
 
+    def test_finds_the_program_behind_a_wrapper_when_the_launcher_does_not_tell(self):
+        under_srun = {"SLURM_STEP_NUM_TASKS": "1", "PMI_RANK": "0"}
+        with tempfile.TemporaryDirectory() as folder:
+            wrapper = Path(folder) / "wrapper.sh"
+            for line, arguments in (("", ["--flag", "/etc", PROGRAM]), (f'exec "{PROGRAM}" --flag', [])):
+                wrapper.write_text(f'#!/bin/sh\necho "$LD_PRELOAD"; exit\n{line}\n')
+                wrapper.chmod(0o755)
+                for variables in ({}, under_srun):
+                    preloaded = self.succeeds(FERRY, "run", wrapper, *arguments, **variables).stdout
+                    self.assertIn(f"libferry-{ABI}.so", preloaded)
+
     def test_keeps_an_existing_preload_arguments_and_status(self):
         existing = ctypes.util.find_library("m")
         script = 'printf "%s\\n" "$LD_PRELOAD" "$@"; exit 7'

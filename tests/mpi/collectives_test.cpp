@@ -33,7 +33,7 @@ struct Arguments {
   int length(int block) const { return block % 3 == 2 ? 0 : count - block % 2; }
   std::size_t bytes() const { return static_cast<std::size_t>(extent * slots * (count + 1)); }
 
-  static constexpr int slots = 4;
+  int slots = std::max(4, ranks);
   MPI_Comm comm;
   int count;
   MPI_Datatype type;

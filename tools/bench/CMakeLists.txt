@@ -5,8 +5,10 @@ add_executable(pack-bench "${object}")
 set_target_properties(pack-bench PROPERTIES LINKER_LANGUAGE CXX)
 target_link_libraries(pack-bench PRIVATE ferry_mpi_${abi} ferry_cudart)
 
-add_executable(collectives-bench collectives.cpp)
-target_link_libraries(collectives-bench PRIVATE ferry_mpi_${abi} ferry_cudart)
+foreach(name collectives startup)
+  add_executable(${name}-bench ${name}.cpp)
+  target_link_libraries(${name}-bench PRIVATE ferry_mpi_${abi} ferry_cudart)
+endforeach()
 
 # `ferry bench`. All that names no MPI type is in core/, and is compiled once.
 find_package(nlohmann_json 3.9 REQUIRED)

@@ -122,6 +122,7 @@ std::string as_text(const Report& report) {
   constexpr std::array verdicts{"GPU buffers work with Ferry.",
                                 "GPU buffers work with Ferry, but see the warnings.",
                                 "Something does not work: see the faults."};
+  text += "\nMany programs must be told that MPI is GPU-aware: see docs/applications.md in Ferry's manual.\n";
   return text + "\n" + verdicts.at(static_cast<std::size_t>(report.worst())) + "\n";
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <fstream>
+#include <iomanip>
 #include <sstream>
 
 #include "files.hpp"
@@ -37,6 +38,23 @@ Detected inspect(const fs::path& program) {
   if (detected.linked) return detected;
   const auto python = python_for(program);
   return python ? mpi4py_libraries(survey_of(*python)) : detected;
+}
+
+// Only a path counts in a script, where a bare word is most likely a shell's command.
+Detected inspect_wrapped(const fs::path& wrapper, std::span<const std::string> arguments) {
+  std::vector<std::string> names(arguments.begin(), arguments.end());
+  std::ifstream script(wrapper);
+  if (script.get() == '#' && script.get() == '!') {
+    for (std::string word; script >> std::quoted(word);) {
+      if (word.find('/') != std::string::npos) names.push_back(word);
+    }
+  }
+  for (const std::string& name : names) {
+    const auto program = find_program(name);
+    if (!program || !is_program(*program)) continue;
+    if (Detected detected = inspect(*program); !detected.abi.empty()) return detected;
+  }
+  return {};
 }
 
 }  // namespace ferry::command

@@ -1,6 +1,7 @@
 // Finds out which MPI a program uses.
 #pragma once
 #include <filesystem>
+#include <span>
 #include <string>
 
 namespace ferry::command {
@@ -14,5 +15,9 @@ struct Detected {
 };
 
 Detected inspect(const std::filesystem::path& program);
+
+// For a program that has no MPI itself: the first that has one among its arguments or, for a script, in its
+// text.
+Detected inspect_wrapped(const std::filesystem::path& wrapper, std::span<const std::string> arguments);
 
 }  // namespace ferry::command

@@ -8,14 +8,11 @@
 #include "support/process.hpp"
 
 namespace ferry {
-namespace {
 
 bool is_program(const std::filesystem::path& path) {
   std::error_code unreadable;
   return is_regular_file(path, unreadable) && access(path.c_str(), X_OK) == 0;
 }
-
-}  // namespace
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {
   if (name.find('/') != std::string::npos) return name;

@@ -5,6 +5,8 @@
 
 namespace ferry {
 
+// Whether it is a file that may be executed.
+bool is_program(const std::filesystem::path& path);
 // The file that the shell would run for this name.
 std::optional<std::filesystem::path> find_program(const std::string& name);
 

@@ -83,6 +83,10 @@ std::filesystem::path launcher_program() {
   return {};
 }
 
+bool started_by_srun() {
+  return !environment_variable("SLURM_STEP_NUM_TASKS").empty() && launcher_program().empty();
+}
+
 std::optional<std::size_t> launched_rank() { return first_number_among(rank_names); }
 std::optional<std::size_t> launched_size() { return first_number_among(size_names); }
 std::optional<std::size_t> local_rank() { return first_number_among(local_rank_names); }

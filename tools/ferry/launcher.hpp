@@ -13,6 +13,8 @@ namespace ferry::command {
 std::string launcher_abi();
 // The same for the mpiexec on PATH.
 std::string abi_of_mpiexec();
+// Directly, and not through an mpiexec inside the allocation.
+bool started_by_srun();
 // The MPI launcher or daemon above this process or, outside any job, the mpiexec on PATH. May be empty.
 std::filesystem::path launcher_program();
 

@@ -41,6 +41,14 @@ std::string choose_abi(const RunOptions& options, const Detected& detected) {
   throw std::runtime_error("cannot tell which MPI " + options.command[0] + " uses; say " + choices);
 }
 
+// An MPI's own launcher says more than a guess at what a wrapper will start. srun may serve any MPI.
+Detected behind_wrapper(const RunOptions& options, const fs::path& wrapper, const Detected& own) {
+  if (!options.mpi.empty() || (!launcher_abi().empty() && !started_by_srun())) return own;
+  Detected wrapped = inspect_wrapped(wrapper, std::span(options.command).subspan(1));
+  wrapped.sanitizer = own.sanitizer;  // it would check the wrapper too
+  return wrapped;
+}
+
 // Outside a launcher: that of the mpiexec on PATH.
 std::string default_abi() {
   if (std::string abi = abi_of_mpiexec(); !abi.empty()) return abi;
@@ -137,7 +145,8 @@ int run(RunOptions options) {
   try {
     const Detected detected = inspect(*program);
     if (const std::string why = why_ferry_cannot_serve(*program, detected); !why.empty()) say(why);
-    prepare_environment(options, detected);
+    prepare_environment(options,
+                        detected.abi.empty() ? behind_wrapper(options, *program, detected) : detected);
   } catch (const std::exception& error) {
     say(error.what());
     return exists(*program) ? cannot_set_up : not_found;
