@@ -133,8 +133,6 @@ gpu::Export export_range(int peer, const gpu::Memory& memory, Address from, Addr
 [[noreturn]] void refuse_import(int peer, const gpu::Export& remote, const Error& error) {
   if (error.fault() == Fault::memory) {
     gpu::say_gpu_is_full(error);
-  } else if (!peer_of(peer).mapped_before && blame_hidden_gpus(error)) {
-    throw Refusal::lasting;
   } else if (remote.kind != gpu::ExportKind::ipc) {
     say_once("descriptors", std::string(error.what()) +
                                 "; VMM memory takes two copies. Run a node's ranks as one user, in one "
@@ -143,6 +141,8 @@ gpu::Export export_range(int peer, const gpu::Memory& memory, Address from, Addr
   } else if (peer_of(peer).mapped_before) {
     // The peer is within reach, so the fault is this allocation's, as after a context was destroyed.
     say_once("ipc", std::string(error.what()) + "; messages in that buffer take a slower route");
+  } else if (blame_hidden_gpus(error)) {
+    throw Refusal::lasting;
   } else {
     give_up_ipc(error, Refusal::lasting);
   }

@@ -38,7 +38,7 @@ class Command(Case):
 
     def test_gpus_hidden_from_each_other_get_a_slower_route_and_a_remedy(self):
         done = self.succeeds(*TWO_RANKS, FERRY, "run", "--simulate", PROGRAM, "1", FERRY_LOG="routes")
-        self.assertIn("Let every rank of a node see all of its GPUs", done.stderr)
+        self.assertIn("use `ferry run --bind-gpu`", done.stderr)
         self.assertRegex(done.stderr, r"shared \(.*not ipc: the driver refused it\)")
 
     def test_logs_routes_and_complains_once(self):
