@@ -85,10 +85,13 @@ std::vector<std::string> advice_on(const Summary& summary) {
         at_stake[remedy->advice] += figures.seconds;
     }
   }
-  if (summary.default_stream_seconds > summary.seconds * static_cast<double>(summary.by_rank.size()) / 10)
+  double in_gpu_calls = 0;
+  for (const auto& [rank, row] : summary.by_rank) in_gpu_calls += row.times.total() - row.times.host;
+  if (summary.default_stream_seconds > in_gpu_calls / 10)
     at_stake
-        ["Calls wait for the default stream. If the program synchronises its buffers itself, set "
-         "FERRY_STREAM=none."] = in_all;
+        ["Calls wait for the default stream, and so for every blocking stream. If the program synchronises "
+         "its buffers itself, "
+         "as those written for other GPU-aware MPIs do, set FERRY_STREAM=none."] = in_all;
   std::vector<std::string> advice;
   if (const auto late = late_rank_of(summary)) advice.push_back(blame(summary, *late));
   for (const auto& [sentence, seconds] : at_stake) {

@@ -184,6 +184,8 @@ constexpr std::size_t most_eager_slots = 256, eager_slots_per_sweep = 8;
 constexpr std::size_t most_tables = 1024, most_table_entries = 2 * MiB;
 // Eight chunks overlap the two copies well; below 256 KiB a chunk's fixed cost outweighs that.
 constexpr std::size_t shared_chunks = 8, least_shared_chunk = 256 * KiB, relayed_chunks_in_flight = 6;
+// On one GPU each refill of the device pool costs two turns, so only the pool's size should bound them.
+constexpr std::size_t device_chunks_in_flight = 64;
 // A few times what a ring holds.
 constexpr std::size_t ring_chunk_bytes = 128 * KiB;
 // Enough to keep the link busy. Queueing more would only delay announcing what is ready.

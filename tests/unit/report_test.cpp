@@ -21,7 +21,10 @@ TEST(Advice, IsGivenOnlyWhereItWouldHelp) {
   EXPECT_EQ(advice_on(summary_with("below FERRY_IPC_THRESHOLD", MiB, 0.01)), Sentences{});
   EXPECT_EQ(advice_on(summary_with("below FERRY_IPC_THRESHOLD", 16 * KiB, 0.5)), Sentences{});
   Summary waiting = summary_with("no remedy is known", MiB, 0.5);
-  waiting.default_stream_seconds = 2;
+  waiting.by_rank[0].times.peer = 1;
+  waiting.default_stream_seconds = 0.05;
+  EXPECT_EQ(advice_on(waiting), Sentences{});
+  waiting.default_stream_seconds = 0.2;
   EXPECT_NE(advice_on(waiting).at(0).find("default stream"), std::string::npos);
 }
 

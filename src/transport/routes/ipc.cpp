@@ -82,11 +82,14 @@ Task<> fill_device_chunk(Transfer& transfer, staging::Chunk& chunk, staging::Blo
 }
 
 const RelayMemory device_pool_relay{
-    [](std::size_t) { return gpu::DevicePool::slab_bytes(); }, fill_device_chunk,
+    [](std::size_t) { return gpu::DevicePool::slab_bytes(); },
+    fill_device_chunk,
     [](Transfer& transfer, const layout::Buffer& chunk, Bytes& out) { describe(transfer.peer, chunk, out); },
     [](Transfer& transfer, std::size_t bytes, Reader& in) {
       return map_buffer(transfer.peer, {}, in, *transfer.buffer.context(), Use::copies, bytes);
-    }};
+    },
+    false,
+    tuning::device_chunks_in_flight};
 
 Task<> take_part_in_ipc(Transfer& transfer) {
   if (transfer.variant == through_device_pool) return relay(transfer, device_pool_relay);

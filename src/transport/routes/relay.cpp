@@ -37,8 +37,7 @@ Task<> await_chunk(Transfer& transfer, const RelayMemory& memory, staging::Chunk
 // The sender's settings decide the chunks' size, so the first announcement tells it.
 Task<> receive_relayed(Transfer& transfer, const RelayMemory& memory) {
   Reader first = co_await transfer.receive();
-  const staging::Chunking chunking{transfer.entry.bytes, first.get<std::size_t>(),
-                                   tuning::relayed_chunks_in_flight};
+  const staging::Chunking chunking{transfer.entry.bytes, first.get<std::size_t>(), memory.depth};
   if (chunking.chunk == 0) protocol_error();
   const auto start = [&](staging::Chunk& chunk) {
     return chunk.index == 0 ? empty_chunk(transfer, memory, chunk, first)
@@ -52,7 +51,7 @@ Task<> receive_relayed(Transfer& transfer, const RelayMemory& memory) {
 Task<> relay(Transfer& transfer, const RelayMemory& memory) {
   if (!transfer.sending) return receive_relayed(transfer, memory);
   const std::size_t total = transfer.entry.bytes;
-  return staging::pipeline({total, memory.chunk_bytes(total), tuning::relayed_chunks_in_flight},
+  return staging::pipeline({total, memory.chunk_bytes(total), memory.depth},
                            [&](staging::Chunk& chunk) { return announce_chunk(transfer, memory, chunk); });
 }
 

@@ -14,6 +14,7 @@ struct RelayMemory {
   void (*describe)(Transfer& transfer, const layout::Buffer& chunk, Bytes& out);
   RemoteBuffer (*map)(Transfer& transfer, std::size_t bytes, Reader& in);
   bool never_refused = false;
+  std::size_t depth = tuning::relayed_chunks_in_flight;
 };
 
 // Either end's part.
