@@ -82,6 +82,7 @@ bool Send::choose_route(const Data& data, bool blocking) {
   if (!on_gpu && is_host_send(mode_, data, to_)) return false;
   const std::size_t bytes = buffer.bytes();
   const int peer = Communicator::of(to_.comm).job_rank(to_.rank);
+  if (compat::misorders_backlog) backlog_ = Backlog::to(peer);
   if (enqueue(peer, buffer, blocking)) return true;
   follow(buffer, blocking);
   auto choice =
@@ -140,6 +141,7 @@ bool Send::take_slot(int peer, layout::Buffer& buffer) {
 
 void Send::start(std::size_t bytes) {
   bytes_ = bytes;
+  if (!has_ticket() && (mode_ != Mode::standard || bytes > compat::surely_eager_bytes)) backlog_ = nullptr;
   if (!has_ticket() && !collects_ && !any_send_queued() && start_copy())
     gpu::submit_streams();  // it hides what follows
   run(complete());
@@ -184,7 +186,7 @@ void Send::post_ticket() {
 }
 
 bool Send::post() noexcept {
-  if (!copy_.has_ended(*this)) return false;
+  if (!copy_.has_ended(*this) || (backlog_ != nullptr && !backlog_->has_room())) return false;
   catching([&] {
     const compat::ContextForHostMpi context;
     if ((transfer_ || enqueued_) && !failed()) return post_ticket();
@@ -194,6 +196,7 @@ bool Send::post() noexcept {
     const Data data = host_data_ ? host_data_->get() : Data{payload_, raw.count(), raw.type()};
     pass_on(host_isend(failed() ? Mode::standard : mode_, failed() ? error_ticket() : data, to_, &request_));
   });
+  if (backlog_ != nullptr) complaining([&] { place_in_backlog_.emplace(*backlog_, *this, request_); });
   if (transfer_ && failed()) transport::withdraw(*transfer_);
   if (in_slot_ && request_ == MPI_REQUEST_NULL) transport::withdraw_eager_slot(in_slot_->ticket);
   return posted_ = true;

@@ -1,5 +1,6 @@
 #pragma once
 #include "p2p/arguments.hpp"
+#include "p2p/backlog.hpp"
 #include "staging/short_copy.hpp"
 #include "staging/staged_buffer.hpp"
 #include "transport/stream/messages.hpp"
@@ -26,7 +27,7 @@ class Send final : public Operation {
   // For the queue. Neither blocks or throws.
   // Starts copying the data. False if it must wait for a stream.
   bool start_copy() noexcept;
-  // Hands the send to the host MPI. False if the copy has not finished.
+  // Hands the send to the host MPI. False if the copy has not finished, or too many have backed up there.
   bool post() noexcept;
   // Whether its copy waits for the next round, to share a launch with the receives.
   bool collects() const { return collects_; }
@@ -62,6 +63,8 @@ class Send final : public Operation {
   std::unique_ptr<InSlot> in_slot_;
   std::unique_ptr<transport::EnqueuedSend> enqueued_;
   MPI_Request request_ = MPI_REQUEST_NULL;
+  Backlog* backlog_ = nullptr;
+  std::optional<Backlog::Place> place_in_backlog_;
   bool blocking_ = false, collects_ = false, posted_ = false;
 };
 

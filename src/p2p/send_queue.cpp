@@ -66,16 +66,15 @@ void queue_send(Send& send) {
   const bool lone = send_queues->empty() && !send.collects();
   auto queue = queue_for(send.envelope());
   const bool is_new = queue == send_queues->end();
-  if (is_new && send.has_ticket()) {
-    send.post();
-  } else if (is_new) {
+  const bool is_posted = is_new && send.has_ticket() && send.post();
+  if (is_new && !is_posted) {
     Communicator& communicator = Communicator::of(send.envelope().comm);
     queue = send_queues->emplace(queue, send.envelope(), communicator);
     ++communicator.send_queues;
     ++send_queue_count;
     queue->sends.push_back(&send);
     (lone ? spawn_now : spawn)(drain(queue));
-  } else {
+  } else if (!is_new) {
     queue->sends.push_back(&send);
   }
   if (lone) submit_pending();

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <mpi.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -22,6 +23,7 @@ using Call = Word (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word
 struct Watched {
   std::string name;
   Call call = nullptr;
+  long count = 0;
 };
 constexpr std::size_t most_watched = 512;
 auto* const watched = new std::array<Watched, most_watched>;
@@ -33,6 +35,7 @@ template <class... Words>
     std::fprintf(stderr, "Ferry called %s on another thread.\n", watched->at(index).name.c_str());
     std::abort();
   }
+  ++watched->at(index).count;
   return watched->at(index).call(words...);
 }
 
@@ -58,6 +61,11 @@ int thread_level_asked() {
                                           {"serialized", MPI_THREAD_SERIALIZED},
                                           {"multiple", MPI_THREAD_MULTIPLE}};
   return levels.at(ferry::environment_variable("TEST_THREAD_LEVEL"));
+}
+
+long calls_of_host_mpi(const std::string& name) {
+  const auto* const found = std::ranges::find(*watched, name, &Watched::name);
+  return found == watched->end() ? 0 : found->count;
 }
 
 void forbid_mpi_calls_in_other_threads() {

@@ -1,4 +1,5 @@
 #pragma once
+#include <string>
 
 namespace test {
 
@@ -7,5 +8,8 @@ int thread_level_asked();
 
 // From now on the job ends if Ferry calls the host MPI in any other thread than this one.
 void forbid_mpi_calls_in_other_threads();
+
+// How often it has made that call, such as "PMPI_Isend", since then.
+long calls_of_host_mpi(const std::string& name);
 
 }  // namespace test

@@ -1,11 +1,14 @@
 // Many messages, huge ones, and long runs.
 
+#include <unistd.h>
+
 #include <chrono>
 #include <fstream>
 #include <random>
 #include <thread>
 
 #include "harness/simulator.hpp"
+#include "harness/thread_check.hpp"
 #include "harness/world.hpp"
 
 namespace test {
@@ -44,6 +47,36 @@ TEST(Flood, TimeGrowsLinearlyWithTheMessagesInFlight) {
     EXPECT_LT(growth, 50) << bytes;
   }
   EXPECT_LE(static_cast<std::size_t>(ferry_counter("pinned_bytes")), ferry::settings().pinned_pool);
+}
+
+// The receiver makes no call until most have been sent, which a file tells it.
+TEST(Flood, MessagesThatBackUpKeepTheirOrder) {
+  constexpr int messages = 100'000;
+  const std::size_t bytes = ferry::settings().eager_limit + 8;
+  if (!is_open_mpi || !same_node(0, 1) || helper_calls_mpi)
+    GTEST_SKIP() << "needs Open MPI on one node, without threads";
+  const Bytes sent = pattern(messages * bytes, 1);
+  const Array array(Memory::device, rank == 0 ? sent : Bytes(sent.size()));
+  std::vector<MPI_Request> requests(rank < 2 ? messages : 0);
+  int process = getpid();
+  MPI_Bcast(&process, 1, MPI_INT, 0, world);
+  const std::string sign = testing::TempDir() + "ferry-flood-" + std::to_string(process);
+  const long earlier_sends = calls_of_host_mpi("PMPI_Isend");
+  const auto start_all = [&](auto call, int peer) {
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+      call(array.data() + i * bytes, static_cast<int>(bytes), MPI_BYTE, peer, 0, world, &requests[i]);
+      if (rank != 0 || i != 70'000) continue;
+      EXPECT_LT(calls_of_host_mpi("PMPI_Isend") - earlier_sends, 30'000) << "Open MPI may mix up so many";
+      std::ofstream(sign).put('.');
+    }
+  };
+  if (rank == 1) start_all(MPI_Irecv, 0);
+  MPI_Barrier(world);
+  if (rank == 0) start_all(MPI_Isend, 1);
+  while (rank == 1 && std::remove(sign.c_str()) != 0)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  EXPECT_TRUE(rank > 1 || same(array.read(), sent));
 }
 
 // Each stripe of 64 MiB has a value of its own.
