@@ -26,13 +26,14 @@ class Layout(NamedTuple):
     strides: Numbers  # in bytes
     element: str  # such as "f4", or "bfloat16"
     element_bytes: int
+    owner: object = None  # a NumPy scalar is described by a copy, which only the description holds
 
 
 class Memory:
     """Gives mpi4py an address, and a length from which it infers the count. It keeps the array alive."""
 
     def __init__(self, array: object, layout: Layout, length: int) -> None:
-        self.array = array
+        self.kept = (array, layout.owner)
         data = (layout.address, layout.readonly)
         self.__cuda_array_interface__ = {"version": 3, "shape": (length,), "typestr": "|u1", "data": data}
 
@@ -70,7 +71,7 @@ def layout_of(array: Any) -> Layout:
     strides = tuple(described.get("strides") or dense_strides(shape, size))
     if str(getattr(array, "dtype", "")) == "bfloat16":
         element = "bfloat16"
-    return Layout(described["data"][0], described["data"][1], shape, strides, element, size)
+    return Layout(described["data"][0], described["data"][1], shape, strides, element, size, described)
 
 
 @functools.cache

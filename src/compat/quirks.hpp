@@ -35,9 +35,9 @@ constexpr bool names_windows_by_context = FERRY_MAY_BE_MPICH;
 constexpr unsigned most_sends_without_progress = 64;
 
 // Open MPI 4.1 also matches short messages on a node out of order once some 65,000 have backed up. A send of
-// up to this size ends without being matched, so waiting for one needs only that its receiver calls MPI.
+// up to this size ends without being matched, unless the user has lowered the eager limit.
 constexpr bool misorders_backlog = FERRY_MAY_BE_OPEN_MPI;
-constexpr std::size_t most_backed_up_sends = 4096, surely_eager_bytes = 1024;
+constexpr std::size_t most_backed_up_sends = 4096, usually_eager_bytes = 1024;
 
 // Open MPI 4.1 crashes if a communicator is freed under a non-blocking collective.
 constexpr bool collectives_need_communicator = FERRY_MAY_BE_OPEN_MPI;

@@ -231,8 +231,8 @@ FERRY_EXPORT int MPI_Init_thread(int* argc, char*** argv, int required, int* pro
   });
 }
 
+// It has no span, which takes a mutex, since programs call it from signal handlers.
 FERRY_EXPORT int MPI_Abort(MPI_Comm comm, int code) {
-  const ferry::mpi::CallSpan span("MPI_Abort", [] { return ferry::mpi::Subject{}; });
   ferry::mpi::let_timelines_be_saved();
   return PMPI_Abort(comm, code);
 }

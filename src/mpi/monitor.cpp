@@ -63,8 +63,12 @@ void run(Monitor& monitor, Profile& profile) {
 }
 
 // The wait is bounded, since this thread may hold a mutex that the monitor needs. A forked child has no
-// monitor.
+// monitor. A later handler of the program's may call this one, where it would not have taken the default
+// action.
 void save_and_terminate(int signal) {
+  if (struct sigaction action{};
+      sigaction(signal, nullptr, &action) == 0 && action.sa_handler != save_and_terminate)
+    return;
   Monitor& monitor = *the_monitor;
   ask_to_stop(monitor);
   const timespec millisecond{0, 1'000'000};

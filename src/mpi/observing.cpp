@@ -32,6 +32,8 @@ class ResultFile {
     MPI_Comm parent = MPI_COMM_NULL;
     PMPI_Comm_get_parent(&parent);
     if (parent != MPI_COMM_NULL) path_ += fmt::format(".{}", getpid());
+    std::error_code failed;  // the program may change its working directory
+    if (const auto whole = std::filesystem::absolute(path_, failed); !failed) path_ = whole;
     out_.open(path_);
     check();
   }
@@ -98,7 +100,7 @@ std::string share_timeline_path(const Job& job) {
   std::array<char, PATH_MAX> path{};
   if (std::error_code ignored;
       std::filesystem::is_regular_file(std::filesystem::symlink_status(file.path(), ignored))) {
-    std::filesystem::absolute(file.path(), ignored).string().copy(path.data(), path.size() - 1);
+    file.path().copy(path.data(), path.size() - 1);
     file.write_for_now(std::string(report::timeline_opening) +
                        report::process_event(0, "The job has not reached the end of MPI_Finalize. Open " +
                                                     report::path_of_own_timeline(path.data(), "*")) +

@@ -1,6 +1,7 @@
 // The short sends to one rank of this node that the host MPI may not have passed on yet. Bounding them keeps
 // their order, and the time for each constant; see `compat::misorders_backlog`. It needs the lock.
 #pragma once
+#include <chrono>
 #include <list>
 
 #include "compat/quirks.hpp"
@@ -23,13 +24,21 @@ class Backlog {
   }
 
   // It may ask the host MPI.
-  inline bool has_room();
+  bool has_room() {
+    if (places_.size() >= compat::most_backed_up_sends) return make_room();
+    limit_ = compat::most_backed_up_sends;
+    stalled_since_.reset();
+    return true;
+  }
 
  private:
   using Places = std::list<Place*, RecyclingAllocator<Place*>>;
 
+  bool make_room();
+
   Places places_;
-  std::size_t added_ = 0;
+  std::size_t limit_ = compat::most_backed_up_sends;
+  std::optional<std::chrono::steady_clock::time_point> stalled_since_;
 };
 
 // A send's, from when the host MPI has it.
@@ -39,7 +48,6 @@ class Backlog::Place : Immovable {
       : backlog_(&backlog),
         op_(op),
         request_(request),
-        number_(backlog.added_++),
         self_(backlog.places_.insert(backlog.places_.end(), this)) {}
   ~Place() { leave(); }
 
@@ -52,17 +60,7 @@ class Backlog::Place : Immovable {
   Backlog* backlog_;
   OperationContext& op_;
   MPI_Request& request_;
-  std::size_t number_;
   Places::iterator self_;
 };
-
-bool Backlog::has_room() {
-  while (!places_.empty() && added_ - places_.front()->number_ >= compat::most_backed_up_sends) {
-    Place& oldest = *places_.front();
-    if (!oldest.op_.has_ended(oldest.request_)) return false;
-    oldest.leave();
-  }
-  return true;
-}
 
 }  // namespace ferry::p2p

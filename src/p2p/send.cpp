@@ -141,7 +141,9 @@ bool Send::take_slot(int peer, layout::Buffer& buffer) {
 
 void Send::start(std::size_t bytes) {
   bytes_ = bytes;
-  if (!has_ticket() && (mode_ != Mode::standard || bytes > compat::surely_eager_bytes)) backlog_ = nullptr;
+  if (!has_ticket() &&
+      (mode_ != Mode::standard || entry.route == Route::native || bytes > compat::usually_eager_bytes))
+    backlog_ = nullptr;
   if (!has_ticket() && !collects_ && !any_send_queued() && start_copy())
     gpu::submit_streams();  // it hides what follows
   run(complete());
@@ -216,6 +218,7 @@ Task<> Send::complete() {
     const compat::ContextForHostMpi context;
     return has_ended(request_);
   });
+  place_in_backlog_.reset();
   if (enqueued_) {
     explicit_bzero(&enqueued_->ticket.secret, sizeof(Secret));
     co_await Until([this] { return !(waits_for_mpi = !enqueued_->is_complete(*this)); });

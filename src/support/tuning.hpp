@@ -296,6 +296,9 @@ constexpr std::size_t pool_share_of_staged_rma = 4;
 constexpr std::chrono::milliseconds monitor_period{100};
 // A rank that is told to end waits so long for its timeline, and one that aborts for those of all.
 constexpr std::chrono::milliseconds time_to_save_timeline = 3 * monitor_period;
+
+// A full backlog of sends that has not moved for so long takes as many again.
+constexpr std::chrono::milliseconds backlog_patience{2000}, backlog_patience_before_blocking{100};
 // Before MPI_Init says that some ranks may lack Ferry. Those of a larger job take longer to connect.
 constexpr std::chrono::seconds start_up_patience(int ranks) { return std::chrono::seconds(5 + ranks / 1000); }
 

@@ -68,6 +68,16 @@ class Command(Case):
                     preloaded = self.succeeds(FERRY, "run", wrapper, *arguments, **variables).stdout
                     self.assertIn(f"libferry-{ABI}.so", preloaded)
 
+    def test_runs_nothing_that_a_wrapper_only_names(self):
+        with tempfile.TemporaryDirectory() as folder:
+            wrapper, named, sign = (Path(folder) / name for name in ("wrapper.sh", "python_clean.sh", "ran"))
+            named.write_text(f"#!/bin/sh\ntouch {sign}\n")
+            wrapper.write_text(f"#!/bin/sh\nexit\n{named}\n# {PROGRAM}\n")
+            for script in (wrapper, named):
+                script.chmod(0o755)
+            done = run(FERRY, "run", wrapper, named, SLURM_STEP_NUM_TASKS="1")
+            self.assertFalse(sign.exists(), done.stderr)
+
     def test_keeps_an_existing_preload_arguments_and_status(self):
         existing = ctypes.util.find_library("m")
         script = 'printf "%s\\n" "$LD_PRELOAD" "$@"; exit 7'

@@ -103,18 +103,26 @@ class Reports(Case):
         self.assertNotIn("report on", said)
 
     def test_timelines_outlive_an_abort_or_a_signal(self):
-        for way, last in (("abort", "MPI_Abort"), ("term", "MPI_Barrier")):
+        for way, last in (("abort", []), ("term", ["MPI_Barrier"])):
             with self.subTest(way):
                 self.assertNotEqual(run(*TWO_RANKS, *RUN, "--trace", self.file, UNEVEN, way).returncode, 0)
                 own = [self.file.with_suffix(f".rank{rank}.json") for rank in (0, 1)]
                 events = [json.loads(path.read_text())["traceEvents"] for path in own]
                 calls = [[event for event in each if event["ph"] == "X"] for each in events]
                 self.assertEqual([call["name"] for call in calls[0]], ["MPI_Sendrecv"] * 2 + ["MPI_Recv"])
-                self.assertEqual([call["name"] for call in calls[1]], ["MPI_Sendrecv"] * 2 + [last])
+                self.assertEqual([call["name"] for call in calls[1]], ["MPI_Sendrecv"] * 2 + last)
                 self.assertEqual(calls[0][-1]["args"], {"unfinished": True})
                 self.assertIn(
                     ".rank*.json", json.loads(self.file.read_text())["traceEvents"][0]["args"]["name"]
                 )
+
+    def test_a_timeline_survives_the_programs_own_handler_and_change_of_folder(self):
+        for way in ("chain", "chdir"):
+            with self.subTest(way):
+                inside = ["env", "-C", self.file.parent, f"FERRY_TRACE={self.file.name}"]
+                self.succeeds(*TWO_RANKS, *inside, *RUN, UNEVEN, way)
+                events = json.loads(self.file.read_text())["traceEvents"]
+                self.assertEqual(sum(event["name"] == "MPI_Sendrecv" for event in events), 2)
 
     def test_a_fallback_has_its_reason(self):
         report, _ = self.report(FERRY_ROUTES="shared")

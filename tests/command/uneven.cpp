@@ -84,6 +84,17 @@ void end_early(bool aborts) {
   std::this_thread::sleep_for(10s);
 }
 
+// A handler that is installed after Ferry's, and calls whichever function came before it.
+bool survives_its_own_sigterm() {
+  static volatile std::sig_atomic_t handled = 0;
+  static void (*earlier)(int) = nullptr;
+  earlier = std::signal(SIGTERM, [](int signal) {
+    handled = 1;
+    if (earlier != SIG_DFL && earlier != SIG_IGN) earlier(signal);
+  });
+  return std::raise(SIGTERM) == 0 && handled == 1;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -97,5 +108,7 @@ int main(int argc, char** argv) {
   if (way == "sleep" || way == "stream") step_unevenly(way == "stream");
   if (way == "wait") keep_waiting();
   if (way == "abort" || way == "term") end_early(way == "abort");
+  if (way == "chain" && !survives_its_own_sigterm()) return 1;
+  if (way == "chdir" && chdir("/") != 0) return 1;
   return MPI_Finalize();
 }

@@ -49,7 +49,23 @@ TEST(Flood, TimeGrowsLinearlyWithTheMessagesInFlight) {
   EXPECT_LE(static_cast<std::size_t>(ferry_counter("pinned_bytes")), ferry::settings().pinned_pool);
 }
 
-// The receiver makes no call until most have been sent, which a file tells it.
+// Rank 0 raises it, and rank 1 waits for it without calling MPI.
+class Sign {
+ public:
+  Sign() {
+    int process = getpid();
+    MPI_Bcast(&process, 1, MPI_INT, 0, world);
+    path_ = testing::TempDir() + "ferry-flood-" + std::to_string(process);
+  }
+  void raise() const { std::ofstream(path_).put('.'); }
+  void await() const {
+    while (std::remove(path_.c_str()) != 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+
+ private:
+  std::string path_;
+};
+
 TEST(Flood, MessagesThatBackUpKeepTheirOrder) {
   constexpr int messages = 100'000;
   const std::size_t bytes = ferry::settings().eager_limit + 8;
@@ -58,23 +74,38 @@ TEST(Flood, MessagesThatBackUpKeepTheirOrder) {
   const Bytes sent = pattern(messages * bytes, 1);
   const Array array(Memory::device, rank == 0 ? sent : Bytes(sent.size()));
   std::vector<MPI_Request> requests(rank < 2 ? messages : 0);
-  int process = getpid();
-  MPI_Bcast(&process, 1, MPI_INT, 0, world);
-  const std::string sign = testing::TempDir() + "ferry-flood-" + std::to_string(process);
+  const Sign sign;
   const long earlier_sends = calls_of_host_mpi("PMPI_Isend");
   const auto start_all = [&](auto call, int peer) {
     for (std::size_t i = 0; i < requests.size(); ++i) {
       call(array.data() + i * bytes, static_cast<int>(bytes), MPI_BYTE, peer, 0, world, &requests[i]);
       if (rank != 0 || i != 70'000) continue;
       EXPECT_LT(calls_of_host_mpi("PMPI_Isend") - earlier_sends, 30'000) << "Open MPI may mix up so many";
-      std::ofstream(sign).put('.');
+      sign.raise();
     }
   };
   if (rank == 1) start_all(MPI_Irecv, 0);
   MPI_Barrier(world);
   if (rank == 0) start_all(MPI_Isend, 1);
-  while (rank == 1 && std::remove(sign.c_str()) != 0)
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  if (rank == 1) sign.await();
+  MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  EXPECT_TRUE(rank > 1 || same(array.read(), sent));
+}
+
+TEST(Flood, MessagesThatBackUpHoldUpNoOtherCall) {
+  constexpr std::size_t messages = 10'000;
+  if (!is_open_mpi || !same_node(0, 1)) GTEST_SKIP() << "needs Open MPI on one node";
+  const Bytes sent = pattern(messages, 1);
+  const Array array(Memory::device, rank == 0 ? sent : Bytes(sent.size()));
+  std::vector<MPI_Request> requests(rank < 2 ? messages : 0);
+  const Sign sign;
+  if (rank == 1) sign.await();
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    rank == 0 ? MPI_Isend(array.data() + i, 1, MPI_BYTE, 1, 0, world, &requests[i])
+              : MPI_Irecv(array.data() + i, 1, MPI_BYTE, 0, 0, world, &requests[i]);
+  }
+  MPI_Barrier(MPI_COMM_SELF);
+  if (rank == 0) sign.raise();
   MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
   EXPECT_TRUE(rank > 1 || same(array.read(), sent));
 }

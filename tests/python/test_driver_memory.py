@@ -7,6 +7,7 @@ import struct
 import sys
 import threading
 import types
+import weakref
 
 import driver
 import ferry
@@ -153,6 +154,22 @@ def test_a_message_knows_its_half_type_and_refuses_what_it_cannot_describe():
             ferry.message(wrong)
     with pytest.raises(MPI.Exception):
         world.Allreduce(MPI.IN_PLACE, ferry.message(view_of(array, 0, (2,), None, "<V2")))
+
+
+def test_a_message_keeps_the_copy_that_describes_a_scalar():
+    copies = []
+
+    class Scalar:
+        @property
+        def __array_interface__(self):
+            copy = (ctypes.c_double * 1)(1.5 + rank)
+            copies.append(weakref.ref(copy))
+            return {"shape": (), "typestr": "<f8", "data": (ctypes.addressof(copy), False), "__ref": copy}
+
+    message, total = ferry.message(Scalar()), driver.Array(bytes(8))
+    assert copies[-1]() is not None
+    world.Allreduce(message, [total, MPI.DOUBLE])
+    assert total.read() == struct.pack("d", 4)
 
 
 def test_heat_is_told_as_it_is_imported(tmp_path, monkeypatch):

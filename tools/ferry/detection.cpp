@@ -3,6 +3,7 @@
 #include <array>
 #include <fstream>
 #include <iomanip>
+#include <regex>
 #include <sstream>
 
 #include "files.hpp"
@@ -46,12 +47,19 @@ Detected inspect_wrapped(const fs::path& wrapper, std::span<const std::string> a
   std::ifstream script(wrapper);
   if (script.get() == '#' && script.get() == '!') {
     for (std::string word; script >> std::quoted(word);) {
-      if (word.find('/') != std::string::npos) names.push_back(word);
+      if (word.starts_with('#'))
+        std::getline(script, word);
+      else if (word.find('/') != std::string::npos)
+        names.push_back(word);
     }
   }
+  const std::regex interpreter("python[0-9.]*[dt]*");
   for (const std::string& name : names) {
     const auto program = find_program(name);
     if (!program || !is_program(*program)) continue;
+    // An interpreter is run to find its mpi4py, so a python_cleanup.sh must not pass for one.
+    if (python_for(*program) == program && !std::regex_match(program->filename().string(), interpreter))
+      continue;
     if (Detected detected = inspect(*program); !detected.abi.empty()) return detected;
   }
   return {};
