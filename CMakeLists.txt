@@ -39,6 +39,7 @@ endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Cuda.cmake)
+include(cmake/Hip.cmake)
 include(cmake/Mpis.cmake)
 include(cmake/ToolTests.cmake)
 

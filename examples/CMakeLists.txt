@@ -30,6 +30,12 @@ if(FERRY_CUBLAS)
   ferry_tile_example(summa summa/main.cpp "${FERRY_CUBLAS}")
 endif()
 
+# The simulator lends the linker HIP's symbols.
+if(FERRY_HIP_INCLUDE)
+  add_executable(hip-ring hip/ring.cpp)
+  target_link_libraries(hip-ring PRIVATE ferry_mpi_${abi} ferry_hip_headers ferry_simulator_hip)
+endif()
+
 # This one calls ferry_enqueue_on, and so links Ferry. It needs a real GPU.
 ferry_compile_cuda(cg_kernels cg/slab.cu)
 foreach(abi IN LISTS FERRY_ABIS)

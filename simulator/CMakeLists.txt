@@ -10,3 +10,9 @@ target_link_options(ferry_simulator PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map" "LINKER:-Bsymbolic")
 set_target_properties(ferry_simulator PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/ferry-simulator")
+
+add_library(ferry_simulator_hip SHARED hip/runtime.cpp)
+target_link_libraries(ferry_simulator_hip PRIVATE ferry_simulator ferry_support ferry_cuda_headers)
+target_link_options(ferry_simulator_hip PRIVATE "LINKER:-Bsymbolic")
+set_target_properties(ferry_simulator_hip PROPERTIES OUTPUT_NAME amdhip64 SOVERSION 6 INSTALL_RPATH $ORIGIN
+  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/ferry-simulator")

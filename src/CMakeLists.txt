@@ -35,11 +35,14 @@ target_include_directories(ferry_support PUBLIC .)
 
 set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin")
 ferry_add_fatbin("${fatbin}" "${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda/kernels.cu")
+set(bundle "${CMAKE_CURRENT_BINARY_DIR}/kernels.hipfb")
+ferry_add_hip_bundle("${bundle}" "${CMAKE_CURRENT_SOURCE_DIR}/gpu/hip/kernels.hip")
 ferry_layer(ferry_gpu gpu ferry_support ${CMAKE_DL_LIBS})
 target_link_libraries(ferry_gpu PRIVATE ferry_cuda_headers)
-target_compile_definitions(ferry_gpu PRIVATE FERRY_FATBIN="${fatbin}")
-# In a unity build the file would lose that dependency.
+target_compile_definitions(ferry_gpu PRIVATE FERRY_FATBIN="${fatbin}" FERRY_HIP_BUNDLE="${bundle}")
+# In a unity build these files would lose their dependencies.
 set_source_files_properties(gpu/cuda/driver.cpp PROPERTIES OBJECT_DEPENDS "${fatbin}" SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(gpu/hip/code_objects.cpp PROPERTIES OBJECT_DEPENDS "${bundle}" SKIP_UNITY_BUILD_INCLUSION ON)
 
 ferry_layer(ferry_layout layout ferry_gpu)
 ferry_layer(ferry_report report ferry_support)

@@ -21,7 +21,7 @@ function(ferry_mpi_test abi name)
   cmake_parse_arguments(PARSE_ARGV 2 test "SANITIZE;ALONE" "FILTER" "RANKS;SETTINGS;FLAGS")
   foreach(ranks IN LISTS test_RANKS)
     set(full_name ${abi}.${name}.${ranks})
-    add_test(NAME ${full_name} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/harness/job"
+    add_test(NAME ${full_name} COMMAND "${PROJECT_SOURCE_DIR}/tests/harness/job"
       "${PROJECT_SOURCE_DIR}/scripts/launch" "${PROJECT_BINARY_DIR}" ${abi} ${ranks}
       $<TARGET_FILE:mpi_tests-${abi}> --gtest_filter=${test_FILTER} ${test_FLAGS})
     set_tests_properties(${full_name} PROPERTIES
@@ -226,3 +226,6 @@ ferry_mpi_test(${abi} fake-nccl-nodes FILTER Nccl.RunsOn*:Nccl.IsCap* RANKS 2
   SETTINGS ${with_fake_nccl} FERRY_NCCL=on FERRY_RANKS_PER_NODE=1 FLAGS --threads)
 ferry_mpi_test(${abi} auto-nccl FILTER AutoNccl.* RANKS 2 3 SETTINGS ${with_fake_nccl} FERRY_NCCL=auto FLAGS --threads --spread)
 include(foreign.cmake)
+if(NOT FERRY_SANITIZE)
+  add_subdirectory(hip)
+endif()

@@ -31,7 +31,7 @@ MPI_Datatype ferry_float16(void);
 MPI_Datatype ferry_bfloat16(void);
 
 /* From here on, the calling thread's MPI calls see GPU buffers after the work that `stream` holds at
- * each call, in place of the default stream's. It is a cudaStream_t or CUstream, which must exist
+ * each call, in place of the default stream's. It is a cudaStream_t or hipStream_t, which must exist
  * whenever such a call is made; NULL for the default stream; or FERRY_NO_STREAM to wait for nothing.
  * Returns what the thread followed before, which at first is what FERRY_STREAM says. Under
  * Python's `import ferry` it is at first a value that is no stream, and serves only to be passed back. */

@@ -2,7 +2,6 @@
 #ifndef FERRY_TILE_STORAGE_HPP
 #define FERRY_TILE_STORAGE_HPP
 
-#include <cuda_runtime_api.h>
 #include <mpi.h>
 
 #include <algorithm>
@@ -15,13 +14,15 @@
 #include <string>
 #include <vector>
 
+#include "tile_gpu.hpp"
+
 namespace ferry::tiles {
 
 enum class Place { host, device };
 // A copy is the only valid one, equal to any other valid one, or out of date.
 enum class State { modified, shared, invalid };
 
-// Misuse, or a failure of MPI or CUDA.
+// Misuse, or a failure of MPI or the GPU.
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -42,12 +43,7 @@ inline bool mpi_has_ended() {
   return finalized != 0;
 }
 
-inline Place place_of(const void* memory) {
-  cudaPointerAttributes found{};
-  if (cudaPointerGetAttributes(&found, memory) != cudaSuccess) cudaGetLastError();
-  return found.type == cudaMemoryTypeDevice || found.type == cudaMemoryTypeManaged ? Place::device
-                                                                                   : Place::host;
-}
+inline Place place_of(const void* memory) { return is_on_gpu(memory) ? Place::device : Place::host; }
 
 // Blocks of one size, zero at first. They are reused, because a peer keeps GPU memory mapped, and
 // freeing it waits for every kernel.
@@ -67,17 +63,13 @@ class Pool {
   void grow() {
     const std::size_t blocks = std::max<std::size_t>(1, (std::size_t{2} << 20U) / bytes_);
     void* slab = place_ == Place::host ? std::calloc(blocks, bytes_) : nullptr;
-    const cudaError_t status = place_ == Place::device ? cudaMalloc(&slab, blocks * bytes_) : cudaSuccess;
-    if (status != cudaSuccess)
-      throw Error(std::string("no GPU memory for a tile: ") + cudaGetErrorString(status));
+    if (const char* const failure =
+            place_ == Place::device ? allocate_on_gpu(&slab, blocks * bytes_) : nullptr)
+      throw Error(std::string("no GPU memory for a tile: ") + failure);
     if (slab == nullptr) throw std::bad_alloc();
-    slabs_.emplace_back(
-        slab,
-        place_ == Place::host ? +[](void* host) { std::free(host); } : +[](void* gpu) { cudaFree(gpu); });
+    slabs_.emplace_back(slab, place_ == Place::host ? +[](void* host) { std::free(host); } : free_on_gpu);
     // The thread may follow another stream than the one that clears it.
-    if (place_ == Place::device && (cudaMemset(slab, 0, blocks * bytes_) != cudaSuccess ||
-                                    cudaStreamSynchronize(nullptr) != cudaSuccess))
-      throw Error("the GPU has failed");
+    if (place_ == Place::device && !clear_and_wait(slab, blocks * bytes_)) throw Error("the GPU has failed");
     for (std::size_t block = blocks; block > 0; --block)
       free_.push_back(static_cast<char*>(slab) + (block - 1) * bytes_);
   }

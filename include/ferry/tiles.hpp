@@ -1,5 +1,5 @@
 // A distributed matrix of tiles, which go from GPU to GPU without a host copy. It needs C++17 and the
-// CUDA runtime, and the program must link Ferry or run under it. docs/tiles.md is the guide.
+// CUDA or HIP runtime, and the program must link Ferry or run under it. docs/tiles.md is the guide.
 #ifndef FERRY_TILES_HPP
 #define FERRY_TILES_HPP
 

@@ -34,7 +34,7 @@ _importing.after_import("heat", _heat.declare_gpu_support)
 
 def gpu_buffers_work() -> bool:
     """Whether MPI calls take GPU buffers in this process. It may be asked before MPI starts."""
-    return bool(_library.MPIX_Query_cuda_support())
+    return bool(_library.MPIX_Query_cuda_support() or _library.MPIX_Query_rocm_support())
 
 
 def counter(name: str) -> int:

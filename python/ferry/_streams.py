@@ -27,7 +27,11 @@ class OfNumbaOrPyCuda(Protocol):
     def handle(self) -> object: ...
 
 
-Stream = Union[int, Standard, OfTorch, OfCuPy, OfNumbaOrPyCuda]
+class OfHipPython(Protocol):
+    def as_c_void_p(self) -> ctypes.c_void_p: ...
+
+
+Stream = Union[int, Standard, OfTorch, OfCuPy, OfNumbaOrPyCuda, OfHipPython]
 
 
 def handle_of(stream: Stream | None) -> int:
@@ -54,4 +58,4 @@ def unwrap(stream: object) -> object:
     for name in ("cuda_stream", "ptr", "handle"):
         if hasattr(stream, name):
             return getattr(stream, name)
-    return None
+    return stream.as_c_void_p() if hasattr(stream, "as_c_void_p") else None

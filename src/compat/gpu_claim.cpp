@@ -10,6 +10,7 @@
 #include "compat/ucx.hpp"
 #include "compat/ucx_cache.hpp"
 #include "support/process.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::compat {
 namespace {
@@ -32,18 +33,21 @@ struct McaComponent {
 };
 
 std::optional<Obstacle> obstacle_in_ucx(const char* prefix) {
-  if (!is_loaded(ucx_cuda_module))
-    return Obstacle{"UCX has not loaded its CUDA module", "Use a UCX that was built with CUDA."};
+  const Vendor& gpus = vendor();
+  if (!is_loaded(gpus.ucx_module))
+    return Obstacle{fmt::format("UCX has not loaded its {} module", gpus.toolkit),
+                    fmt::format("Use a UCX that was built with {}.", gpus.toolkit)};
   if (!ucx_cache_is_within_reach()) return Obstacle{"UCX is older than 1.12", "Use a later UCX."};
   if (ucx_recognizes_gpu_memory(prefix)) return std::nullopt;
   return Obstacle{"UCX, as it is configured, does not recognise GPU memory",
-                  "Allow cuda_copy and cuda_ipc in UCX_TLS, which a file ucx.conf may set too."};
+                  fmt::format("Allow {0}_copy and {0}_ipc in UCX_TLS, which a file ucx.conf may set too.",
+                              gpus.platform)};
 }
 
 // Open MPI 4 answers by how it was built, and 5 by whether it has found a GPU. Neither asks its transport.
 std::optional<Obstacle> obstacle_in_open_mpi(const McaComponent& pml) {
   const auto* const enabled = static_cast<const bool*>(dlsym(RTLD_DEFAULT, "opal_cuda_support"));
-  if (enabled != nullptr && !*enabled)
+  if (!vendor().is_hip && enabled != nullptr && !*enabled)
     return Obstacle{"opal_cuda_support is false",
                     "Give mpiexec --mca opal_cuda_support 1, or set OMPI_MCA_opal_cuda_support=1."};
   std::string transport = fmt::format("pml {}", pml.name.data());
@@ -61,8 +65,9 @@ std::optional<Obstacle> obstacle_in_open_mpi(const McaComponent& pml) {
 
 // MVAPICH2 answers by how it was built, and reads its switch as a number.
 std::optional<Obstacle> obstacle_in_mvapich2() {
-  if (std::atoi(environment_variable("MV2_USE_CUDA").c_str()) != 0) return std::nullopt;
-  return Obstacle{"MV2_USE_CUDA is not 1", "Set MV2_USE_CUDA=1 on every rank."};
+  const char* const name = vendor().mvapich2_switch;
+  if (std::atoi(environment_variable(name).c_str()) != 0) return std::nullopt;
+  return Obstacle{fmt::format("{} is not 1", name), fmt::format("Set {}=1 on every rank.", name)};
 }
 
 }  // namespace
@@ -70,12 +75,11 @@ std::optional<Obstacle> obstacle_in_mvapich2() {
 // In MPICH 3.4, MPIX_Query_cuda_support fails an assertion whenever it has an answer.
 std::optional<bool> host_mpi_claims_gpu_support() {
   if (const auto query = run_time_query()) {
-    constexpr int cuda = 0;
     int is_supported = 0;
-    return query(cuda, &is_supported) == 0 && is_supported == 1;
+    return query(vendor().mpich_gpu_type, &is_supported) == 0 && is_supported == 1;
   }
-  void* query = dlsym(RTLD_DEFAULT, "PMPIX_Query_cuda_support");
-  if (query == nullptr) query = symbol_in_host_mpi("MPIX_Query_cuda_support");
+  void* query = dlsym(RTLD_DEFAULT, fmt::format("P{}", vendor().open_mpi_query).c_str());
+  if (query == nullptr) query = symbol_in_host_mpi(vendor().open_mpi_query);
   return query == nullptr ? std::nullopt : std::optional(reinterpret_cast<int (*)()>(query)() == 1);
 }
 

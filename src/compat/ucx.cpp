@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "compat/loaded.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::compat {
 namespace {
@@ -60,7 +61,7 @@ bool ucx_recognizes_gpu_memory(const char* prefix) {
   UcpCalls::Attributes attributes;
   const bool answered = ucp.query(context, &attributes) == UcpCalls::ok;
   ucp.clean_up(context);
-  return answered && (attributes.memory_types >> ucx_cuda_memory & 1U) != 0;
+  return answered && (attributes.memory_types >> vendor().ucx_memory_type & 1U) != 0;
 }
 
 }  // namespace ferry::compat

@@ -5,9 +5,7 @@
 
 namespace ferry::compat {
 
-constexpr std::string_view ucx_library = "libucp.so", ucx_cuda_module = "libuct_cuda";
-// From ucs/memory/memory_type.h.
-constexpr int ucx_cuda_memory = 1;
+constexpr std::string_view ucx_library = "libucp.so";
 
 // All zero if it is not loaded.
 std::array<unsigned, 3> ucx_version();

@@ -5,6 +5,7 @@
 
 #include "compat/loaded.hpp"
 #include "compat/ucx.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::compat {
 namespace {
@@ -32,7 +33,7 @@ struct UcxCalls {
 
 template <class Symbol>
 bool find_in_ucx(Symbol*& symbol, const char* name) {
-  return find_beneath(ucx_cuda_module, symbol, name);
+  return find_beneath(vendor().ucx_module, symbol, name);
 }
 
 // Null if there are none.
@@ -59,7 +60,8 @@ void check_ucx_cache(Address start, std::size_t bytes) {
       *calls->cache == nullptr)
     return;
   // While the cache is empty, on or off, UCX takes short messages for host memory.
-  const UcxCalls::MemoryInfo info{ucx_cuda_memory, UcxCalls::unknown_device, pointer_to(start), bytes};
+  const UcxCalls::MemoryInfo info{vendor().ucx_memory_type, UcxCalls::unknown_device, pointer_to(start),
+                                  bytes};
   if (calls->note_info != nullptr) {
     calls->note_info(info.start, bytes, &info);
   } else {

@@ -87,8 +87,9 @@ inline std::atomic<void (*)()> on_reset{nullptr};
 // Makes a context current, and puts the caller's back. Meanwhile no call ruins a capture of other streams.
 class Current : Immovable {
  public:
-  explicit Current(const Context& context)
-      : entered_(device().enter(context.handle())), capture_mode_(device().relax_capture_mode()) {}
+  explicit Current(const Context& context) : Current(context.handle()) {}
+  explicit Current(ContextHandle* context)
+      : entered_(device().enter(context)), capture_mode_(device().relax_capture_mode()) {}
   ~Current() {
     device().restore_capture_mode(capture_mode_);
     if (entered_) device().leave();

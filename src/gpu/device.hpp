@@ -91,11 +91,6 @@ class Device : BlockingCalls {
   virtual Kind kind_of(Address address) = 0;
   virtual Memory locate(Address address) = 0;
   virtual Inspector& inspector() = 0;
-  // The name of the vendor's toolkit, for messages, and the soname of its library with NCCL's ABI.
-  virtual const char* name() noexcept = 0;
-  virtual const char* collectives_library() noexcept = 0;
-  // What MPI calls the vendor's memory in "mpi_memory_alloc_kinds".
-  virtual std::string memory_kind() = 0;
   // Ranges for the vendor's profiler.
   virtual bool profiler_is_listening() = 0;
   virtual void push_range(const char* name) = 0;
@@ -130,7 +125,8 @@ class Device : BlockingCalls {
   virtual void copy(const Rows& rows, bool upload, StreamHandle* stream) = 0;
   virtual void launch(KernelHandle* kernel, unsigned blocks, unsigned threads, void** arguments,
                       StreamHandle* stream) = 0;
-  // Returns false if not all could be queued.
+  // Returns false if not all could be queued. A vendor whose waits would hold a processor queues none, and
+  // returns true: the kernel that follows waits for the same words.
   virtual bool queue(std::span<const WordOperation> operations, StreamHandle* stream) noexcept = 0;
   // Queues a write to the word at `flag`. Returns false if that cannot be done.
   virtual bool write_flag(Address flag, std::uint64_t value, StreamHandle* stream) noexcept = 0;
@@ -155,7 +151,7 @@ class Device : BlockingCalls {
   virtual void on_end_of(GraphHandle* graph, void (*notify)(void*), void* argument) = 0;
 };
 
-// That of the first vendor whose driver loads, or else the first vendor's.
+// That of `vendor()`.
 Device& device();
 
 }  // namespace ferry::gpu

@@ -9,6 +9,7 @@
 #include "support/counters.hpp"
 #include "support/log.hpp"
 #include "support/tuning.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::gpu {
 namespace {
@@ -51,7 +52,7 @@ bool Kernels::load() {
       say_once("kernels",
                fmt::format("{}; derived datatypes and reductions will be slow. Build Ferry with a {} "
                            "toolkit that matches this driver and GPU",
-                           error.what(), device().name()));
+                           error.what(), vendor().toolkit));
     }
   }
   return loaded_;

@@ -10,6 +10,7 @@
 #include "gpu/context.hpp"
 #include "gpu/user_stream.hpp"
 #include "support/process.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::gpu {
 namespace {
@@ -39,7 +40,7 @@ struct NcclLibrary {
 };
 
 std::optional<NcclLibrary> load_nccl() {
-  void* const handle = dlopen(device().collectives_library(), RTLD_NOW | RTLD_LOCAL);
+  void* const handle = dlopen(vendor().collectives_library, RTLD_NOW | RTLD_LOCAL);
   const auto find = [&]<class Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(dlsym(handle, name));
     return function != nullptr;

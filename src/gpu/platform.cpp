@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <atomic>
 #include <filesystem>
 
@@ -10,6 +9,9 @@
 
 namespace ferry::gpu {
 namespace cuda {
+Device& backend();
+}
+namespace hip {
 Device& backend();
 }
 namespace {
@@ -21,16 +23,10 @@ std::filesystem::path ferry_command() {
   return std::filesystem::canonical(library.dli_fname, missing).parent_path().parent_path() / "bin" / "ferry";
 }
 
-Device& choose_device() {
-  const std::array vendors{&cuda::backend()};
-  const auto found = std::ranges::find_if(vendors, &Device::load);
-  return found == vendors.end() ? *vendors.front() : **found;
-}
-
 }  // namespace
 
 Device& device() {
-  static Device& chosen = choose_device();
+  static Device& chosen = vendor().is_hip ? hip::backend() : cuda::backend();
   return chosen;
 }
 

@@ -3,6 +3,8 @@
 #pragma once
 #include <atomic>
 #include "gpu/device.hpp"
+#include "support/settings.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::gpu {
 
@@ -19,5 +21,15 @@ bool gpu_available();
 inline constexpr const char* probe_option = "--internal-probe";
 // The same question, at the price of initialising the driver.
 inline bool initialize_and_find_gpu() { return driver_installed() && device().initialize(); }
+
+// What kernels and the host see of each other's writes has not been tested on an AMD GPU. So there nothing
+// polls memory that the other side writes, unless FERRY_KERNEL_WAIT asks for it.
+inline bool polling_is_withheld() {
+  return vendor().is_hip && (!settings().kernel_wait_is_given || settings().kernel_wait.count() == 0);
+}
+inline std::chrono::nanoseconds kernel_wait() {
+  static const auto wait = polling_is_withheld() ? std::chrono::nanoseconds(0) : settings().kernel_wait;
+  return wait;
+}
 
 }  // namespace ferry::gpu

@@ -7,6 +7,7 @@
 #include "gpu/platform.hpp"
 #include "mpi/entry_points.hpp"
 #include "support/text.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::mpi {
 namespace {
@@ -69,7 +70,7 @@ void Assertion::keep_for_comm(MPI_Comm comm) const {
   const std::vector<std::string> listed = words_of(*kinds_);
   const bool host_only = !listed.empty() && std::ranges::all_of(listed, [](const std::string& kind) {
     return kind == "system" || kind == "mpi" || kind.starts_with("mpi:") ||
-           kind == gpu::device().memory_kind() + ":host";
+           kind == std::string(vendor().platform) + ":host";
   });
   Communicator::of(comm).host_only = host_only;
   if (host_only) any_host_only = true;
@@ -98,7 +99,7 @@ std::string with_gpu_kinds(std::string kinds) {
   static const bool has_gpu = gpu::gpu_available();
   const std::vector<std::string> listed = words_of(kinds);
   for (const char* restrictor : {"", ":host", ":device", ":managed"}) {
-    const std::string kind = gpu::device().memory_kind() + restrictor;
+    const std::string kind = std::string(vendor().platform) + restrictor;
     if (has_gpu && std::ranges::count(listed, kind) == 0) kinds += (kinds.empty() ? "" : ",") + kind;
   }
   return kinds;
@@ -110,7 +111,7 @@ bool covers(const std::string& supported, const std::string& asserted) {
   return std::ranges::all_of(words_of(asserted), [&](const std::string& kind) {
     const std::string plain = kind.substr(0, kind.find(':'));
     return std::ranges::count(listed, kind) > 0 ||
-           (plain != gpu::device().memory_kind() && std::ranges::count(listed, plain) > 0);
+           (plain != std::string(vendor().platform) && std::ranges::count(listed, plain) > 0);
   });
 }
 

@@ -4,6 +4,7 @@
 #include "mpi/hex.hpp"
 #include "mpi/mpix_stream.hpp"
 #include "support/text.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::mpi {
 namespace {
@@ -28,7 +29,7 @@ std::optional<void*> gpu_stream_in(MPI_Info info) {
   const auto type = info == MPI_INFO_NULL ? std::nullopt : info_value(info, "type");
   if (type != "cudaStream_t" && type != "hipStream_t") return std::nullopt;
   if (running_engine == nullptr || !gpu::driver_installed() ||
-      *type != normalized(gpu::device().name()) + "Stream_t")
+      *type != normalized(vendor().toolkit) + "Stream_t")
     throw Error(Fault::device, "this process has no GPU driver for a " + *type);
   const auto value = info_value(info, "value");
   void* stream = nullptr;

@@ -10,9 +10,15 @@
 
 namespace {
 
-int gpu_buffers_work() noexcept {
+// The two are MPICH's MPIX_GPU_SUPPORT_CUDA and MPIX_GPU_SUPPORT_HIP.
+constexpr int cuda = 0, hip = 2;
+
+int gpu_buffers_work(int gpu_type) noexcept {
   try {
-    return ferry::mpi::can_serve() && ferry::gpu::gpu_available() ? 1 : 0;
+    return gpu_type == ferry::vendor().mpich_gpu_type && ferry::mpi::can_serve() &&
+                   ferry::gpu::gpu_available()
+               ? 1
+               : 0;
   } catch (...) {
     return 0;
   }
@@ -30,12 +36,13 @@ MPI_Datatype half_type(ferry::gpu::Number number) noexcept {
 
 extern "C" {
 
-FERRY_EXPORT int MPIX_Query_cuda_support() { return gpu_buffers_work(); }
+FERRY_EXPORT int MPIX_Query_cuda_support() { return gpu_buffers_work(cuda); }
+FERRY_EXPORT int MPIX_Query_rocm_support() { return gpu_buffers_work(hip); }
+FERRY_EXPORT int MPIX_Query_hip_support() { return gpu_buffers_work(hip); }
 
 FERRY_EXPORT int MPIX_GPU_query_support(int gpu_type, int* is_supported) {
-  constexpr int cuda = 0;  // MPICH's MPIX_GPU_SUPPORT_CUDA
   if (is_supported == nullptr) return MPI_ERR_ARG;
-  *is_supported = gpu_type == cuda ? gpu_buffers_work() : 0;
+  *is_supported = gpu_buffers_work(gpu_type);
   return MPI_SUCCESS;
 }
 

@@ -4,6 +4,7 @@
 #include "rma/window_builder.hpp"
 #include "runtime/engine.hpp"
 #include "support/text.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::rma {
 namespace {
@@ -24,7 +25,7 @@ bool can_cooperate(MPI_Comm comm) {
 
 bool asks_for_gpu_memory(MPI_Info info) {
   const std::string kind = normalized(info_value(info, "ferry_memory_kind").value_or("system"));
-  const std::string on_gpu = gpu::device().memory_kind() + ":device";
+  const std::string on_gpu = std::string(vendor().platform) + ":device";
   if (kind != on_gpu && kind != "system")
     throw Error(Fault::info, "ferry_memory_kind takes " + on_gpu + " or system");
   return kind == on_gpu;

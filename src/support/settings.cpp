@@ -108,6 +108,29 @@ std::string show_stream(const Settings& settings) {
   return stream_names.at(static_cast<std::size_t>(settings.stream));
 }
 
+constexpr std::array<const char*, 3> toolkit_names{"auto", "cuda", "hip"};
+
+bool read_gpu(Settings& settings, std::string_view text) {
+  const std::string word = normalized(text);
+  const auto* const found = std::ranges::find(toolkit_names, word == "rocm" ? "hip" : word);
+  if (found != toolkit_names.end()) settings.gpu = static_cast<Toolkit>(found - toolkit_names.begin());
+  return found != toolkit_names.end();
+}
+
+std::string show_gpu(const Settings& settings) {
+  return toolkit_names.at(static_cast<std::size_t>(settings.gpu));
+}
+
+Form kernel_wait_form() {
+  Form form = duration(&Settings::kernel_wait, std::chrono::minutes(1));
+  form.read = [read = form.read](Settings& settings, std::string_view text) {
+    if (!read(settings, text)) return false;
+    settings.kernel_wait_is_given = true;
+    return true;
+  };
+  return form;
+}
+
 constexpr std::array optional_routes{
     std::pair{"self", &Settings::allow_self}, std::pair{"mailbox", &Settings::allow_mailbox},
     std::pair{"ipc", &Settings::allow_ipc}, std::pair{"shared", &Settings::allow_shared}};
@@ -168,6 +191,7 @@ std::vector<Setting> table() {
       {"FERRY_STREAM",
        {"default, per-thread or none", read_stream, show_stream},
        "The stream that MPI calls wait for, unless a thread names one"},
+      {"FERRY_GPU", {"auto, cuda or hip", read_gpu, show_gpu}, "Whose GPUs to serve"},
       {"FERRY_ROUTES",
        {"all, none, or a list of self, mailbox, ipc and shared", read_routes, show_routes},
        "The routes that may be used on a node"},
@@ -187,7 +211,7 @@ std::vector<Setting> table() {
       {"FERRY_PINNED_POOL", size(&Settings::pinned_pool, MiB, huge), "The most host memory that a rank pins"},
       {"FERRY_DEVICE_POOL", size(&Settings::device_pool, MiB, huge),
        "The most GPU memory that a rank takes in each context"},
-      {"FERRY_KERNEL_WAIT", duration(&Settings::kernel_wait, std::chrono::minutes(1)),
+      {"FERRY_KERNEL_WAIT", kernel_wait_form(),
        "How long a kernel waits for data before the host takes over; 0 for no such kernels"},
       {"FERRY_WAIT_LIMIT", duration(&Settings::wait_limit, std::chrono::hours(24)),
        "How long a receive waits for short data that has been announced; 0 for no limit"},

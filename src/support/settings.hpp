@@ -12,7 +12,10 @@ enum class Choice { off, automatic, on };
 enum class Followed { default_stream, per_thread, none };
 
 // The FERRY_* variables, with their defaults. docs/settings.md explains each.
+enum class Toolkit { automatic, cuda, hip };
+
 struct Settings {
+  Toolkit gpu = Toolkit::automatic;
   bool log_routes = false;
   bool report = false;
   std::string report_file, trace_file;
@@ -31,7 +34,8 @@ struct Settings {
   std::size_t chunk_size = 2 * MiB;
   std::size_t pinned_pool = 256 * MiB;
   std::size_t device_pool = 256 * MiB;
-  std::chrono::nanoseconds kernel_wait = std::chrono::microseconds(200);
+  std::chrono::nanoseconds kernel_wait = std::chrono::microseconds(200);  // see gpu::kernel_wait
+  bool kernel_wait_is_given = false;
   std::chrono::nanoseconds wait_limit{0}, wait_warning{0};
   bool helper_thread = true;
   bool async_progress = false;

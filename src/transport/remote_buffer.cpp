@@ -5,6 +5,7 @@
 #include "gpu/node_gpu_table.hpp"
 #include "runtime/engine.hpp"
 #include "support/process.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::transport {
 namespace {
@@ -102,12 +103,13 @@ bool blame_hidden_gpus(const Error& error) {
   if (std::ranges::none_of(gpu::gpus_of_node(), is_hidden)) return false;
   if (engine().job.node().state_at(0).told_of_hidden_gpus.exchange(true)) return true;
   const bool under_slurm = !environment_variable("SLURM_STEP_ID").empty();
-  say(
-      fmt::format("this node's ranks cannot see each other's GPUs{}, so IPC is refused and messages go "
-                  "through host memory ({}). {}",
-                  under_slurm ? ", as with srun --gpus-per-task" : "", error.what(),
-                  under_slurm ? "Use `srun --gpu-bind=none ferry run --bind-gpu`"
-                              : "Leave them all in CUDA_VISIBLE_DEVICES, and use `ferry run --bind-gpu`"));
+  say(fmt::format(
+      "this node's ranks cannot see each other's GPUs{}, so IPC is refused and messages go "
+      "through host memory ({}). {}",
+      under_slurm ? ", as with srun --gpus-per-task" : "", error.what(),
+      under_slurm
+          ? "Use `srun --gpu-bind=none ferry run --bind-gpu`"
+          : fmt::format("Leave them all in {}, and use `ferry run --bind-gpu`", vendor().visible_devices)));
   return true;
 }
 

@@ -9,10 +9,10 @@ extern "C" {
 int PMPI_Comm_rank() { return 0; }
 
 #ifdef FAKE_MPICH
-int fake_mpich_enables_gpu = 1;
+int fake_mpich_enables_gpu = 1, fake_mpich_gpu_type = 0;
 
 int PMPIX_GPU_query_support(int gpu_type, int* is_supported) {
-  *is_supported = gpu_type == 0 ? fake_mpich_enables_gpu : 0;
+  *is_supported = gpu_type == fake_mpich_gpu_type ? fake_mpich_enables_gpu : 0;
   return 0;
 }
 
@@ -26,6 +26,9 @@ using Component = std::array<char, 256>;
 Component mca_pml_base_selected_component{}, fake_mtl{};
 const Component* ompi_mtl_base_selected_component = &fake_mtl;
 bool opal_cuda_support = true;
+int fake_open_mpi_has_rocm = 0;
+
+int MPIX_Query_rocm_support() { return fake_open_mpi_has_rocm; }
 
 void fake_open_mpi_select(int major_version, const char* pml, const char* mtl) {
   constexpr std::size_t version_at = 28, name_at = 84;

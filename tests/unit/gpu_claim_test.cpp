@@ -50,6 +50,28 @@ void expect_claim(const char* pattern, const std::function<void()>& set_up, cons
   });
 }
 
+TEST(GpuClaim, CountsOnlyForTheVendorInUse) {
+  const auto open_mpi = [](const char* pml, int has_rocm) {
+    return [=] {
+      setenv("FERRY_GPU", "hip", 1);
+      load_open_mpi(5, pml);
+      load_ucx();
+      in_fake<bool>("opal_cuda_support") = false;
+      in_fake<int>("fake_open_mpi_has_rocm") = has_rocm;
+    };
+  };
+  expect_claim("no claim", open_mpi("ob1", 0));
+  expect_claim("holds", open_mpi("ob1", 1));
+  expect_claim("HIP module", open_mpi("ucx", 1));
+  for (const int gpu_type : {0, 2}) {
+    expect_claim(gpu_type == 2 ? "holds" : "no claim", [=] {
+      setenv("FERRY_GPU", "hip", 1);
+      load_fake("claiming_mpich");
+      in_fake<int>("fake_mpich_gpu_type") = gpu_type;
+    });
+  }
+}
+
 TEST(GpuClaim, OfOpenMpiDependsOnItsTransport) {
   expect_claim("holds", [] { load_open_mpi(4, "ob1"); });
   expect_claim("mtl ofi", [] { load_open_mpi(4, "cm", "ofi"); });

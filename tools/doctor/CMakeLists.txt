@@ -2,7 +2,7 @@
 add_compile_options(-O0)
 
 add_library(ferry_doctor STATIC
-  child.cpp examination.cpp job_checks.cpp json.cpp launch_checks.cpp machine_checks.cpp mpi_checks.cpp
+  child.cpp examination.cpp exercise.cpp job_checks.cpp json.cpp launch_checks.cpp machine_checks.cpp mpi_checks.cpp
   report.cpp start.cpp terminal.cpp transfers.cpp trial.cpp)
 target_link_libraries(ferry_doctor PRIVATE ferry_launch ferry_gpu_claim nlohmann_json::nlohmann_json)
 

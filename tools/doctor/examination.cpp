@@ -4,9 +4,11 @@
 
 #include "checks.hpp"
 #include "compat/gpu_claim.hpp"
+#include "exercise.hpp"
 #include "launcher.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
+#include "support/vendor.hpp"
 #include "transfers.hpp"
 #include "trial.hpp"
 
@@ -39,7 +41,8 @@ class Examination {
       begin("trying the MPI without Ferry", "Run the doctor again.");
       report_.trial = run_trial(request.trial_limit);
     }
-    begin("starting the CUDA driver", "See whether nvidia-smi works on that node.");
+    begin(fmt::format("starting the {} driver", vendor().toolkit),
+          fmt::format("See whether {} works on that node.", vendor().monitor));
     survey_machine(own_);
     for (const std::string& complaint : settings().complaints)
       own_.findings.push_back(
@@ -50,6 +53,7 @@ class Examination {
     begin("starting MPI", network_remedy);
     const Place place = mpi_.start();
     const std::size_t per_node = settings().ranks_per_node;
+    place_ = place;
     own_.rank = place.rank;
     own_.node = fmt::format("{}.{}", place.machine,
                             per_node == 0 ? 0 : static_cast<std::size_t>(place.local_rank) / per_node);
@@ -81,6 +85,11 @@ class Examination {
     }
   }
 
+  void exercise_routes() {
+    begin("exercising the routes", route_remedy);
+    for (const Finding& finding : exercise(mpi_, place_, report_.ranks)) report_.add(finding);
+  }
+
   void finish() {
     begin("stopping MPI", "See what the MPI printed.");
     mpi_.stop();
@@ -102,6 +111,7 @@ class Examination {
   const Checkpoint& checkpoint_;
   const bool leads_node_ = command::local_rank().value_or(0) == 0;
   int speaker_ = static_cast<int>(command::launched_rank().value_or(0));
+  Place place_;
   RankFacts own_;
   Report report_;
 };
@@ -113,6 +123,7 @@ void examine(Mpi& mpi, const Request& request, const Checkpoint& checkpoint) {
   examination.look_alone(request);
   examination.meet_others();
   examination.move_data();
+  if (request.exercises) examination.exercise_routes();
   examination.finish();
 }
 

@@ -10,6 +10,7 @@ namespace ferry::doctor {
 struct Request {
   std::string program;  // may be empty
   std::chrono::seconds trial_limit;
+  bool exercises = false;
 };
 
 // Called before each step that may never return, such as "starting MPI", with the report that holds if

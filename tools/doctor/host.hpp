@@ -26,6 +26,10 @@ class Mpi {
   virtual void broadcast(std::vector<int>& numbers) = 0;
   // Sends and receives at once. Either rank may be `nobody`.
   virtual void exchange(const void* out, int to, void* in, int from, int bytes) = 0;
+  // Between all ranks, on ints. The first sends every `stride`th to the next rank, which receives them side
+  // by side.
+  virtual void shift(const void* out, int stride, void* in, int count) = 0;
+  virtual void sum(const void* out, void* in, int count) = 0;
   // To this rank itself, past every PMPI tool.
   virtual void send_directly(const void* out, void* in, int bytes) = 0;
 };

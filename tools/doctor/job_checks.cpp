@@ -58,11 +58,11 @@ void check_placement(const Node& node, Report& report) {
                 fmt::format("{} ranks of a node have {} of its {} GPUs as device 0. Unless the program picks "
                             "devices itself, they share while the rest idle.",
                             users.size(), used.size(), visible.size()),
-                "Use `ferry run --bind-gpu`, or call cudaSetDevice with the local rank.", users});
+                "Use `ferry run --bind-gpu`, or have the program choose a device by its local rank.", users});
   }
   if (!blind.empty()) {
     report.add({Severity::warning, "gpus-hidden",
-                "These ranks cannot see a GPU that another rank of their node uses, so CUDA IPC may be "
+                "These ranks cannot see a GPU that another rank of their node uses, so IPC may be "
                 "refused and messages go through host memory.",
                 "Let every rank see all of the node's GPUs (Slurm: --gpus-per-node and --gpu-bind=none, not "
                 "--gpus-per-task), and use `ferry run --bind-gpu`.",

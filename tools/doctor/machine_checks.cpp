@@ -9,6 +9,7 @@
 #include "support/process.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::doctor {
 namespace {
@@ -35,7 +36,7 @@ std::string find_gdrcopy() {
 }
 
 std::string find_nccl() {
-  void* const library = dlopen("libnccl.so.2", RTLD_LAZY);
+  void* const library = dlopen(vendor().collectives_library, RTLD_LAZY);
   if (library == nullptr) return {};
   const auto get_version = reinterpret_cast<int (*)(int*)>(dlsym(library, "ncclGetVersion"));
   int code = 0;
@@ -46,14 +47,17 @@ std::string find_nccl() {
 Finding why_no_gpu(const gpu::Inventory& gpus) {
   if (gpus.driver.empty()) {
     return {Severity::fault, "no-driver",
-            "There is no usable CUDA driver (libcuda.so.1, for CUDA 12 or later).",
-            "Run on a GPU node, give a container its GPUs, or keep the toolkit's stubs off LD_LIBRARY_PATH. "
-            "--simulate needs no GPU."};
+            fmt::format("There is no usable {} driver ({}).", vendor().toolkit, vendor().library),
+            vendor().is_hip ? "Load ROCm's module, or set ROCM_PATH. --simulate needs no GPU."
+                            : "Run on a GPU node, give a container its GPUs, or keep the toolkit's stubs off "
+                              "LD_LIBRARY_PATH. "
+                              "--simulate needs no GPU."};
   }
-  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  const char* const visible = std::getenv(vendor().visible_devices);
   return {Severity::fault, "no-gpu", fmt::format("No GPU is visible: {}.", gpus.failure),
-          visible == nullptr ? "Ask the scheduler for GPUs, and see whether nvidia-smi lists them."
-                             : fmt::format("Correct or unset CUDA_VISIBLE_DEVICES, which is '{}'.", visible)};
+          visible == nullptr
+              ? fmt::format("Ask the scheduler for GPUs, and see whether {} lists them.", vendor().monitor)
+              : fmt::format("Correct or unset {}, which is '{}'.", vendor().visible_devices, visible)};
 }
 
 void try_gpu(RankFacts& facts) {
@@ -62,10 +66,11 @@ void try_gpu(RankFacts& facts) {
     const gpu::DeviceBytes room(std::string(8 * MiB, '\0'));
     facts.gpu = facts.gpus.devices[0].uuid;
   } catch (const std::exception& error) {
-    facts.findings.push_back({Severity::fault, "gpu-unusable",
-                              fmt::format("Device 0 cannot be used: {}.", error.what()),
-                              "See in nvidia-smi whether it is full or in an exclusive mode. --bind-gpu "
-                              "gives each rank its own."});
+    facts.findings.push_back(
+        {Severity::fault, "gpu-unusable", fmt::format("Device 0 cannot be used: {}.", error.what()),
+         fmt::format(
+             "See in {} whether it is full or in an exclusive mode. --bind-gpu gives each rank its own.",
+             vendor().monitor)});
     return;
   }
   try {

@@ -69,6 +69,21 @@ class LinkedMpi final : public ferry::doctor::Mpi {
                        MPI_COMM_WORLD, MPI_STATUS_IGNORE));
   }
 
+  void shift(const void* out, int stride, void* in, int count) override {
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    check(MPI_Type_vector(count, 1, stride, MPI_INT, &type));
+    check(MPI_Type_commit(&type));
+    const int code =
+        MPI_Sendrecv(out, 1, type, (place_.rank + 1) % place_.size, 1, in, count, MPI_INT,
+                     (place_.rank + place_.size - 1) % place_.size, 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Type_free(&type);
+    check(code);
+  }
+
+  void sum(const void* out, void* in, int count) override {
+    check(MPI_Allreduce(out, in, count, MPI_INT, MPI_SUM, MPI_COMM_WORLD));
+  }
+
   void send_directly(const void* out, void* in, int bytes) override {
     MPI_Request receive = MPI_REQUEST_NULL;
     MPI_Request send = MPI_REQUEST_NULL;

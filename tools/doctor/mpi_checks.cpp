@@ -11,6 +11,7 @@
 #include "support/process.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::doctor {
 namespace {
@@ -27,19 +28,25 @@ std::optional<bool> open_mpi_flag(const char* name) {
 }
 
 // An MPICH that is switched off claims nothing, so its build has to tell.
-bool built_with_cuda(const std::string& version) {
-  if (claims_gpu_support() || open_mpi_flag("opal_built_with_cuda_support").value_or(false)) return true;
-  const bool configured = (mentions(version, "--with-cuda") && !mentions(version, "--with-cuda=no")) ||
-                          mentions(version, "--enable-cuda");
-  return configured || mentions(version, "cray mpich") || compat::symbol_in_host_mpi("cudaMalloc") != nullptr;
+bool built_for_gpus(const std::string& version) {
+  const std::string platform = vendor().platform;
+  if (claims_gpu_support() ||
+      open_mpi_flag(("opal_built_with_" + platform + "_support").c_str()).value_or(false))
+    return true;
+  const std::string toolkit = normalized(vendor().toolkit);
+  const bool configured =
+      (mentions(version, "--with-" + toolkit) && !mentions(version, "--with-" + toolkit + "=no")) ||
+      mentions(version, "--enable-" + toolkit);
+  return configured || mentions(version, "cray mpich") ||
+         compat::symbol_in_host_mpi((toolkit + "Malloc").c_str()) != nullptr;
 }
 
-bool ucx_tls_allows_cuda() {
-  const std::string transports = normalized(environment_variable("UCX_TLS"));
-  const bool names_cuda = std::ranges::any_of(words_of(transports), [](const std::string& word) {
-    return word.ends_with("cuda") || word.ends_with("cuda_copy");
+bool ucx_tls_allows_gpus() {
+  const std::string transports = normalized(environment_variable("UCX_TLS")), platform = vendor().platform;
+  const bool is_named = std::ranges::any_of(words_of(transports), [&](const std::string& word) {
+    return word.ends_with(platform) || word.ends_with(platform + "_copy");
   });
-  return transports.starts_with('^') ? !names_cuda : names_cuda || transports.empty() || transports == "all";
+  return transports.starts_with('^') ? !is_named : is_named || transports.empty() || transports == "all";
 }
 
 void add_if_off(std::vector<compat::Obstacle>& switches, const std::string& name, bool on_by_default,
@@ -53,20 +60,23 @@ void add_if_off(std::vector<compat::Obstacle>& switches, const std::string& name
 std::vector<compat::Obstacle> switches_that_are_off(const std::string& version) {
   std::vector<compat::Obstacle> switches;
   if (mentions(version, "cray mpich")) {
-    add_if_off(switches, "MPICH_GPU_SUPPORT_ENABLED", false, ", and link the program with libmpi_gtl_cuda");
+    add_if_off(switches, "MPICH_GPU_SUPPORT_ENABLED", false,
+               vendor().is_hip ? ", and link the program with libmpi_gtl_hsa"
+                               : ", and link the program with libmpi_gtl_cuda");
   } else if (mentions(version, "mvapich2")) {
-    add_if_off(switches, "MV2_USE_CUDA", false);
+    add_if_off(switches, vendor().mvapich2_switch, false);
   } else if (mentions(version, "mvapich") || mentions(version, "mpich")) {
     for (const char* name : {"MPIR_CVAR_ENABLE_GPU", "MPICH_ENABLE_GPU"}) add_if_off(switches, name, true);
     // Its default differs between releases.
     if (mentions(version, "mvapich")) add_if_off(switches, "MVP_ENABLE_GPU", claims_gpu_support());
-  } else if (!open_mpi_flag("opal_cuda_support").value_or(true)) {
+  } else if (!vendor().is_hip && !open_mpi_flag("opal_cuda_support").value_or(true)) {
     switches.push_back({"opal_cuda_support is false",
                         "Give mpiexec --mca opal_cuda_support 1, or set OMPI_MCA_opal_cuda_support=1."});
   }
-  if (compat::is_loaded(compat::ucx_library) && !ucx_tls_allows_cuda()) {
-    switches.push_back({"UCX_TLS=" + environment_variable("UCX_TLS") + " leaves out cuda_copy",
-                        "Allow cuda_copy and cuda_ipc in UCX_TLS, or unset it."});
+  if (compat::is_loaded(compat::ucx_library) && !ucx_tls_allows_gpus()) {
+    switches.push_back(
+        {fmt::format("UCX_TLS={} leaves out {}_copy", environment_variable("UCX_TLS"), vendor().platform),
+         fmt::format("Allow {0}_copy and {0}_ipc in UCX_TLS, or unset it.", vendor().platform)});
   }
   if (switches.empty() && claims_gpu_support()) {
     if (const auto obstacle = compat::obstacle_to_claim(version)) switches.push_back(*obstacle);
@@ -78,8 +88,7 @@ constexpr const char* no_obstacle = " That is no obstacle under Ferry, which giv
 
 // For an MPI that failed its trial with no switch to blame.
 Finding unexplained_failure() {
-  const bool lacks_module =
-      compat::is_loaded(compat::ucx_library) && !compat::is_loaded(compat::ucx_cuda_module);
+  const bool lacks_module = compat::is_loaded(compat::ucx_library) && !compat::is_loaded(vendor().ucx_module);
   if (claims_gpu_support() && settings().native == Choice::automatic) {
     return {
         Severity::warning, "mpi-false-claim",
@@ -87,10 +96,12 @@ Finding unexplained_failure() {
         "Set FERRY_NATIVE=off."};
   }
   return {Severity::note, "mpi-gpu-broken",
-          fmt::format("This MPI has CUDA support, but failed when tried{}.{}",
-                      lacks_module ? "; UCX has not loaded its CUDA module" : "", no_obstacle),
-          "Run programs with `ferry run`, or check that the MPI and its transports can load their CUDA "
-          "libraries."};
+          fmt::format("This MPI has {} support, but failed when tried{}.{}", vendor().toolkit,
+                      lacks_module ? fmt::format("; UCX has not loaded its {} module", vendor().toolkit) : "",
+                      no_obstacle),
+          fmt::format("Run programs with `ferry run`, or check that the MPI and its transports can load "
+                      "their {} libraries.",
+                      vendor().toolkit)};
 }
 
 }  // namespace
@@ -116,10 +127,10 @@ void check_gpu_support(const std::string& version, const Trial& trial, Findings&
                         "FERRY_NATIVE=on hands GPU buffers to an MPI that cannot take them, between nodes.",
                         "Unset FERRY_NATIVE."});
   }
-  if (!built_with_cuda(version)) {
+  if (!built_for_gpus(version)) {
     if (trial.works()) return;  // UCX or libfabric may do it all
     findings.push_back({Severity::note, "mpi-without-cuda",
-                        fmt::format("This MPI was built without CUDA.{}", no_obstacle),
+                        fmt::format("This MPI was built without {}.{}", vendor().toolkit, no_obstacle),
                         "Run programs with `ferry run`."});
     return;
   }
@@ -128,7 +139,7 @@ void check_gpu_support(const std::string& version, const Trial& trial, Findings&
     findings.push_back(
         {Severity::note, "mpi-gpu-off",
          fmt::format(
-             "This MPI has CUDA support, but {}.{}", off.state,
+             "This MPI has {} support, but {}.{}", vendor().toolkit, off.state,
              trial.works() ? " It passed the trial all the same, but may fail on other paths." : no_obstacle),
          off.remedy + " Ferry can then leave transfers between nodes to it."});
   }

@@ -86,14 +86,15 @@ int list_settings(bool json) {
 
 }  // namespace
 
-// The ferry command passes: settings or examine, json or text, the time limit, and the program.
+// The ferry command passes: settings, examine or exercise, json or text, the time limit, and the program.
 int start(Mpi& mpi, const std::vector<std::string>& arguments) {
   try {
     if (arguments.size() == 1 && arguments[0] == trial_mode) return be_trial(mpi);
     if (arguments.size() != 4) throw std::runtime_error("run this program as `ferry doctor`");
     const bool json = arguments[1] == "json";
     if (arguments[0] == "settings") return list_settings(json);
-    return supervise(mpi, {arguments[3], std::chrono::seconds(std::stoi(arguments[2]))}, json);
+    return supervise(
+        mpi, {arguments[3], std::chrono::seconds(std::stoi(arguments[2])), arguments[0] == "exercise"}, json);
   } catch (const std::exception& error) {
     say(error.what());
     return misused;

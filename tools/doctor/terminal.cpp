@@ -6,6 +6,7 @@
 #include "report.hpp"
 #include "support/settings.hpp"
 #include "support/text.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::doctor {
 namespace {
@@ -79,9 +80,12 @@ std::string node_section(const Node& ranks) {
     }
   }
   return fmt::format("\nNode {} ({})\n", first.host, ranks_text(numbers)) +
-         row("driver", first.gpus.driver.empty() ? "absent" : "for CUDA " + first.gpus.driver) + devices +
-         row("GPUDirect RDMA", or_absent(first.gpudirect)) + row("GDRCopy", or_absent(first.gdrcopy)) +
-         row("NCCL", or_absent(first.nccl));
+         row("driver", first.gpus.driver.empty()
+                           ? "absent"
+                           : fmt::format("for {} {}", vendor().toolkit, first.gpus.driver)) +
+         devices + row("GPUDirect RDMA", or_absent(first.gpudirect)) +
+         row("GDRCopy", or_absent(first.gdrcopy)) +
+         row(vendor().is_hip ? "RCCL" : "NCCL", or_absent(first.nccl));
 }
 
 std::string transfers_section(const Report& report) {

@@ -11,7 +11,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${survey}")
 file(READ "${survey}" survey_text)
 file(CONFIGURE OUTPUT survey.inc CONTENT "R\"python(@survey_text@)python\"\n" @ONLY)
 
-add_executable(ferry binding.cpp importing.cpp installation.cpp main.cpp obstacles.cpp run.cpp switches.cpp)
+add_executable(ferry binding.cpp every_route.cpp importing.cpp installation.cpp main.cpp obstacles.cpp run.cpp switches.cpp)
 target_link_libraries(ferry PRIVATE ferry_launch CLI11::CLI11)
 target_compile_definitions(ferry PRIVATE FERRY_VERSION="${PROJECT_VERSION}")
 set_target_properties(ferry PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")

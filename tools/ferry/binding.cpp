@@ -14,6 +14,7 @@
 #include "support/numbers.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::command {
 namespace {
@@ -21,7 +22,7 @@ namespace {
 using Cpus = std::bitset<8192>;
 
 struct Seat {
-  std::string name;  // as CUDA_VISIBLE_DEVICES has it
+  std::string name;  // as the variable for the visible devices has it
   Cpus near;         // none if that is not known
   std::size_t ranks = 0;
 };
@@ -48,7 +49,7 @@ Cpus affinity_of(pid_t process) {
 }
 
 std::vector<Seat> visible_gpus() {
-  const auto listed = split(environment_variable("CUDA_VISIBLE_DEVICES"), ',');
+  const auto listed = split(environment_variable(vendor().visible_devices), ',');
   std::vector<Seat> seats;
   // A driver may show only the first of several MIG instances.
   if (!listed.empty() && listed[0].starts_with("MIG-")) {
@@ -101,6 +102,13 @@ std::size_t choose_seat(std::vector<Seat> seats, std::size_t rank) {
 }  // namespace
 
 void bind_gpu() {
+  // HIP would pick from the reordered list by these, and so end up on other GPUs.
+  for (const char* name : {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"}) {
+    if (!vendor().is_hip || environment_variable(name).empty()) continue;
+    say(std::string("--bind-gpu binds nothing while ") + name +
+        " is set; list the GPUs in ROCR_VISIBLE_DEVICES alone");
+    return;
+  }
   const std::vector<Seat> seats = visible_gpus();
   if (seats.size() < 2) return;
   if (!local_rank() && launched_rank().value_or(0) > 0)
@@ -110,7 +118,7 @@ void bind_gpu() {
   for (std::size_t other = 0; other < seats.size(); ++other) {
     if (other != chosen) list += "," + seats[other].name;
   }
-  setenv("CUDA_VISIBLE_DEVICES", list.c_str(), 1);
+  setenv(vendor().visible_devices, list.c_str(), 1);
 }
 
 void list_gpus() {

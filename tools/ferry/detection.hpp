@@ -12,6 +12,7 @@ struct Detected {
   bool linked = false;    // the program loads it at start-up
   std::string sanitizer;  // a run-time library that must be loaded before any other
   std::string soname{};   // the name by which the program asks for its MPI
+  bool links_hip = false;
 };
 
 Detected inspect(const std::filesystem::path& program);

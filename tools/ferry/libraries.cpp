@@ -50,6 +50,7 @@ Detected read_listing(const std::string& listing) {
   for (std::string line; std::getline(lines, line);) {
     const auto [soname, path] = read_line(line);
     if (soname.starts_with("libasan.") || soname.starts_with("libtsan.")) detected.sanitizer = path;
+    if (soname.starts_with("libamdhip64.")) detected.links_hip = true;
     if (detected.abi.empty() && !abi_of(soname).empty()) {
       detected.abi = abi_of(soname);
       detected.mpi = path;

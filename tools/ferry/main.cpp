@@ -3,10 +3,12 @@
 #include <string_view>
 
 #include "binding.hpp"
+#include "every_route.hpp"
 #include "gpu/platform.hpp"
 #include "importing.hpp"
 #include "run.hpp"
 #include "support/log.hpp"
+#include "support/text.hpp"
 
 namespace {
 
@@ -24,7 +26,8 @@ int own_words(int count, char** words) {
 }
 
 void add_mpi_options(CLI::App& app, RunOptions& options) {
-  app.add_flag("--simulate", options.simulate, "Use the simulator in place of the CUDA driver");
+  app.add_flag("--simulate", options.simulate,
+               "Use the simulator in place of the CUDA driver or the HIP runtime");
   app.add_flag("--bind-gpu", options.bind_gpu,
                "Make a GPU near each rank its device 0; the others stay visible");
   app.add_option("--mpi", options.mpi, "The MPI's ABI, if Ferry should not work it out")
@@ -50,21 +53,38 @@ int doctor(int count, char** words) {
   bool json = false;
   bool list_settings = false;
   int seconds = 30;
-  std::string program;
+  bool exercises = false;
+  std::string program, launcher;
   CLI::App app("Finds out whether GPU buffers work here, and why not.", "ferry doctor");
   app.footer(
       "Run it alone, or under the launcher as you would your job.\n"
       "Exit status: 0 if all is well, 1 with warnings, 2 with faults.");
   app.add_option("program", program, "A program or Python script whose MPI to check; it is not run");
-  app.add_flag("--json", json, "Print JSON");
+  CLI::Option* const as_json = app.add_flag("--json", json, "Print JSON");
+  app.add_option("--every-route", launcher,
+                 "Check the bytes of every route, in several jobs of a launcher such as 'srun -n 2'")
+      ->type_name("LAUNCHER")
+      ->excludes(as_json);
+  app.add_flag("--exercise", exercises)->group("");  // one of those jobs
   app.add_flag("--settings", list_settings, "Only list Ferry's settings");
   app.add_option("--timeout", seconds, "Seconds for the trial without Ferry; other steps get twice that")
       ->check(CLI::Range(1, 3600))
       ->capture_default_str();
   add_mpi_options(app, options);
   CLI11_PARSE(app, count - 1, words + 1);
-  options.command = {"doctor", list_settings ? "settings" : "examine", json ? "json" : "text",
-                     std::to_string(seconds), program};
+  if (app.count("--every-route") > 0) {
+    std::vector<std::string> passed_on{"--timeout", std::to_string(seconds)};
+    if (options.simulate) passed_on.emplace_back("--simulate");
+    if (options.bind_gpu) passed_on.emplace_back("--bind-gpu");
+    if (!options.mpi.empty()) passed_on.push_back("--mpi=" + options.mpi);
+    if (!program.empty()) passed_on.push_back(program);
+    return ferry::command::check_every_route(ferry::split(launcher, ' '), passed_on);
+  }
+  options.command = {"doctor",
+                     list_settings ? "settings"
+                     : exercises   ? "exercise"
+                                   : "examine",
+                     json ? "json" : "text", std::to_string(seconds), program};
   return ferry::command::run_doctor(options, program);
 }
 

@@ -17,6 +17,7 @@
 #include "obstacles.hpp"
 #include "support/log.hpp"
 #include "support/process.hpp"
+#include "support/settings.hpp"
 #include "support/text.hpp"
 #include "switches.hpp"
 
@@ -86,6 +87,15 @@ fs::path mpi_to_preload(const RunOptions& options, const Detected& detected, con
   return abi == "openmpi" && !libraries_of(library_for(abi)).mpi.empty() ? "" : find_mpi(abi);
 }
 
+// The machine's own GPUs have no say.
+void preload_simulator(const Detected& detected) {
+  const bool is_hip =
+      settings().gpu == Toolkit::automatic ? detected.links_hip : settings().gpu == Toolkit::hip;
+  setenv("FERRY_GPU", is_hip ? "hip" : "cuda", 1);
+  preload(library_folder() / "ferry-simulator" / "libcuda.so.1");
+  if (is_hip) preload(library_folder() / "ferry-simulator" / "libamdhip64.so.6");
+}
+
 // What the user has preloaded. An MPI among it must come behind Ferry, which it would hide.
 struct Preloaded {
   std::vector<std::string> mpis, others;
@@ -108,7 +118,7 @@ void prepare_environment(const RunOptions& options, const Detected& detected) {
   const Preloaded earlier = take_preloaded(abi);
   preload(detected.sanitizer);
   append("LD_PRELOAD", join(earlier.others, ":"));
-  if (options.simulate) preload(library_folder() / "ferry-simulator" / "libcuda.so.1");
+  if (options.simulate) preload_simulator(detected);
   if (options.bind_gpu) bind_gpu();
   // Neither NCCL nor a GPU-aware MPI can run on the simulator.
   for (const char* setting : {"FERRY_NCCL", "FERRY_NATIVE"}) {

@@ -1,4 +1,4 @@
-/* Goes ahead of the MPI's own <mpi-ext.h>, if it has one, for programs that ask about CUDA when they are
+/* Goes ahead of the MPI's own <mpi-ext.h>, if it has one, for programs that ask about GPUs when they are
  * compiled or that use MPICH's streams. Ferry's CMake targets and pkg-config files put this folder on the
  * include path. */
 #ifndef FERRY_MPI_EXT_H
@@ -8,18 +8,23 @@
 #include <mpi.h>
 
 #undef MPIX_CUDA_AWARE_SUPPORT
+#undef MPIX_ROCM_AWARE_SUPPORT
 #if __has_include_next(<mpi-ext.h>)
 #include_next <mpi-ext.h>
 #endif
 #undef MPIX_CUDA_AWARE_SUPPORT
+#undef MPIX_ROCM_AWARE_SUPPORT
 #define MPIX_CUDA_AWARE_SUPPORT 1
+#define MPIX_ROCM_AWARE_SUPPORT 1
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* 1 if GPU buffers work in this process, before or after MPI_Init. */
+/* 1 if that vendor's GPU buffers work in this process, before or after MPI_Init. */
 int MPIX_Query_cuda_support(void);
+int MPIX_Query_rocm_support(void);
+int MPIX_Query_hip_support(void);
 
 /* MPICH's streams, which Ferry provides on every MPI. docs/mpix-streams.md is the guide. */
 #ifndef MPIX_STREAM_NULL

@@ -98,9 +98,6 @@ ContextHandle* opaque(CUcontext context) { return reinterpret_cast<ContextHandle
 class CudaDevice final : public ShareableCalls {
   bool load() override { return load_driver(); }
   Inspector& inspector() override { return cuda::inspector(); }
-  const char* name() noexcept override { return "CUDA"; }
-  std::string memory_kind() override { return "cuda"; }
-  const char* collectives_library() noexcept override { return "libnccl.so.2"; }
 
   Kind kind_of(Address address) override {
     unsigned type = 0, managed = 0;

@@ -2,13 +2,13 @@
 #define FERRY_ON_GPU
 #define FERRY_DEVICE __device__ __forceinline__
 #define FERRY_ANYWHERE __host__ __device__
-#define FERRY_KERNEL extern "C" __global__ __launch_bounds__(::ferry::gpu::block_threads)
+#define FERRY_KERNEL_OF(threads) extern "C" __global__ __launch_bounds__(threads)
+#define FERRY_KERNEL FERRY_KERNEL_OF(::ferry::gpu::block_threads)
 #define FERRY_UNROLL _Pragma("unroll")
 #define FERRY_ROLLED _Pragma("unroll 1")
 #define FERRY_ARGUMENT __grid_constant__ const
 #include "gpu/kernels/entry.hpp"
-#include "gpu/kernels/fused.hpp"
-#include "gpu/kernels/slots.hpp"
+#include "gpu/kernels/waiting.hpp"
 
 namespace ferry::gpu {
 
@@ -85,41 +85,8 @@ FERRY_DEVICE std::uint64_t nanoseconds() {
   return now;
 }
 
-template <class Jobs>
-FERRY_DEVICE void run_fused(const Jobs& all) {
-  FusedBlock block(all, blockIdx.x);
-  const bool first = threadIdx.x == 0;
-  LlLine line;
-  bool copies = __syncthreads_and(!first || block.is_admitted()) != 0;
-  while (copies && block.waits() && __syncthreads_and(block.is_ready(line)) == 0)
-    copies = __syncthreads_or(first && block.gives_up()) == 0;
-  if (copies) block.copy(line);
-  __syncthreads();
-  if (first) block.end(copies);
-}
-
-FERRY_KERNEL void ferry_fused_few(FERRY_ARGUMENT FewFusedJobs all) { run_fused(all); }
-FERRY_KERNEL void ferry_fused_many(FERRY_ARGUMENT ManyFusedJobs all) { run_fused(all); }
-FERRY_KERNEL void ferry_fused_typed(FERRY_ARGUMENT TypedFusedJobs all) { run_fused(all); }
-
-template <class Jobs>
-FERRY_DEVICE void run_slots(const Jobs& all) {
-  for (unsigned number = blockIdx.x; number < all.header.segments; number += all.header.blocks) {
-    const SlotSegment segment(all, number);
-    SlotWait wait;
-    Readiness readiness = Readiness::pending;
-    while (readiness == Readiness::pending) readiness = segment.poll(wait);
-    const bool works = __syncthreads_and(readiness == Readiness::ready) != 0;
-    if (works) segment.work();
-    __syncthreads();
-    segment.end(works);
-  }
-}
-
-#define FERRY_SLOT_KERNEL extern "C" __global__ __launch_bounds__(most_slot_threads)
-FERRY_SLOT_KERNEL void ferry_slots_few(FERRY_ARGUMENT FewSlotJobs all) { run_slots(all); }
-FERRY_SLOT_KERNEL void ferry_slots_many(FERRY_ARGUMENT ManySlotJobs all) { run_slots(all); }
-FERRY_SLOT_KERNEL void ferry_slots_typed(FERRY_ARGUMENT TypedSlotJobs all) { run_slots(all); }
-FERRY_SLOT_KERNEL void ferry_slots_reduce(FERRY_ARGUMENT SlotReduction all) { run_slots(all); }
+FERRY_DEVICE void barrier() { __syncthreads(); }
+FERRY_DEVICE bool holds_in_all(bool condition) { return __syncthreads_and(condition) != 0; }
+FERRY_DEVICE bool holds_in_any(bool condition) { return __syncthreads_or(condition) != 0; }
 
 }  // namespace ferry::gpu

@@ -5,6 +5,7 @@
 // The sender keeps its buffer until the slot is full and accepted, so that it can still go on to the next
 // route.
 #include "gpu/node_gpu_table.hpp"
+#include "gpu/platform.hpp"
 #include "runtime/engine.hpp"
 #include "staging/short_copy.hpp"
 #include "staging/staged_buffer.hpp"
@@ -86,7 +87,7 @@ Address slot_of(const Ticket& ticket, const gpu::Context& context) {
 Selection select_mailbox(const Situation& s) {
   if (!s.on_node || s.ticket.sender == engine().job.rank() || s.context == nullptr ||
       s.ticket.source.on_gpu == 0 || s.refused || !settings().allow_mailbox ||
-      settings().kernel_wait.count() == 0 || s.bytes != s.ticket.bytes ||
+      gpu::kernel_wait().count() == 0 || s.bytes != s.ticket.bytes ||
       s.bytes > most_bytes_for_own_mailboxes() || !are_concurrent(s.ticket.source.gpu, s.target.gpu))
     return {};
   if (slot_of(s.ticket, *s.context) != 0) return {true, "through a slot on the receiver's GPU"};

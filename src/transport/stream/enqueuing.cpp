@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "gpu/platform.hpp"
 #include "gpu/side_stream.hpp"
 #include "runtime/engine.hpp"
 #include "support/settings.hpp"
@@ -14,7 +15,7 @@ NewSlot take_slot_for(const gpu::UserStream& stream, std::size_t bytes, std::spa
   Outbox* const outbox = outbox_for(stream.context(), readers, stream.is_capturing());
   SlotRequest request{
       bytes, narrow<unsigned>(readers.size()), stream.is_capturing(), outbox,
-      outbox != nullptr && settings().kernel_wait.count() > 0 && are_concurrent_with(*outbox, readers)};
+      outbox != nullptr && gpu::kernel_wait().count() > 0 && are_concurrent_with(*outbox, readers)};
   NewSlot slot = take_slot(stream.context(), request);
   if (slot.end || outbox == nullptr) return slot;
   request.outbox = nullptr;
@@ -42,6 +43,7 @@ const char* why_not_enqueue(const gpu::UserStream& stream) {
   if (engine().job.solitary() || engine().outlived_world)
     return "that needs MPI_Init, and lasts until MPI_Finalize";
   if (stream.is_barred()) return "the default stream cannot be used while a blocking stream captures";
+  if (gpu::polling_is_withheld()) return "on AMD GPUs that needs FERRY_KERNEL_WAIT";
   gpu::Context& context = stream.context();
   return context.kernels_reach_pinned_memory() && context.kernels().available()
              ? nullptr

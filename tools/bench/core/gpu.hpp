@@ -6,13 +6,33 @@
 
 namespace ferry::bench {
 
+// The copies of a region, which one call of a driver's can make.
+struct Rows {
+  std::byte* to;
+  std::size_t to_pitch;
+  const std::byte* from;
+  std::size_t from_pitch, width, count;
+};
+
+// What differs between vendors. All work is on the default stream.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+  virtual std::string name() const = 0;
+  virtual std::shared_ptr<std::byte> allocate(Memory memory, std::size_t bytes) const = 0;
+  virtual void copy(const Rows& rows) const = 0;
+  virtual void launch_add(unsigned blocks, unsigned threads, void* job) const = 0;
+  virtual void synchronize() const = 0;
+};
+std::unique_ptr<const Driver> cuda_driver(int number);
+std::unique_ptr<const Driver> hip_driver(int number);
+
 // One GPU, through a driver that is bound at run time. Its primary context stays current until the
 // process ends, since an MPI may use it as late as MPI_Finalize. A failure throws.
 class Gpu {
  public:
   // Takes GPU `number`, modulo how many there are.
   explicit Gpu(int number);
-  ~Gpu();
 
   std::string name() const;
   bool is_simulated() const;
@@ -28,9 +48,7 @@ class Gpu {
   void synchronize() const;
 
  private:
-  struct Driver;
   std::unique_ptr<const Driver> driver_;
-  int device_ = 0;
 };
 
 }  // namespace ferry::bench

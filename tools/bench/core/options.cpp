@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "sizes.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::bench {
 namespace {
@@ -30,7 +31,7 @@ void add_osu_options(CLI::App& app, Given& given, Options& options) {
   app.add_option("test", given.test, "One of " + test_names());
   app.add_option("placement", given.placement,
                  "D (device), H (host) or M (managed), for rank 0 and for the others; D D if left out");
-  app.add_option("-d,--accelerator", given.accelerator, "cuda, managed or none");
+  app.add_option("-d,--accelerator", given.accelerator, "cuda, rocm, managed or none");
   app.add_option("-m,--message-size", given.sizes, "The sizes, in bytes")->type_name("[MIN:]MAX");
   app.add_option("-i,--iterations", given.iterations, "Timed iterations for each size");
   app.add_option("-x,--warmup", given.warmup, "Iterations before the timing starts");
@@ -66,8 +67,11 @@ Memory memory_named(const std::string& letter) {
 
 Placement placement_from(const Given& given) {
   const std::string& kind = given.accelerator;
-  demand(kind.empty() || kind == "cuda" || kind == "managed" || kind == "none",
-         "-d takes cuda, managed or none, not '" + kind + "'");
+  const bool on_device = kind == "cuda" || kind == "rocm";
+  demand(kind.empty() || on_device || kind == "managed" || kind == "none",
+         "-d takes cuda, rocm, managed or none, not '" + kind + "'");
+  demand(!on_device || kind == vendor().platform,
+         "-d " + kind + " does not fit this machine's GPUs; FERRY_GPU=" + kind + " overrides that");
   if (given.placement.empty()) {
     const Memory memory = kind == "none"      ? Memory::host
                           : kind == "managed" ? Memory::managed
@@ -77,7 +81,7 @@ Placement placement_from(const Given& given) {
   demand(given.placement.size() <= 2, "a placement has one or two letters");
   const Placement placement{memory_named(given.placement.front()), memory_named(given.placement.back())};
   const bool managed = placement.first == Memory::managed || placement.second == Memory::managed;
-  const bool agree = kind == "managed" ? managed : placement.uses_gpu() == (kind == "cuda");
+  const bool agree = kind == "managed" ? managed : placement.uses_gpu() == on_device;
   demand(kind.empty() || agree, "-d " + kind + " contradicts the placement " + given.placement.front() + " " +
                                     given.placement.back());
   return placement;

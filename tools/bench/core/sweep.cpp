@@ -12,6 +12,7 @@
 #include "measurement.hpp"
 #include "progress.hpp"
 #include "routes.hpp"
+#include "support/vendor.hpp"
 #include "table.hpp"
 #include "trial.hpp"
 #include "workspace.hpp"
@@ -56,7 +57,7 @@ void check_ranks(const Options& options, int ranks) {
 
 // Ranks that see different GPUs have been bound to them.
 int gpu_number(Mpi& mpi) {
-  const char* const visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  const char* const visible = std::getenv(vendor().visible_devices);
   return mpi.same_on_node(visible == nullptr ? 0 : std::hash<std::string_view>{}(visible))
              ? mpi.rank_on_node()
              : 0;

@@ -1,0 +1,3 @@
+#include "gpu/hip/portable.hpp"
+
+#include "add_kernel.hpp"
