@@ -3,10 +3,10 @@ set(FERRY_HIP_ARCHITECTURES "gfx90a;gfx942" CACHE STRING "The AMD GPUs to build 
 find_program(FERRY_HIP_COMPILER NAMES amdclang++ clang++-19 clang++ HINTS ENV ROCM_PATH PATHS /opt/rocm PATH_SUFFIXES bin)
 
 # Version 5 of the code object is the one that both ROCm 6 and 7 load. Without fused multiply-add, a complex
-# product has the same bits as on the host.
+# product has the same bits as on the host. Past the limit of users, each thread would copy a kernel's arguments.
 list(TRANSFORM FERRY_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE FERRY_HIP_FLAGS)
 list(APPEND FERRY_HIP_FLAGS -x hip --cuda-device-only -nogpuinc -nogpulib -mcode-object-version=5 -std=c++20 -O3
-  -ffp-contract=off "-I${PROJECT_SOURCE_DIR}/src")
+  -ffp-contract=off -mllvm -instcombine-max-copied-from-constant-users=10000 "-I${PROJECT_SOURCE_DIR}/src")
 
 set(FERRY_HIP_KERNELS OFF)
 if(FERRY_HIP_ARCHITECTURES AND FERRY_HIP_COMPILER)

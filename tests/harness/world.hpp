@@ -11,6 +11,7 @@
 #include "ferry/ferry.h"
 #include "harness/array.hpp"
 #include "support/settings.hpp"
+#include "support/vendor.hpp"
 
 #if MPI_VERSION >= 4
 #define FERRY_PERSISTENT(Name) MPI_##Name##_init
@@ -121,5 +122,8 @@ class Type {
 };
 
 Type vector_type(int count, int length, int stride, MPI_Datatype element);
+
+// As MPI names the memory of the GPUs that Ferry serves.
+inline std::string device_kind() { return std::string(ferry::vendor().platform) + ":device"; }
 
 }  // namespace test

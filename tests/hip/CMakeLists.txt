@@ -6,6 +6,9 @@ if(FERRY_HIP_KERNELS)
   ferry_mpi_test(${abi} hip-windows FILTER ${windows} RANKS 2 SETTINGS ${on_hip})
   ferry_mpi_test(${abi} hip-polling FILTER Concurrent.*:${enqueued} RANKS 2
     SETTINGS ${on_hip} FERRY_SIM_MPS=on FERRY_KERNEL_WAIT=5s FERRY_WAIT_LIMIT=4s FLAGS --spread)
+  file(CREATE_LINK ../fake/libnccl.so.2 "${CMAKE_CURRENT_BINARY_DIR}/librccl.so.1" SYMBOLIC)
+  ferry_mpi_test(${abi} hip-fake-rccl FILTER Nccl.RunsOn* RANKS 2
+    SETTINGS FERRY_GPU=hip FERRY_SIM_DEVICES=2 FERRY_NCCL=on "LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}" FLAGS --threads)
 endif()
 
 if(FERRY_HIP_INCLUDE)

@@ -15,7 +15,7 @@ HAS_KERNELS = BUNDLE.stat().st_size > 0
 QUERIES = f"""
 import ctypes
 ferry, answer = ctypes.CDLL({str(LIBRARY)!r}), ctypes.c_int()
-print(ferry.MPIX_Query_cuda_support(), ferry.MPIX_Query_rocm_support(), ferry.MPIX_Query_hip_support(), end="")
+print(*(getattr(ferry, "MPIX_Query_" + name + "_support")() for name in ("cuda", "rocm", "hip")), end="")
 for gpu_type in range(3):
     ferry.MPIX_GPU_query_support(gpu_type, ctypes.byref(answer))
     print("", answer.value, end="")
@@ -24,13 +24,11 @@ for gpu_type in range(3):
 
 class Programs(Case):
     @unittest.skipUnless(EXAMPLE.exists(), "needs HIP's headers")
-    def test_the_example_polls_only_if_that_is_asked_for(self):
-        for variables in ({}, {"FERRY_KERNEL_WAIT": "bad"}, {"FERRY_KERNEL_WAIT": "5s"}):
-            done = self.succeeds(*TWO_RANKS, FERRY, "run", *SIMULATED, EXAMPLE, FERRY_LOG="routes", **variables)
-            self.assertEqual(done.stdout.count("0 of 4 kinds"), 2)
-            self.assertIn(": ipc", done.stderr)
-            if variables.get("FERRY_KERNEL_WAIT") != "5s":
-                self.assertNotIn("mailbox", done.stderr)
+    def test_a_program_that_links_hip_gets_that_face(self):
+        done = self.succeeds(*TWO_RANKS, FERRY, "run", *SIMULATED, EXAMPLE, FERRY_LOG="routes")
+        self.assertEqual(done.stdout.count("0 of 4 kinds"), 2)
+        self.assertIn(": ipc", done.stderr)
+        self.assertIn("the ranks are concurrent", done.stderr)
 
     def test_the_queries_answer_for_one_vendor(self):
         for gpu, answers in (("cuda", "1 0 0 1 0 0"), (" ROCm", "0 1 1 0 0 1")):
@@ -52,15 +50,28 @@ class Programs(Case):
             self.succeeds(*TWO_RANKS, FERRY, "bench", *SIMULATED, *options, FERRY_GPU="hip")
 
     @unittest.skipUnless(HAS_KERNELS, "needs a compiler for AMD GPUs")
-    def test_the_doctor_checks_every_route(self):
+    def test_the_doctor_checks_every_route_and_only_a_valid_setting_turns_polling_on(self):
         launcher = " ".join(map(str, TWO_RANKS))
-        done = run(FERRY, "doctor", *SIMULATED, "--bind-gpu", "--every-route", launcher, FERRY_GPU="hip")
+        done = run(
+            FERRY,
+            "doctor",
+            *SIMULATED,
+            "--bind-gpu",
+            "--every-route",
+            launcher,
+            FERRY_GPU="hip",
+            FERRY_KERNEL_WAIT="soon",
+        )
         said = " ".join(done.stdout.split())
         runs = [routes.split(", ") for routes in re.findall(r"by these routes: ([a-z, ]+)\.", said)]
         self.assertEqual(len(runs), 5, done.stdout + done.stderr)
         self.assertIn("for HIP 6.0", said)
-        self.assertLessEqual({"self", "eager", "ipc", "shared", "staged"}, {name for each in runs[:-1] for name in each})
-        self.assertEqual([{"mailbox", "stream"} & set(each) for each in runs], [set()] * 4 + [{"mailbox", "stream"}])
+        self.assertLessEqual(
+            {"self", "eager", "ipc", "shared", "staged"}, {name for each in runs[:-1] for name in each}
+        )
+        self.assertEqual(
+            [{"mailbox", "stream"} & set(each) for each in runs], [set()] * 4 + [{"mailbox", "stream"}]
+        )
 
 
 @unittest.skipUnless(HAS_KERNELS, "needs a compiler for AMD GPUs")
@@ -97,7 +108,9 @@ class CodeObjects(Case):
                         end = start + size
                     by_value = r"\.offset: +(\d+)\s+\.size: +(\d+)\s+\.value_kind: +by_value"
                     self.assertEqual(re.findall(by_value, kernels[name]), expected, name)
-                    self.assertLessEqual(int(re.search(r"kernarg_segment_size: +(\d+)", kernels[name])[1]), 4096)
+                    self.assertLessEqual(
+                        int(re.search(r"kernarg_segment_size: +(\d+)", kernels[name])[1]), 4096
+                    )
 
 
 if __name__ == "__main__":

@@ -142,7 +142,7 @@ void put_into_an_allocated_window() {
   const std::size_t bytes = one_size_per_route()[2];
   MPI_Info info = MPI_INFO_NULL;
   MPI_Info_create(&info);
-  MPI_Info_set(info, "ferry_memory_kind", "cuda:device");
+  MPI_Info_set(info, "ferry_memory_kind", device_kind().c_str());
   void* base = nullptr;
   MPI_Win window = MPI_WIN_NULL;
   MPI_Win_allocate(static_cast<MPI_Aint>(bytes), 1, info, world, &base, &window);

@@ -109,7 +109,7 @@ TEST(Errors, AWindowThatOneRankCannotAllocateFailsOnAll) {
   const Lenient lenient;
   MPI_Info info = MPI_INFO_NULL;
   MPI_Info_create(&info);
-  if (rank > 0) MPI_Info_set(info, "ferry_memory_kind", "cuda:device");
+  if (rank > 0) MPI_Info_set(info, "ferry_memory_kind", device_kind().c_str());
   void* base = nullptr;
   MPI_Win window = MPI_WIN_NULL;
   const int error =

@@ -100,7 +100,7 @@ class Failing : public testing::Test {
   void allocate_window() {
     MPI_Info info = MPI_INFO_NULL;
     MPI_Info_create(&info);
-    MPI_Info_set(info, "ferry_memory_kind", "cuda:device");
+    MPI_Info_set(info, "ferry_memory_kind", device_kind().c_str());
     void* base = nullptr;
     MPI_Win window = MPI_WIN_NULL;
     const int code = MPI_Win_allocate(64, 1, info, lenient.comm, &base, &window);

@@ -158,7 +158,7 @@ TEST(HostTraffic, AnAssertionOfHostMemorySavesThePointerCheck) {
     MPI_Comm_free(&comm);
     return calls_on_own_thread.load();
   };
-  EXPECT_GT(driver_calls_on("system,cuda:device"), 0);
+  EXPECT_GT(driver_calls_on(("system," + device_kind()).c_str()), 0);
   EXPECT_EQ(driver_calls_on("system,mpi"), 0);
 }
 

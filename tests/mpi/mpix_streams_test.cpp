@@ -26,7 +26,7 @@ class MpixStreams : public testing::Test {
     for (MPI_Comm each : {world, MPI_COMM_SELF}) MPI_Comm_set_errhandler(each, MPI_ERRORS_RETURN);
     must(cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking));
     MPI_Info_create(&info);
-    MPI_Info_set(info, "type", "cudaStream_t");
+    MPI_Info_set(info, "type", ferry::vendor().is_hip ? "hipStream_t" : "cudaStream_t");
     EXPECT_EQ(MPIX_Info_set_hex(info, "value", static_cast<void*>(&side), sizeof(cudaStream_t)), MPI_SUCCESS);
     EXPECT_EQ(MPIX_Stream_create(info, &stream), MPI_SUCCESS);
     EXPECT_EQ(MPIX_Stream_comm_create(world, stream, &comm), MPI_SUCCESS);
@@ -255,7 +255,7 @@ TEST_F(MpixStreams, BadArgumentsAreRefused) {
   EXPECT_EQ(class_of(MPIX_Stream_comm_create(world, stream + 1000, &with)), MPI_ERR_ARG);
   MPI_Info_delete(info, "value");
   EXPECT_EQ(class_of(MPIX_Stream_create(info, &made)), MPI_ERR_OTHER);
-  MPI_Info_set(info, "type", "hipStream_t");
+  MPI_Info_set(info, "type", ferry::vendor().is_hip ? "cudaStream_t" : "hipStream_t");
   EXPECT_EQ(class_for_value("[8]"), MPI_ERR_OTHER);
 }
 

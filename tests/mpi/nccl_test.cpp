@@ -47,7 +47,8 @@ std::string sum_ramps_in_graph(
 class Nccl : public testing::Test {
  protected:
   void SetUp() override {
-    if (ferry::settings().nccl != ferry::Choice::on || dlopen("libnccl.so.2", RTLD_LAZY) == nullptr)
+    if (ferry::settings().nccl != ferry::Choice::on ||
+        dlopen(ferry::vendor().collectives_library, RTLD_LAZY) == nullptr)
       GTEST_SKIP() << "needs NCCL";
     // NCCL refuses two ranks on one GPU, unless they seem to be on different hosts.
     setenv("NCCL_HOSTID", ("host" + std::to_string(rank)).c_str(), 1);

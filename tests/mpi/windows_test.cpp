@@ -284,7 +284,7 @@ T attribute_of(MPI_Win window, int key) {
 TEST_F(Windows, AnInfoKeyAllocatesOnTheGpu) {
   MPI_Info info = MPI_INFO_NULL;
   MPI_Info_create(&info);
-  MPI_Info_set(info, "ferry_memory_kind", "cuda:device");
+  MPI_Info_set(info, "ferry_memory_kind", device_kind().c_str());
   int* base = nullptr;
   MPI_Win window = MPI_WIN_NULL;
   MPI_Win_allocate(400, sizeof(int), info, world, static_cast<void*>(&base), &window);

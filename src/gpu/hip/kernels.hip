@@ -86,7 +86,7 @@ FERRY_DEVICE void raise_signal(const Signal& signal) {
   if (signal.flag == 0) return;
   barrier();
   if (this_thread().index != 0) return;
-  const unsigned last = __builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x() - 1;
+  const unsigned last = __builtin_amdgcn_grid_size_x() / block_threads - 1;
   release_fence();
   if (__builtin_amdgcn_atomic_inc32(&blocks_finished[signal.counter], last, __ATOMIC_RELAXED, "agent") !=
       last)
