@@ -243,11 +243,19 @@ FERRY_HIP_EXPORT int hipMemcpy(void* to, const void* from, std::size_t bytes, in
 FERRY_HIP_EXPORT int hipMemcpyAsync(void* to, const void* from, std::size_t bytes, int, CUstream stream) {
   return on_stream(stream, [&] { return cuMemcpyAsync(address_of(to), address_of(from), bytes, stream); });
 }
-FERRY_HIP_EXPORT int hipMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
-                                      std::size_t from_pitch, std::size_t width, std::size_t rows, int,
-                                      CUstream stream) {
+// With hipMemcpyDefault, ROCm 6.0 adds the offset into pinned or managed memory twice.
+FERRY_HIP_EXPORT int hipMemcpy2DAsync(char* to, std::size_t to_pitch, const char* from,
+                                      std::size_t from_pitch, std::size_t width, std::size_t rows,
+                                      int direction, CUstream stream) {
+  const auto excess = [&](const char* address) {
+    Found found;
+    look_up(address, found);
+    const bool is_hosts = found.type == CU_MEMORYTYPE_HOST || found.managed != 0;
+    return direction == 4 && is_hosts ? address_of(address) - address_of(found.start) : 0;
+  };
   return on_stream(stream, [&] {
-    return cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, rows, cudaMemcpyDefault, stream);
+    return cudaMemcpy2DAsync(to + excess(to), to_pitch, from + excess(from), from_pitch, width, rows,
+                             cudaMemcpyDefault, stream);
   });
 }
 FERRY_HIP_EXPORT int hipMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "gpu/context.hpp"
+#include "gpu/platform.hpp"
 #include "support/lock.hpp"
 #include "support/log.hpp"
 
@@ -36,7 +37,7 @@ void BatchedStream::take_resources() {
   }
   own_stream_ = stream;
   flag_on_device_ = flag;
-  if (stream == nullptr || flag == 0) setting_up_.failed();
+  if (stream == nullptr || (flag == 0 && !polling_is_withheld())) setting_up_.failed();
 }
 
 // Batches must end in their order.

@@ -77,8 +77,8 @@ bool Context::happened(EventHandle* event) const {
 
 bool Context::has_failed() try {
   const Current current(checked());
-  if (spare_events_.empty()) spare_events_.push_back(device().create_event());
-  device().happened(spare_events_.back());
+  if (unrecorded_event_ == nullptr) unrecorded_event_ = device().create_event();
+  device().happened(unrecorded_event_);
   return false;
 } catch (const Error&) {
   return true;

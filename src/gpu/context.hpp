@@ -56,6 +56,7 @@ class Context {
   std::array<BatchedStream*, traffic_kinds> streams_{};
   std::vector<std::unique_ptr<BatchedStream>> created_streams_;
   std::vector<EventHandle*> spare_events_;
+  EventHandle* unrecorded_event_ = nullptr;  // HIP would look at the stream of any other, which may be gone
   DefaultStream default_stream_{*this};
   DevicePool pool_{*this};
   Kernels kernels_{*this};

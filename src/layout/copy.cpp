@@ -4,6 +4,7 @@
 
 #include "gpu/context.hpp"
 #include "gpu/pinned_pool.hpp"
+#include "gpu/platform.hpp"
 #include "layout/cursor.hpp"
 #include "layout/host_copy.hpp"
 
@@ -196,7 +197,8 @@ bool copy_behind_default_stream(Place from, Place to, std::size_t bytes,
   const Side target{to.buffer.layout(), to.buffer.runs().front(), to.at};
   if (!source.on_gpu() && !target.on_gpu()) return false;
   gpu::Context& context = gpu::context_of((target.on_gpu() ? target : source).run.memory);
-  return dependency.can_queue_on(context) && source.reachable_from(context) &&
+  // Without a flag, its end would show only once the default stream is idle, which may be never.
+  return !gpu::polling_is_withheld() && dependency.can_queue_on(context) && source.reachable_from(context) &&
          target.reachable_from(context) && GpuCopy(source, target, bytes, completion, true).start();
 }
 

@@ -51,6 +51,7 @@ void expect_claim(const char* pattern, const std::function<void()>& set_up, cons
 }
 
 TEST(GpuClaim, CountsOnlyForTheVendorInUse) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // a fork would inherit the settings that have been read
   const auto open_mpi = [](const char* pml, int has_rocm) {
     return [=] {
       setenv("FERRY_GPU", "hip", 1);

@@ -19,6 +19,7 @@ enum class Status : int {
   out_of_memory = 2,
   no_device = 100,
   already_mapped = 208,
+  not_found = 500,
   not_ready = 600,
   capture_implicit = 906
 };
@@ -32,7 +33,7 @@ enum class PointerAttribute : int {
 enum class MemoryType : std::uint32_t { unknown = 0, host = 1 };
 enum class DeviceAttribute : int { multiprocessors = 63 };
 enum class CaptureStatus : int { none = 0, active = 1 };
-constexpr int copy_by_addresses = 4, relaxed_capture = 2;
+constexpr int upload_copy = 1, download_copy = 2, device_copy = 3, copy_by_addresses = 4, relaxed_capture = 2;
 constexpr unsigned non_blocking_stream = 1, event_without_timing = 2, lazy_peer_access = 1,
                    portable_and_mapped = 3, uncached_memory = 3, attach_globally = 1,
                    destructor_unsynchronized = 1, move_user_object = 1;

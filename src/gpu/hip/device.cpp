@@ -115,7 +115,12 @@ class HipDevice final : public Device {
   ContextHandle* current_context() override {
     return is_initialized() ? context_for(current_device()) : nullptr;
   }
-  ContextHandle* context_on(int ordinal) override { return context_for(ordinal); }
+
+  ContextHandle* context_on(int ordinal) override {
+    if (!is_bound())
+      throw Error(Fault::device, "there is no HIP runtime; load ROCm's module, or set ROCM_PATH");
+    return context_for(ordinal);
+  }
 
   ContextHandle* context_of(StreamHandle* stream) override {
     constexpr const char* what = "finding the GPU of the thread's stream";
@@ -175,7 +180,7 @@ class HipDevice final : public Device {
                                               raw(stream)),
                    "copying between GPUs");
     check(rows.count > 1 ? runtime.hipMemcpy2DAsync(to, rows.to.pitch, from, rows.from.pitch, rows.width,
-                                                    rows.count, copy_by_addresses, raw(stream))
+                                                    rows.count, direction_of(to, from), raw(stream))
                          : runtime.hipMemcpyAsync(to, from, rows.width, copy_by_addresses, raw(stream)),
           "copying GPU memory");
   }

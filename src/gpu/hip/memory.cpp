@@ -21,7 +21,7 @@ struct Attributes {
     return type == MemoryType::host && !is_managed ? Kind::pinned : Kind::device;
   }
 };
-constexpr unsigned for_kind = 2, for_id = 3, for_all = 5;
+constexpr unsigned for_kind = 2, for_id = 3, for_place = 4, for_all = 5;
 
 // The plural call succeeds for a host address, where the others leave an error behind.
 Attributes attributes_at(Address address, unsigned count) {
@@ -74,25 +74,30 @@ bool was_refused(Address start, std::uint64_t id) {
 
 Kind kind_at(Address address) { return attributes_at(address, for_kind).kind(); }
 
+int direction_of(const void* to, const void* from) {
+  if (kind_at(address_of(from)) == Kind::pageable) return upload_copy;
+  return kind_at(address_of(to)) == Kind::pageable ? download_copy : device_copy;
+}
+
 Memory memory_at(Address address) {
-  const Attributes found = attributes_at(address, for_all);
+  const Attributes found = attributes_at(address, for_place);
   if (found.type == MemoryType::unknown) return {};
-  Memory memory{.kind = found.kind(),
-                .ordinal = found.ordinal,
-                .owner = context_for(found.ordinal),
-                .id = found.id + 1,
-                .start = address_of(found.start)};
-  // The attribute for the size has 32 bits, and this call's start is null for registered memory.
-  void* unused = nullptr;
-  check(runtime.hipMemGetAddressRange(&unused, &memory.bytes, pointer_to(address)), "locating a buffer");
-  if (memory.bytes == SIZE_MAX) {  // it came straight from HSA, as an OpenMP runtime's may
-    memory.id = 0;
-    memory.start = address;
-    memory.bytes -= address;
-    return memory;
+  // The attribute for the size has 32 bits.
+  void* start = nullptr;
+  std::size_t bytes = 0;
+  const Status status = forgotten(runtime.hipMemGetAddressRange(&start, &bytes, pointer_to(address)));
+  if (status == Status::not_found) return {};  // another thread has just freed it
+  check(status, "locating a buffer");
+  if (bytes == SIZE_MAX) {  // it came straight from HSA, as an OpenMP runtime's may, and HIP knows no more
+    const int current = result_of("finding the current GPU", runtime.hipGetDevice);
+    return {found.kind(), false, current, context_for(current), 0, address, bytes - address};
   }
-  memory.exportable = memory.on_gpu() && !found.is_managed && !was_refused(memory.start, found.id);
-  return memory;
+  // Registered memory has only the attribute, which for other memory needs the current GPU to reach it.
+  if (start == nullptr) start = attributes_at(address, for_all).start;
+  const bool exportable =
+      found.kind() == Kind::device && !found.is_managed && !was_refused(address_of(start), found.id);
+  return {found.kind(), exportable,        found.ordinal, context_for(found.ordinal),
+          found.id + 1, address_of(start), bytes};
 }
 
 void note_unexportable(Address start) {

@@ -12,6 +12,8 @@ inline int ordinal_of(ContextHandle* context) { return static_cast<int>(address_
 
 Kind kind_at(Address address);
 Memory memory_at(Address address);
+// For a copy of rows. Left to find that itself, ROCm 6.0 adds the offset into pinned or managed memory twice.
+int direction_of(const void* to, const void* from);
 // HIP does not tell beforehand which allocations it can share.
 void note_unexportable(Address start);
 

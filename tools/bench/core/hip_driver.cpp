@@ -1,6 +1,7 @@
 #include <stdexcept>
 
 #include "gpu.hpp"
+#include "gpu/hip/memory.hpp"
 #include "gpu/hip/runtime.hpp"
 
 extern "C" const char bench_bundle[];
@@ -33,9 +34,10 @@ class HipDriver final : public Driver {
   }
 
   void copy(const Rows& rows) const override {
-    check(rows.count == 1 ? runtime.hipMemcpyAsync(rows.to, rows.from, rows.width, copy_by_addresses, nullptr)
-                          : runtime.hipMemcpy2DAsync(rows.to, rows.to_pitch, rows.from, rows.from_pitch,
-                                                     rows.width, rows.count, copy_by_addresses, nullptr),
+    check(rows.count == 1
+              ? runtime.hipMemcpyAsync(rows.to, rows.from, rows.width, copy_by_addresses, nullptr)
+              : runtime.hipMemcpy2DAsync(rows.to, rows.to_pitch, rows.from, rows.from_pitch, rows.width,
+                                         rows.count, direction_of(rows.to, rows.from), nullptr),
           "a copy");
   }
 
