@@ -203,8 +203,9 @@ def followed():
         lambda handle: types.SimpleNamespace(cuda_stream=handle),
         lambda handle: types.SimpleNamespace(handle=ctypes.c_void_p(handle)),
         lambda handle: types.SimpleNamespace(__cuda_stream__=lambda: (0, handle)),
+        lambda handle: types.SimpleNamespace(as_c_void_p=lambda: ctypes.c_void_p(handle)),
     ],
-    ids=["int", "cupy", "torch", "numba", "protocol"],
+    ids=["int", "cupy", "torch", "numba", "protocol", "hip-python"],
 )
 @pytest.mark.parametrize("name", ["follow_stream", "enqueue_on"])
 def test_a_message_comes_after_a_named_stream(wrap, name):
