@@ -8,6 +8,7 @@
 
 #include "support/counters.hpp"
 #include "support/text.hpp"
+#include "transfers.hpp"
 
 namespace ferry::doctor {
 namespace {
@@ -55,13 +56,11 @@ std::string try_calls(Mpi& mpi, const Place& place, int count, const char* how) 
 }
 
 std::string routes_so_far() {
-  const auto counter = reinterpret_cast<long long (*)(const char*)>(dlsym(RTLD_DEFAULT, "ferry_counter"));
+  auto received = counts_by_route("received"), collectives = counts_by_route("collectives");
   std::vector<std::string> taken;
-  for (const std::string_view route : route_names) {
-    const auto was_taken = [&](const char* kind) {
-      return counter(fmt::format("{}.{}", kind, route).c_str()) > 0;
-    };
-    if (counter != nullptr && (was_taken("received") || was_taken("collectives"))) taken.emplace_back(route);
+  for (const std::string_view name : route_names) {
+    const std::string route(name);
+    if (received[route] > 0 || collectives[route] > 0) taken.push_back(route);
   }
   return join(taken, ", ");
 }

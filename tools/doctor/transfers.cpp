@@ -45,29 +45,19 @@ bool is_concurrent(int rank, const std::vector<RankFacts>& ranks) {
   return std::ranges::none_of(ranks, takes_turns);
 }
 
-// Empty if Ferry is not loaded.
-std::map<std::string, long long> received_by_route() {
-  const auto counter = reinterpret_cast<long long (*)(const char*)>(dlsym(RTLD_DEFAULT, "ferry_counter"));
-  std::map<std::string, long long> counts;
-  if (counter == nullptr) return counts;
-  for (const std::string_view route : route_names)
-    counts[std::string(route)] = counter(("received." + std::string(route)).c_str());
-  return counts;
-}
-
 // Returns "ROUTE\nFAILURE", of which either may be empty.
 std::string take_part(Mpi& mpi, int rank, const Transfer& transfer) {
   const std::string data = pattern(transfer.bytes);
   const gpu::DeviceBytes out(data);
   const gpu::DeviceBytes in(std::string(data.size(), '\0'));
   const bool receives = rank == transfer.to;
-  const auto before = received_by_route();
+  const auto before = counts_by_route("received");
   try {
     mpi.exchange(out.pointer(), rank == transfer.from ? transfer.to : Mpi::nobody, in.pointer(),
                  receives ? transfer.from : Mpi::nobody, transfer.bytes);
     if (!receives) return "\n";
     std::string taken;
-    for (const auto& [route, count] : received_by_route()) {
+    for (const auto& [route, count] : counts_by_route("received")) {
       if (count > before.at(route)) taken = route;
     }
     return taken + (in.download() == data ? "\n" : "\nthe data arrived wrong");
@@ -77,6 +67,15 @@ std::string take_part(Mpi& mpi, int rank, const Transfer& transfer) {
 }
 
 }  // namespace
+
+std::map<std::string, long long> counts_by_route(const std::string& group) {
+  const auto counter = reinterpret_cast<long long (*)(const char*)>(dlsym(RTLD_DEFAULT, "ferry_counter"));
+  std::map<std::string, long long> counts;
+  if (counter == nullptr) return counts;
+  for (const std::string_view route : route_names)
+    counts[std::string(route)] = counter((group + "." + std::string(route)).c_str());
+  return counts;
+}
 
 std::string pattern(int bytes) {
   std::minstd_rand numbers(static_cast<unsigned>(bytes));
