@@ -28,10 +28,12 @@ void Helper::stop() {
   thread_.join();
 }
 
-// Rounds alone do not keep it awake, since a program with only host buffers makes some too.
+// Rounds alone do not keep it awake, since a program with only host buffers makes some too. A thread that has
+// waited for the lock may take longer to wake than a nap, and would then never get it.
 Helper::Duration Helper::look(bool was_rung) {
   const Clock::time_point now = Clock::now();
-  const bool driven = std::exchange(rounds_seen_, rounds_made()) != rounds_made() || Lock::busy();
+  const bool driven =
+      std::exchange(rounds_seen_, rounds_made()) != rounds_made() || Lock::contended() || Lock::busy();
   if (std::exchange(work_seen_, work_added()) != work_added() || was_rung) last_work_ = now;
   if (driven) last_round_ = now;
   const bool sweep_due = now - last_sweep_ >= tuning::sweep_period;

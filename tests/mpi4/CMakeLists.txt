@@ -39,6 +39,9 @@ foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
   if(has_4_1)
     target_sources(scenarios-${abi} PRIVATE memory_kinds.cpp peeking.cpp)
     ferry_scenarios(${abi} memory-kinds peeking)
+    add_test(NAME ${abi}.hip-memory-kinds COMMAND "${PROJECT_SOURCE_DIR}/scripts/launch" "${PROJECT_BINARY_DIR}" ${abi} 2
+      $<TARGET_FILE:scenarios-${abi}> memory-kinds)
+    set_tests_properties(${abi}.hip-memory-kinds PROPERTIES TIMEOUT 100 PROCESSORS 2 ENVIRONMENT "FERRY_GPU=hip;FERRY_SIM_DEVICES=1")
     ferry_scenarios(${abi} sessions-again) # MPICH 4.0 and Open MPI 5.0 crash when they start again
   endif()
 endforeach()
