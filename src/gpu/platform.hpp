@@ -11,9 +11,9 @@ namespace ferry::gpu {
 inline bool driver_installed() { return device().load(); }
 // False until the application has initialised the driver. Until then no address is on a GPU.
 bool ask_if_driver_in_use();
-inline constinit std::atomic<bool> driver_seen_ready{false};
+inline constinit std::atomic<bool> driver_seen_ready{false};  // it also publishes the driver's functions
 inline bool driver_in_use() {
-  return driver_seen_ready.load(std::memory_order_relaxed) || ask_if_driver_in_use();
+  return driver_seen_ready.load(std::memory_order_acquire) || ask_if_driver_in_use();
 }
 // Whether this process could use a GPU now. Before the driver is in use, it asks a child process:
 // the ferry command, which answers `probe_option` with "yes" or "no".

@@ -86,7 +86,7 @@ class AccessQueue::Call final : public Operation {
   std::shared_ptr<StagedAccess> staged_;
 };
 
-bool any_queued_accesses() { return queued_accesses.load(std::memory_order_relaxed) > 0; }
+bool any_queued_accesses() { return queued_accesses.load(std::memory_order_acquire) > 0; }
 
 std::shared_ptr<Operation> AccessQueue::submit(const Access& access) {
   auto call = std::make_shared<Call>(access, *this);

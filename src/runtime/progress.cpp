@@ -150,7 +150,7 @@ void submit_pending() noexcept {
 }
 
 void count_urgent(int change) {
-  urgent_count.store(urgent_count.load(std::memory_order_relaxed) + change, std::memory_order_relaxed);
+  urgent_count.store(urgent_count.load(std::memory_order_relaxed) + change, std::memory_order_release);
   if (change > 0) note_addition();
 }
 

@@ -91,9 +91,10 @@ bool has_polled_tasks();
 bool has_parked_tasks();
 
 // The rest of this block needs no lock.
-// Whether a call may block in the host MPI without delaying a GPU message.
+// Whether a call may block in the host MPI without delaying a GPU message. It then follows the sends that
+// other threads have posted from the queue.
 inline constinit std::atomic<int> urgent_count{0};
-inline bool quiet() { return urgent_count.load(std::memory_order_relaxed) == 0; }
+inline bool quiet() { return urgent_count.load(std::memory_order_acquire) == 0; }
 // Changes with each round.
 std::uint64_t rounds_made();
 // Changes whenever either count grows.

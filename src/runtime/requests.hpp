@@ -114,8 +114,8 @@ class Requests {
   bool has_detached() const { return !detached_.empty(); }
   bool has_detached_sends() const { return std::ssize(detached_) > detached_receives_; }
   bool has_detached_on(MPI_Comm comm) const;
-  // Needs no lock.
-  bool has_detached_receives() const { return detached_receives_.load(std::memory_order_relaxed) > 0; }
+  // Needs no lock. Without any, this thread sees the data of those that others have completed.
+  bool has_detached_receives() const { return detached_receives_.load(std::memory_order_acquire) > 0; }
   // Whether a detached receive has its message, and has not yet delivered it.
   bool detached_receive_moving();
 
