@@ -44,7 +44,7 @@ Mapping forbidden_addresses(std::size_t bytes) {
 
 // The host faults on what follows the last page that holds any of these bytes.
 Mapping guarded_pages(std::size_t bytes) {
-  const std::size_t usable = round_up(bytes, static_cast<std::size_t>(getpagesize()));
+  const std::size_t usable = round_up(bytes, page_bytes());
   Mapping pages = forbidden_addresses(usable + 1);
   require(mprotect(pointer_to(pages.start()), usable, PROT_READ | PROT_WRITE) == 0, CUDA_ERROR_OUT_OF_MEMORY);
   return pages;

@@ -18,7 +18,7 @@ std::vector<BatchedStream*>& open_streams() {
 }  // namespace
 
 BatchedStream::BatchedStream(Context& context, Traffic traffic)
-    : context_(context), traffic_(traffic), flag_(4 * KiB) {
+    : context_(context), traffic_(traffic), flag_(page_bytes()) {
   if (traffic == Traffic::ordered) own_stream_ = legacy_stream();
   set_up();
 }

@@ -15,7 +15,7 @@ bool FusedQueue::is_concurrent() const { return sharing_of(context_.gpu()) == Sh
 bool FusedQueue::prepare() noexcept try {
   constexpr std::size_t count = tuning::fused_lanes;
   if (!context_.kernels_reach_pinned_memory()) return true;
-  if (words_.bytes() == 0) words_ = Mapping(round_up(count * sizeof(LaneWords), 4 * KiB));
+  if (words_.bytes() == 0) words_ = Mapping(round_up(count * sizeof(LaneWords), page_bytes()));
   BlockingScope(context_)->pin(words_.start(), words_.bytes());
   if (!admissions_) admissions_ = context_.pool().take(count * sizeof(Admission));
   if (!admissions_ || !context_.kernels().available()) return false;

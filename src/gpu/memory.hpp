@@ -33,7 +33,7 @@ struct Memory {
 // A page that held a host buffer a moment ago. To become GPU memory it would have to be unmapped,
 // and then mapped by the driver, which takes many times the lifetime of this record.
 struct HostPage {
-  static constexpr std::size_t bytes = 4 * KiB;
+  static constexpr std::size_t bytes = 4 * KiB;  // no system's pages are smaller
   Address number = 0;
   Ticks last_use = 0;
   Kind kind = Kind::pageable;

@@ -5,6 +5,8 @@
 
 namespace ferry {
 
+std::size_t page_bytes();
+
 // Owns a range of host addresses. A page takes memory only once it is touched.
 class Mapping {
  public:

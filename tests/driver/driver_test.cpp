@@ -11,6 +11,9 @@
 namespace test {
 namespace {
 
+// The driver pins whole pages.
+constexpr std::size_t largest_page = 64 * KiB;
+
 CUdeviceptr device_pointer(const void* pointer) { return reinterpret_cast<CUdeviceptr>(pointer); }
 
 struct Facts {
@@ -74,16 +77,16 @@ TEST(Driver, ReusesAddressesButNotIds) {
 
 TEST(Driver, RefusesCopiesThatLeaveAnAllocation) {
   const Array small(Memory::device, Bytes(1000));
-  const Array large(Memory::device, Bytes(16 * KiB));
+  const Array large(Memory::device, Bytes(2 * largest_page));
   EXPECT_EQ(cuMemcpyAsync(device_pointer(large.data()), device_pointer(small.data()), 2000, nullptr),
             CUDA_ERROR_INVALID_VALUE);
-  alignas(4096) static std::array<std::uint8_t, 16 * KiB> host;
-  must(cuMemHostRegister(host.data(), 8 * KiB, 0));
+  alignas(largest_page) static std::array<std::uint8_t, 2 * largest_page> host;
+  must(cuMemHostRegister(host.data(), largest_page, 0));
   EXPECT_EQ(cuMemHostRegister(host.data(), 4 * KiB, 0), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
-  must(cuMemHostRegister(&host[8 * KiB], 8 * KiB, 0));
+  must(cuMemHostRegister(&host[largest_page], largest_page, 0));
   EXPECT_EQ(cuMemcpyAsync(device_pointer(large.data()), device_pointer(host.data()), host.size(), nullptr),
             CUDA_ERROR_INVALID_VALUE);
-  for (const std::size_t at : {0UL, 8 * KiB}) must(cuMemHostUnregister(&host.at(at)));
+  for (const std::size_t at : {0UL, largest_page}) must(cuMemHostUnregister(&host.at(at)));
 }
 
 TEST(Driver, WorkWaitsItsTurnAndTheDefaultStreamWaitsOnlyForBlockingStreams) {
@@ -113,7 +116,7 @@ TEST(Driver, WorkWaitsItsTurnAndTheDefaultStreamWaitsOnlyForBlockingStreams) {
 }
 
 TEST(Driver, AResetEndsTheContextAndItsPinningButNotPoolMemory) {
-  alignas(4096) static std::array<std::uint8_t, 4 * KiB> host;
+  alignas(largest_page) static std::array<std::uint8_t, largest_page> host;
   must(cuMemHostRegister(host.data(), host.size(), CU_MEMHOSTREGISTER_PORTABLE));
   const Array pool(Memory::pool, pattern(64, 1));
   CUcontext context = nullptr;

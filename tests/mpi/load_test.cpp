@@ -141,7 +141,7 @@ TEST(Huge, AMessageOf5GiBArrivesWithItsCount) {
 std::size_t resident_bytes() {
   std::size_t pages = 0;
   std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * 4 * KiB;
+  return pages * static_cast<std::size_t>(getpagesize());
 }
 
 // Ranks draw the same numbers for what they must agree on, and their own for their memory.

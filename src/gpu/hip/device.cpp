@@ -60,7 +60,7 @@ Address address_on_gpu(Address on_host) {
 // That depends on the kernel's driver, and HIP's attribute denies it for every discrete GPU. The page stays,
 // since unregistering waits for every stream.
 bool registered_memory_keeps_its_address() {
-  static const auto* const page = new Mapping(4 * KiB);
+  static const auto* const page = new Mapping(page_bytes());
   return succeeds(register_once(page->start(), page->bytes())) &&
          address_on_gpu(page->start()) == page->start();
 }

@@ -1,5 +1,7 @@
 #include "buffer.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <stdexcept>
@@ -8,7 +10,7 @@ namespace ferry::bench {
 namespace {
 
 std::shared_ptr<std::byte> pageable(std::size_t bytes) {
-  constexpr std::size_t page_bytes = 4096;
+  const auto page_bytes = static_cast<std::size_t>(getpagesize());
   void* data = nullptr;
   if (posix_memalign(&data, page_bytes, bytes) != 0)
     throw std::runtime_error("allocating " + std::to_string(bytes) + " bytes of host memory failed");
