@@ -1,6 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-# The command, the CMake package, pkg-config and the wheel all take the version from here.
-project(Ferry VERSION 0.1.0 DESCRIPTION "Makes any MPI GPU-aware" LANGUAGES CXX)
+file(STRINGS VERSION version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS VERSION)
+project(Ferry VERSION ${version} DESCRIPTION "Makes any MPI GPU-aware" LANGUAGES CXX)
+# Every release keeps the programs of earlier ones working, so this does not follow the version.
+set(FERRY_SOVERSION 0)
 
 option(FERRY_TESTS "Build the tests, some of which run the examples" ON)
 option(FERRY_EXAMPLES "Build the examples" ON)
@@ -10,6 +13,7 @@ option(FERRY_LINK_FMT "Link the fmt library, which builds sooner but must be the
 option(FERRY_PRECOMPILE "Precompile the standard headers, which builds sooner but defeats clang-tidy" OFF)
 set(FERRY_SANITIZE "" CACHE STRING "Sanitizers to build the first ABI with, such as address,undefined")
 option(FERRY_QUICK "Build sooner, for testing: one GPU architecture, and less optimisation" OFF)
+option(FERRY_PORTABLE "Build for other machines: no path of this one, and the C++ library linked in" OFF)
 option(FERRY_WERROR "Treat warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -27,6 +31,10 @@ endif()
 if(FERRY_SANITIZE)
   add_compile_options(-fsanitize=${FERRY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${FERRY_SANITIZE})
+endif()
+
+if(FERRY_PORTABLE)
+  add_link_options(-static-libstdc++ LINKER:--exclude-libs,ALL LINKER:--as-needed)
 endif()
 
 # These stay out of the cache, so that turning FERRY_QUICK off gives the full build back.

@@ -31,7 +31,8 @@ endif()
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
 ferry_layer(ferry_support support $<IF:$<BOOL:${FERRY_LINK_FMT}>,fmt::fmt,fmt::fmt-header-only>)
-target_include_directories(ferry_support PUBLIC .)
+file(CONFIGURE OUTPUT version/ferry_version.hpp CONTENT "#define FERRY_VERSION \"@PROJECT_VERSION@\"\n" @ONLY)
+target_include_directories(ferry_support PUBLIC . "${CMAKE_CURRENT_BINARY_DIR}/version")
 
 set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin")
 ferry_add_fatbin("${fatbin}" "${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda/kernels.cu")
@@ -63,22 +64,26 @@ foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
   endif()
   set(here "${CMAKE_CURRENT_SOURCE_DIR}/mpi")
   set(generated "${CMAKE_CURRENT_BINARY_DIR}/entry_points_${abi}")
-  add_custom_command(OUTPUT "${generated}.cpp"
+  set(supplement "${CMAKE_CURRENT_BINARY_DIR}/${abi}/mpi_supplement.hpp")
+  file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${abi}")
+  add_custom_command(OUTPUT "${generated}.cpp" "${supplement}"
     COMMAND "${CMAKE_CXX_COMPILER}" -E -P -w -x c++ ${FERRY_${abi}_FLAGS}
       "${here}/declarations.hpp" -o "${generated}.ii"
-    COMMAND Python3::Interpreter "${here}/generate.py" "${here}/calls.txt" "${generated}.ii" "${generated}.cpp"
-    DEPENDS mpi/generate.py mpi/calls.txt mpi/declarations.hpp VERBATIM)
+    COMMAND "${Python3_EXECUTABLE}" -B "${here}/generate.py" "${here}/calls.txt" "${here}/newer_calls.txt"
+      "${generated}.ii" "${generated}.cpp" "${supplement}"
+    DEPENDS mpi/generate.py mpi/header.py mpi/calls.txt mpi/newer_calls.txt mpi/declarations.hpp VERBATIM)
 
-  add_library(ferry-${abi} SHARED ${by_hand} "${generated}.cpp")
+  add_library(ferry-${abi} SHARED ${by_hand} "${generated}.cpp" "${supplement}")
   ferry_precompile(ferry-${abi})
-  target_include_directories(ferry-${abi} PUBLIC "${PROJECT_SOURCE_DIR}/include")
+  target_include_directories(ferry-${abi} PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${abi}")
   target_link_libraries(ferry-${abi} PRIVATE ferry_layout ferry_report ferry_mpi_headers_${abi} Threads::Threads)
   target_link_options(ferry-${abi} PRIVATE "LINKER:--version-script=${here}/exports.map" "LINKER:-z,lazy")
-  set_target_properties(ferry-${abi} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+  set_target_properties(ferry-${abi} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
+    SOVERSION ${FERRY_SOVERSION})
 endforeach()
 
 # MPIs with MPICH's ABI or the standard one go by several sonames, so those libraries name none, and
-# use whichever the program has. Open MPI has one soname, and data symbols that must be there at load time.
+# use whichever the program has. Open MPI has one soname.
 if(openmpi IN_LIST FERRY_ABIS)
   target_link_libraries(ferry-openmpi PRIVATE ferry_mpi_openmpi)
 endif()

@@ -32,13 +32,14 @@ int test_if_complete(MPI_Request* request, int* done, MPI_Status* status) {
   return *done != 0 ? PMPI_Wait(request, status) : code;
 }
 
+bool host_mpi_is_at_least(int version, int subversion) {
+  std::pair<int, int> own;
+  PMPI_Get_version(&own.first, &own.second);
+  return own >= std::pair(version, subversion);
+}
+
 void free_own_request(MPI_Request* request) {
-  const auto is_before_4_1 = [] {
-    std::pair<int, int> version;
-    PMPI_Get_version(&version.first, &version.second);
-    return version < std::pair(4, 1);
-  };
-  if (may_poll_host_mpi() || world_is_running() || !is_before_4_1()) PMPI_Request_free(request);
+  if (may_poll_host_mpi() || world_is_running() || host_mpi_is_at_least(4, 1)) PMPI_Request_free(request);
 }
 
 std::size_t received_bytes(const MPI_Status& status) {
@@ -75,12 +76,7 @@ MPI_Comm private_comm(MPI_Comm parent, MPI_Group group) {
 std::optional<std::string> info_value(MPI_Info info, const char* key) {
   std::array<char, MPI_MAX_INFO_VAL + 1> value{};
   int found = 0;
-  int length = MPI_MAX_INFO_VAL - 1;
-#if MPI_VERSION >= 4
-  if (info != MPI_INFO_NULL) pass_on(PMPI_Info_get_string(info, key, &length, value.data(), &found));
-#else
-  if (info != MPI_INFO_NULL) pass_on(PMPI_Info_get(info, key, length, value.data(), &found));
-#endif
+  if (info != MPI_INFO_NULL) pass_on(PMPI_Info_get(info, key, MPI_MAX_INFO_VAL - 1, value.data(), &found));
   return found != 0 ? std::optional<std::string>(value.data()) : std::nullopt;
 }
 

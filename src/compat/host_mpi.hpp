@@ -6,32 +6,44 @@
 #include <exception>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "compat/quirks.hpp"
 #include "compat/threads.hpp"
+#include "mpi_supplement.hpp"
 #include "support/numbers.hpp"
 
-#define FERRY_HAS_MPI_4_1 (MPI_VERSION * 10 + MPI_SUBVERSION >= 41)
-
-// Calls the large-count form of an MPI function where there is one; pass it `host_count`s.
-#if MPI_VERSION >= 4
-#define FERRY_LARGE(name) name##_c
-#else
-#define FERRY_LARGE(name) name
-#endif
+// Calls an MPI function, or its large-count form if a `HostCount` needs that. Only an MPI that has such forms
+// can have given Ferry such a count.
+#define FERRY_LARGE(name)                                                    \
+  [](auto... arguments) {                                                    \
+    return (::ferry::fits_int(arguments) && ...)                             \
+               ? name(::ferry::with_counts_as<int>(arguments)...)            \
+               : name##_c(::ferry::with_counts_as<MPI_Count>(arguments)...); \
+  }
 
 namespace ferry {
 
-#if MPI_VERSION >= 4
-using HostCount = MPI_Count;
-#else
-using HostCount = int;
-#endif
+struct HostCount {
+  MPI_Count value;
+};
 
-template <class Count>
-HostCount host_count(Count count) {
-  return narrow<HostCount>(count);
+HostCount host_count(auto count) { return {narrow<MPI_Count>(count)}; }
+
+inline bool fits_int(HostCount count) { return std::in_range<int>(count.value); }
+bool fits_int(auto) { return true; }
+
+template <class Count, class Argument>
+auto with_counts_as(Argument argument) {
+  if constexpr (std::is_same_v<Argument, HostCount>) {
+    return static_cast<Count>(argument.value);
+  } else {
+    return argument;
+  }
 }
+
+// Of the standard, as the MPI in the process gives it.
+bool host_mpi_is_at_least(int version, int subversion);
 
 // An error that the host MPI has already given to the user's error handler.
 struct Raised {

@@ -2,22 +2,29 @@
 
 #include <algorithm>
 
+#include "compat/loaded.hpp"
+
 namespace ferry::datatype {
 namespace {
 
 struct Envelope {
-  HostCount integers = 0, addresses = 0, counts = 0, types = 0;
+  MPI_Count integers = 0, addresses = 0, counts = 0, types = 0;
   int combiner = MPI_COMBINER_NAMED;
 };
 
+// The older call refuses a type from a large-count constructor.
 Envelope envelope_of(MPI_Datatype type) {
+  static const bool has_large_counts = compat::symbol_in_host_mpi("PMPI_Type_get_envelope_c") != nullptr;
   Envelope e;
-#if MPI_VERSION >= 4
-  pass_on(PMPI_Type_get_envelope_c(type, &e.integers, &e.addresses, &e.counts, &e.types, &e.combiner));
-#else
-  pass_on(PMPI_Type_get_envelope(type, &e.integers, &e.addresses, &e.types, &e.combiner));
-#endif
-  return e;
+  if (has_large_counts) {
+    pass_on(PMPI_Type_get_envelope_c(type, &e.integers, &e.addresses, &e.counts, &e.types, &e.combiner));
+    return e;
+  }
+  int integers = 0;
+  int addresses = 0;
+  int types = 0;
+  pass_on(PMPI_Type_get_envelope(type, &integers, &addresses, &types, &e.combiner));
+  return {integers, addresses, 0, types, e.combiner};
 }
 
 // How many integers a large-count constructor takes before its large counts.
@@ -43,13 +50,12 @@ Contents::Contents(MPI_Datatype type) {
   std::vector<MPI_Aint> addresses(narrow<std::size_t>(e.addresses));
   std::vector<MPI_Count> counts(narrow<std::size_t>(e.counts));
   std::vector<MPI_Datatype> types(narrow<std::size_t>(e.types));
-#if MPI_VERSION >= 4
-  pass_on(PMPI_Type_get_contents_c(type, e.integers, e.addresses, e.counts, e.types, integers.data(),
-                                   addresses.data(), counts.data(), types.data()));
-#else
-  pass_on(PMPI_Type_get_contents(type, e.integers, e.addresses, e.types, integers.data(), addresses.data(),
-                                 types.data()));
-#endif
+  pass_on(e.counts > 0
+              ? PMPI_Type_get_contents_c(type, e.integers, e.addresses, e.counts, e.types, integers.data(),
+                                         addresses.data(), counts.data(), types.data())
+              : PMPI_Type_get_contents(type, narrow<int>(e.integers), narrow<int>(e.addresses),
+                                       narrow<int>(e.types), integers.data(), addresses.data(),
+                                       types.data()));
   types_ = std::move(types);
   std::ranges::remove_copy_if(types_, std::back_inserter(owned_), is_predefined);
   numbers_.assign(integers.begin(), integers.end());

@@ -52,7 +52,7 @@ class CallSpan : Immovable {
  public:
   template <class Describe>
   [[gnu::always_inline]] CallSpan(const char* call, const Describe& subject) {
-    if (observers.any.load(std::memory_order_relaxed)) [[unlikely]]
+    if (observers.any.load(std::memory_order_acquire)) [[unlikely]]
       call_.reset(begin(call, subject()));
   }
 

@@ -1,4 +1,4 @@
-"""Writes the C++ source of Ferry's MPI entry points from calls.txt and a preprocessed mpi.h."""
+"""Writes the C++ source of Ferry's MPI entry points, and a supplement to mpi.h, from the call tables."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-PROTOTYPE = re.compile(r"\bint\s+P(MPIX?_\w+)\s*\(([^()]*)\)")
+from header import Header
+
 ROW = re.compile(r"([\w ]+)\((.*?)\): (.*)")
 ERROR_HANDLER_OWNERS = ("MPI_Win", "MPI_File", "MPI_Comm")
 SIDE_FIELDS = {
@@ -101,29 +102,12 @@ class Function:
         return self.define(f"enter(call, {owner}, {{{buffers}}}, native, {lambdas})")
 
 
-def parameter_type(declaration: str) -> str:
-    """'const int counts[]' gives 'const int*'."""
-    declaration, arrays = re.subn(r"\s*\[\w*\]", "", declaration.strip())
-    unnamed = re.sub(r"(?<=[\s*])\w+$", "", declaration)
-    return unnamed.strip().replace(" *", "*") + "*" * arrays
-
-
-class Header:
-    def __init__(self, text: str) -> None:
-        self.prototypes = dict(PROTOTYPE.findall(text))
-
-    def types_of(self, name: str) -> list[str]:
-        declarations = self.prototypes[name].split(",")
-        return [parameter_type(declaration) for declaration in declarations if declaration.strip() != "void"]
-
-    def forms(self, stem: str, parameters: list[str]) -> Iterator[Function]:
-        """The functions that the header has for a name in the table."""
-        for name in (f"MPI_{stem}", f"MPI_{stem}_c", f"MPIX_{stem}"):
-            if name in self.prototypes:
-                types = self.types_of(name)
-                if len(types) != len(parameters):
-                    raise ValueError(f"{name} has {len(types)} parameters, not {len(parameters)}")
-                yield Function(name, types, parameters)
+def forms(header: Header, stem: str, parameters: list[str]) -> Iterator[Function]:
+    for name in header.names_for(stem, parameters):
+        types = header.types[name]
+        if len(types) != len(parameters):
+            raise ValueError(f"{name} has {len(types)} parameters, not {len(parameters)}")
+        yield Function(name, types, parameters)
 
 
 def side(prefix: str, parameters: list[str]) -> str:
@@ -216,7 +200,7 @@ def file_accesses(stem: str, parameters: list[str], work: str, header: Header) -
             )
             first = "after_origins" if is_collective and timing != "nonblocking" else ""
             call = f"io::perform({first}(io::Access{{{access}}}), {outputs}, with)"
-            for function in header.forms(name, [*parameters, *last]):
+            for function in forms(header, name, [*parameters, *last]):
                 yield function.define_handled(call)
 
 
@@ -229,28 +213,31 @@ def definitions(section: str, line: str, header: Header) -> Iterator[str]:
     parameters, work = row[2].split(), row[3]
     for stem in row[1].split():
         if section == "handled":
-            yield from (function.define_handled(work) for function in header.forms(stem, parameters))
+            yield from (function.define_handled(work) for function in forms(header, stem, parameters))
             continue
         if section == "file":
             yield from file_accesses(stem, parameters, work, header)
             continue
         if section == "one-sided":
-            with_request = header.forms(f"R{stem.lower()}", [*parameters, "request"])
+            with_request = forms(header, f"R{stem.lower()}", [*parameters, "request"])
             yield from (
-                one_sided(function, work) for function in [*header.forms(stem, parameters), *with_request]
+                one_sided(function, work) for function in [*forms(header, stem, parameters), *with_request]
             )
             continue
-        forms = {
-            "blocking": header.forms(stem, parameters),
-            "nonblocking": header.forms(f"I{stem.lower()}", [*parameters, "request"]),
-            "persistent": header.forms(f"{stem}_init", [*parameters, "info", "request"]),
+        if "comm" in parameters:
+            header.add_persistent_form(stem)
+        timings = {
+            "blocking": forms(header, stem, parameters),
+            "nonblocking": forms(header, f"I{stem.lower()}", [*parameters, "request"]),
+            "persistent": forms(header, f"{stem}_init", [*parameters, "info", "request"]),
         }
-        for timing, functions in forms.items():
+        for timing, functions in timings.items():
             yield from (collective(function, work, timing) for function in functions)
 
 
 def generate(table: str, header: Header) -> str:
     parts = [PREAMBLE]
+    header.add_persistent_form("Barrier")
     section = ""
     for line in table.splitlines():
         if line.startswith("["):
@@ -262,10 +249,12 @@ def generate(table: str, header: Header) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("table", "header", "output"):
+    for name in ("table", "newer_calls", "header", "source", "supplement"):
         parser.add_argument(name, type=Path)
     paths = parser.parse_args()
-    paths.output.write_text(generate(paths.table.read_text(), Header(paths.header.read_text())))
+    header = Header(paths.header.read_text(), paths.newer_calls.read_text())
+    paths.source.write_text(generate(paths.table.read_text(), header))
+    paths.supplement.write_text(header.supplement())
 
 
 if __name__ == "__main__":

@@ -29,9 +29,7 @@ namespace {
 struct Process {
   std::recursive_mutex mutex;
   Job* job = nullptr;
-#ifdef MPI_SESSION_NULL
   OwnSession* own_session = nullptr;  // from the start of a solitary job until no session is open
-#endif
   int user_level = MPI_THREAD_SINGLE;
   int sessions = 0;
   std::atomic<bool> in_world{false};  // from MPI_Init until the host MPI cleans up MPI_COMM_SELF
@@ -139,11 +137,9 @@ void prepare_to_finalize() {
 }
 
 void start_solitary_job() {
-#ifdef MPI_SESSION_NULL
   process.own_session = new OwnSession;
   introduce(process.own_session->launch_rank());
   process.job = new Job(Job::solitary_on(process.own_session->alone()));
-#endif
 }
 
 template <class NativeInit>
@@ -185,7 +181,6 @@ bool start_engine() {
   return true;
 }
 
-#ifdef MPI_SESSION_NULL
 void session_began() {
   const std::lock_guard lock(process.mutex);
   ++process.sessions;
@@ -205,7 +200,6 @@ void session_is_ending() {
   }
   delete std::exchange(process.own_session, nullptr);
 }
-#endif
 
 int query_thread(int* level) {
   pass_on(PMPI_Query_thread(level));

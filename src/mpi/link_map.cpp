@@ -93,6 +93,7 @@ void* LinkMap::replacement(const LoadedObject& layer, std::string_view pmpi_name
                            const LoadedObject* definer) const {
   // Ferry calls whoever defines only the PMPI name, so for this call the layer is beneath it.
   if (layer.definition_of(pmpi_name) != nullptr && !wraps_both_names(&layer, pmpi_name)) return nullptr;
+  if (definer == nullptr && host_ != nullptr) return nullptr;  // a call that this version of the MPI lacks
   // Another profiler is next in line, and leads to Ferry in its turn.
   if (wraps_both_names(definer, pmpi_name)) return nullptr;
   return entry_point(pmpi_name.substr(1));

@@ -54,9 +54,7 @@ class KindsByHandle {
 };
 
 auto* const file_kinds = new KindsByHandle<MPI_File>;
-#ifdef MPI_SESSION_NULL
 auto* const session_kinds = new KindsByHandle<MPI_Session>;
-#endif
 
 }  // namespace
 
@@ -84,11 +82,8 @@ void Assertion::keep_for_file(MPI_File file, bool is_new) const {
   if (kinds_ || is_new) file_kinds->set(file, kinds_);
 }
 
-#ifdef MPI_SESSION_NULL
 void Assertion::keep_for_session(MPI_Session session) const { session_kinds->set(session, kinds_); }
-#endif
 
-#if FERRY_HAS_MPI_4_1
 namespace {
 
 constexpr const char* supported_key = "mpi_memory_alloc_kinds";
@@ -118,7 +113,7 @@ bool covers(const std::string& supported, const std::string& asserted) {
 // Completes the host MPI's answer. An assertion of an unsupported kind is ignored, as MPI asks.
 template <class Owner, class Asserted>
 int report_kinds(const char* call, Owner owner, int code, const MPI_Info* info, const Asserted& asserted) {
-  if (code != MPI_SUCCESS || running_engine == nullptr) return code;
+  if (code != MPI_SUCCESS || running_engine == nullptr || !host_mpi_is_at_least(4, 1)) return code;
   return guarded(call, owner, [&] {
     const std::string supported = with_gpu_kinds(info_value(*info, supported_key).value_or("mpi,system"));
     pass_on(PMPI_Info_set(*info, supported_key, supported.c_str()));
@@ -165,6 +160,5 @@ FERRY_EXPORT int MPI_Session_get_info(MPI_Session session, MPI_Info* info) {
                       [&] { return session_kinds->get(session); });
 }
 }
-#endif
 
 }  // namespace ferry::mpi

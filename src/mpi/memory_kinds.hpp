@@ -24,9 +24,7 @@ class Assertion {
   void keep_for_window(MPI_Win window) const;
   // A new object may have the handle of an old one, whose value then goes.
   void keep_for_file(MPI_File file, bool is_new) const;
-#ifdef MPI_SESSION_NULL
   void keep_for_session(MPI_Session session) const;
-#endif
 
  private:
   std::optional<std::string> kinds_;

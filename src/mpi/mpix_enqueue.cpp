@@ -115,7 +115,7 @@ int enqueue_wait(const char* call, int count, MPI_Request* requests, const auto&
 extern "C" {
 
 FERRY_ENQUEUE_CALLS(, int)
-#if MPI_VERSION >= 4
+#if FERRY_MAY_BE_MPICH
 FERRY_ENQUEUE_CALLS(_c, MPI_Count)
 #endif
 

@@ -3,7 +3,6 @@
 #include "mpi/info.hpp"
 #include "mpi/lifetime.hpp"
 
-#ifdef MPI_SESSION_NULL
 namespace ferry::mpi {
 
 OwnSession::OwnSession() {
@@ -44,4 +43,3 @@ void ask_for_threads(MPI_Info info) {
 }
 
 }  // namespace ferry::mpi
-#endif

@@ -1,7 +1,6 @@
 #pragma once
 #include "compat/host_mpi.hpp"
 
-#ifdef MPI_SESSION_NULL
 namespace ferry::mpi {
 
 // A session for a solitary job, since the user may end theirs in any order. Nothing here is
@@ -17,7 +16,7 @@ class OwnSession : Immovable {
   int launch_rank() const;
 
  private:
-  MPI_Session session_ = MPI_SESSION_NULL;
+  MPI_Session session_{};
   MPI_Comm alone_ = MPI_COMM_NULL;
 };
 
@@ -25,4 +24,3 @@ class OwnSession : Immovable {
 void ask_for_threads(MPI_Info info);
 
 }  // namespace ferry::mpi
-#endif

@@ -8,7 +8,9 @@
 #include "mpi/declarations.hpp"
 #include "mpi/fortran_windows.hpp"
 #include "mpi/link_map.hpp"
+#include "mpi/other_versions.hpp"
 #include "mpi/profiler_dlsym.hpp"
+#include "mpi/unknown_calls.hpp"
 #include "support/log.hpp"
 
 namespace ferry::mpi {
@@ -81,6 +83,11 @@ void order_profiler(const LinkMap& map, const LoadedObject& layer) {
 
 void redirect_object(const LinkMap& map, const LoadedObject& object) {
   try {
+    if (map.host() != nullptr) {
+      fit_to_host_mpi(map);
+      clear_withdrawn_imports(map, object);
+      guard_unknown_calls(map, object);
+    }
     if (&object == map.host()) return redefine_host_symbols(map, object);
     if (&object == &map.ferry()) return skip_profilers_of_pmpi_names(map);
     redirect_fortran_window_attributes(object, map.objects());

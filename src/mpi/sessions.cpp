@@ -9,7 +9,6 @@
 #include "mpi/redirect.hpp"
 #include "runtime/errors.hpp"
 
-#ifdef MPI_SESSION_NULL
 namespace ferry::mpi {
 namespace {
 
@@ -96,4 +95,3 @@ FERRY_EXPORT int MPI_Session_finalize(MPI_Session* session) {
   }
 }
 }
-#endif

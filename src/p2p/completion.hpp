@@ -27,11 +27,9 @@ Request* find_with_operation(MPI_Request handle);
 int peek(MPI_Request handle, int* flag, MPI_Status* status);
 // MPICH's MPIX_Request_is_complete, which returns the flag.
 int has_completed(MPI_Request handle);
-#if FERRY_HAS_MPI_4_1
 int peek_all(int count, const MPI_Request* array, int* flag, MPI_Status* statuses);
 int peek_any(int count, const MPI_Request* array, int* index, int* flag, MPI_Status* status);
 int peek_some(int count, const MPI_Request* array, int* found, int* indices, MPI_Status* statuses);
-#endif
 int start_all(const char* call, Handles handles);
 int cancel(MPI_Request* handle);
 int free_request(MPI_Request* handle);

@@ -1,6 +1,5 @@
 #include "p2p/partitioned.hpp"
 
-#if MPI_VERSION >= 4
 #include <numeric>
 
 #include "p2p/completion.hpp"
@@ -203,4 +202,3 @@ int has_arrived(MPI_Request request, int partition, int* flag, const std::functi
 }
 
 }  // namespace ferry::p2p
-#endif

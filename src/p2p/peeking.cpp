@@ -5,7 +5,6 @@
 #include "p2p/completion.hpp"
 #include "runtime/engine.hpp"
 
-#if FERRY_HAS_MPI_4_1
 namespace ferry::p2p {
 namespace {
 
@@ -82,4 +81,3 @@ int peek_some(int count, const MPI_Request* array, int* found, int* indices, MPI
 }
 
 }  // namespace ferry::p2p
-#endif

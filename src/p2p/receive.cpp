@@ -79,15 +79,15 @@ void Receive::start(const Envelope& from) noexcept {
   const compat::ContextForHostMpi context;
   if (auto message = unexpected_queue().take(from)) return start(std::move(*message));
   const Data& target = posted_buffer_.target();
-  mark_posted(FERRY_LARGE(PMPI_Irecv)(target.writable(), static_cast<HostCount>(target.count), target.type,
-                                      from.rank, from.tag, from.comm, &request_));
+  mark_posted(FERRY_LARGE(PMPI_Irecv)(target.writable(), HostCount{target.count}, target.type, from.rank,
+                                      from.tag, from.comm, &request_));
 }
 
 void Receive::start(UnexpectedMessage message) noexcept {
   const Data& target = posted_buffer_.target();
   if (!message.bytes)
-    return mark_posted(FERRY_LARGE(PMPI_Imrecv)(target.writable(), static_cast<HostCount>(target.count),
-                                                target.type, &message.handle, &request_));
+    return mark_posted(FERRY_LARGE(PMPI_Imrecv)(target.writable(), HostCount{target.count}, target.type,
+                                                &message.handle, &request_));
   status = message.status;
   request_ = message.request;
   probed_ = std::move(message.bytes);

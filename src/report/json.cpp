@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "ferry_version.hpp"
 #include "report/advice.hpp"
 #include "report/json_text.hpp"
 #include "report/writing.hpp"
@@ -60,6 +61,7 @@ std::string rank_object(int rank, const RankRow& own) {
 std::string as_json(const Summary& summary) {
   const std::optional<RankTime> late = late_rank_of(summary);
   return fmt::format(R"({{
+  "version": "{}",
   "ranks": {},
   "concurrent_ranks": {},
   "time_sliced_ranks": {},
@@ -72,10 +74,11 @@ std::string as_json(const Summary& summary) {
   "advice": {}
 }}
 )",
-                     summary.by_rank.size(), summary.concurrent_ranks, summary.time_sliced_ranks,
-                     summary.seconds, summary.default_stream_seconds, list_of(summary.rows, route_object),
-                     list_of(summary.calls, call_object), list_of(summary.by_rank, rank_object),
-                     late ? std::to_string(late->rank) : "null", texts_of(advice_on(summary)));
+                     FERRY_VERSION, summary.by_rank.size(), summary.concurrent_ranks,
+                     summary.time_sliced_ranks, summary.seconds, summary.default_stream_seconds,
+                     list_of(summary.rows, route_object), list_of(summary.calls, call_object),
+                     list_of(summary.by_rank, rank_object), late ? std::to_string(late->rank) : "null",
+                     texts_of(advice_on(summary)));
 }
 
 }  // namespace ferry::report

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ferry_version.hpp"
 #include "report/advice.hpp"
 #include "report/writing.hpp"
 #include "support/numbers.hpp"
@@ -110,8 +111,8 @@ std::string rounded_time(double seconds) {
 
 std::string as_table(const Summary& summary) {
   const std::size_t ranks = summary.by_rank.size();
-  std::string out = fmt::format("ferry: report on {} rank{}, over {}\n", ranks, ranks == 1 ? "" : "s",
-                                rounded_time(summary.seconds));
+  std::string out = fmt::format("ferry: report on {} rank{}, over {} (version {})\n", ranks,
+                                ranks == 1 ? "" : "s", rounded_time(summary.seconds), FERRY_VERSION);
   if (!summary.calls.empty()) out += table_of_calls(summary) + "\n";
   if (summary.rows.empty()) {
     out +=

@@ -2,11 +2,12 @@
 
 #include <link.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+
+#include "support/mapping.hpp"
 
 namespace ferry {
 namespace {
@@ -35,10 +36,8 @@ struct GnuHashTable {
 };
 
 bool defines_function(const Elf64_Sym& symbol) {
-  return symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;
+  return symbol.st_shndx != SHN_UNDEF && symbol.st_value != 0 && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC;
 }
-
-Address system_page_bytes() { return static_cast<Address>(getpagesize()); }
 
 }  // namespace
 
@@ -115,8 +114,11 @@ std::vector<Slot> LoadedObject::slots_starting_with(std::string_view prefix) con
   for (const auto& [start, bytes] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, std::pair{DT_RELA, DT_RELASZ}}) {
     for (const Elf64_Rela& each : std::span(table<Elf64_Rela>(start), entry(bytes) / sizeof(Elf64_Rela))) {
       if (each.r_addend != 0 || each.r_offset % sizeof(Address) != 0) continue;
-      const std::string_view name = names + symbols[ELF64_R_SYM(each.r_info)].st_name;
-      if (name.starts_with(prefix)) slots.push_back({std::string(name), base_ + each.r_offset});
+      const Elf64_Sym& symbol = symbols[ELF64_R_SYM(each.r_info)];
+      const std::string_view name = names + symbol.st_name;
+      if (name.starts_with(prefix))
+        slots.push_back(
+            {std::string(name), base_ + each.r_offset, ELF64_ST_BIND(symbol.st_info) == STB_WEAK});
     }
   }
   return slots;
@@ -135,9 +137,12 @@ void LoadedObject::redefine(std::string_view symbol, void* function) const {
   }
 }
 
+// The loader passes over a symbol whose value is 0.
+void LoadedObject::withdraw(std::string_view symbol) const { redefine(symbol, pointer_to(base_)); }
+
 int LoadedObject::protection_of(Address page) const {
   const Address from = page - base_;
-  const Address to = from + system_page_bytes();
+  const Address to = from + page_bytes();
   int protection = PROT_READ;
   for (const Elf64_Phdr& each : segments_) {
     const Address end = each.p_vaddr + each.p_memsz;
@@ -155,13 +160,13 @@ void LoadedObject::write(Address at, Address value, std::string_view symbol) con
   const std::lock_guard lock(mutex);
   const std::atomic_ref word(*reinterpret_cast<Address*>(pointer_to(at)));
   if (word.load() == value) return;
-  const Address page = at - at % system_page_bytes();
+  const Address page = at - at % page_bytes();
   const int protection = protection_of(page);
   const bool read_only = (protection & PROT_WRITE) == 0;
-  if (read_only && mprotect(pointer_to(page), system_page_bytes(), protection | PROT_WRITE) != 0)
+  if (read_only && mprotect(pointer_to(page), page_bytes(), protection | PROT_WRITE) != 0)
     throw Error(Fault::resource, "cannot redirect " + std::string(symbol) + " in " + path_);
   word.store(value);
-  if (read_only) mprotect(pointer_to(page), system_page_bytes(), protection);
+  if (read_only) mprotect(pointer_to(page), page_bytes(), protection);
 }
 
 }  // namespace ferry

@@ -14,6 +14,7 @@ namespace ferry {
 struct Slot {
   std::string symbol;
   Address at;
+  bool weak;  // it may stay null
 
   void* content() const { return *reinterpret_cast<void**>(pointer_to(at)); }
 };
@@ -34,10 +35,12 @@ class LoadedObject {
   std::vector<std::string> definitions_starting_with(std::string_view prefix) const;
   std::vector<Slot> slots_starting_with(std::string_view prefix) const;
 
-  // Both throw if the system refuses.
+  // These throw if the system refuses.
   void fill(const Slot& slot, void* function) const;
   // From now on the loader gives `function` to whoever finds `symbol` here. Filled slots stay as they are.
   void redefine(std::string_view symbol, void* function) const;
+  // From now on the loader does not find it here.
+  void withdraw(std::string_view symbol) const;
 
  private:
   const Elf64_Phdr* segment(Elf64_Word type) const;

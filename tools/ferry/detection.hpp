@@ -13,6 +13,7 @@ struct Detected {
   std::string sanitizer;  // a run-time library that must be loaded before any other
   std::string soname{};   // the name by which the program asks for its MPI
   bool links_hip = false;
+  bool links_unversioned_ferry = false;
 };
 
 Detected inspect(const std::filesystem::path& program);

@@ -8,6 +8,7 @@
 #include <iostream>
 #include <system_error>
 
+#include "ferry_version.hpp"
 #include "support/log.hpp"
 #include "support/process.hpp"
 

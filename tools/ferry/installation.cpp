@@ -28,4 +28,8 @@ fs::path alias_for(const std::string& soname, const fs::path& mpi) {
   return is_regular_file(alias) ? alias : "";
 }
 
+fs::path unversioned_alias_for(const std::string& abi) {
+  return library_folder() / "ferry-aliases" / library_for(abi).filename();
+}
+
 }  // namespace ferry::command

@@ -17,4 +17,8 @@ void require_library(const std::string& abi, const std::string& user);
 // Empty if none is needed.
 std::filesystem::path alias_for(const std::string& soname, const std::filesystem::path& mpi);
 
+// The same for a program of release 0.1, which asks for Ferry by a name without a version, and could get a
+// second one.
+std::filesystem::path unversioned_alias_for(const std::string& abi);
+
 }  // namespace ferry::command

@@ -7,6 +7,7 @@
 
 #include "launcher.hpp"
 #include "support/process.hpp"
+#include "support/text.hpp"
 
 namespace ferry::command {
 namespace {
@@ -16,14 +17,14 @@ namespace fs = std::filesystem;
 constexpr std::array sonames{"libmpi.so.12", "libmpi.so.40",    "libmpich.so.12",
                              "libmpi.so.0",  "libmpi_abi.so.1", "libmpi_abi.so.0"};
 
+// Cray's MPICH has a library for each compiler, such as libmpi_gnu_123.so.12 and libmpi_cray.so.12.
 std::string abi_of(const std::string& soname) {
   if (soname == "libmpi.so.40") return "openmpi";
   if (soname.starts_with("libmpi_abi.so")) return "standard";
   if (soname == "libmpi.so.0") return "mpich";  // MVAPICH 4
-  return soname.starts_with("libmpi") && soname.ends_with(".so.12") &&
-                 soname.find("fort") == std::string::npos && soname.find("cxx") == std::string::npos
-             ? "mpich"
-             : "";
+  const auto has = [&](const char* part) { return soname.find(part) != std::string::npos; };
+  const bool is_binding = has("fort") || has("cxx") || has("ilp64") || has("gtl");
+  return soname.starts_with("libmpi") && soname.ends_with(".so.12") && !is_binding ? "mpich" : "";
 }
 
 struct Listed {
@@ -51,6 +52,7 @@ Detected read_listing(const std::string& listing) {
     const auto [soname, path] = read_line(line);
     if (soname.starts_with("libasan.") || soname.starts_with("libtsan.")) detected.sanitizer = path;
     if (soname.starts_with("libamdhip64.")) detected.links_hip = true;
+    if (soname.starts_with("libferry-") && soname.ends_with(".so")) detected.links_unversioned_ferry = true;
     if (detected.abi.empty() && !abi_of(soname).empty()) {
       detected.abi = abi_of(soname);
       detected.mpi = path;
@@ -71,6 +73,12 @@ fs::path mpi_on_search_path(const std::string& abi) {
                                 fs::read_symlink("/proc/self/exe")}));
     if (!found.mpi.empty()) return found.mpi;
   }
+  // Cray's modules keep their folders in a variable of their own.
+  for (const char* variable : {"LD_LIBRARY_PATH", "CRAY_LD_LIBRARY_PATH"}) {
+    for (const std::string& folder : split(environment_variable(variable), ':')) {
+      if (fs::path library = mpi_in(folder, abi); !library.empty()) return fs::absolute(library);
+    }
+  }
   return {};
 }
 
@@ -83,10 +91,11 @@ Detected libraries_of(const fs::path& file) {
 std::string soname_of(const fs::path& library) {
   std::error_code missing;
   for (const fs::path& file : {fs::canonical(library, missing), library}) {
-    const std::string name = file.filename().string() + ".";
-    for (const char* soname : sonames) {
-      if (name.starts_with(std::string(soname) + ".")) return soname;
-    }
+    const std::string name = file.filename();
+    const auto version = name.find(".so.");
+    if (version == std::string::npos) continue;
+    if (std::string soname = name.substr(0, name.find('.', version + 4)); !abi_of(soname).empty())
+      return soname;
   }
   return {};
 }
@@ -97,13 +106,17 @@ fs::path mpi_in(const fs::path& folder, const std::string& abi) {
   for (const char* soname : sonames) {
     if (abi_of(soname) == abi && is_readable(folder / soname)) return folder / soname;
   }
+  std::error_code unreadable;
+  for (fs::directory_iterator each(folder, unreadable), end; each != end; each.increment(unreadable)) {
+    if (abi_of(each->path().filename()) == abi && is_readable(*each)) return *each;
+  }
   return {};
 }
 
 fs::path mpi_beside_launcher(const std::string& abi) {
   const fs::path launcher = launcher_program();
   if (launcher.empty()) return {};
-  for (const char* folder : {"lib", "lib64"}) {
+  for (const char* folder : {"lib", "lib64", "lib/release"}) {
     if (fs::path library = mpi_in(launcher.parent_path().parent_path() / folder, abi); !library.empty())
       return library;
   }

@@ -4,6 +4,7 @@
 
 #include "binding.hpp"
 #include "every_route.hpp"
+#include "ferry_version.hpp"
 #include "gpu/platform.hpp"
 #include "importing.hpp"
 #include "run.hpp"

@@ -127,6 +127,7 @@ void prepare_environment(const RunOptions& options, const Detected& detected) {
   for (const Switch& each : default_switches()) setenv(each.name, each.value, 0);
   ask_for_records(options);
   preload(library_for(abi));
+  if (detected.links_unversioned_ferry) preload(unversioned_alias_for(abi));
   append("LD_PRELOAD", join(earlier.mpis, ":"));
   const fs::path mpi =
       earlier.mpis.empty() ? mpi_to_preload(options, detected, abi) : fs::path(earlier.mpis[0]);

@@ -17,10 +17,12 @@ asm(".pushsection .rodata\n"
 namespace ferry::gpu::cuda {
 namespace {
 
-template <class Call>
-void bind(void* library, const char* name, Call& call, const char*& missing) {
-  call = reinterpret_cast<Call>(dlsym(library, name));
-  if (call == nullptr) missing = name;
+template <class... Parameters>
+bool bind(void* library, const char* name, CUresult (*&call)(Parameters...)) {
+  void* const found = dlsym(library, name);
+  call = reinterpret_cast<CUresult (*)(Parameters...)>(found);
+  if (found == nullptr) call = [](Parameters...) { return CUDA_ERROR_NOT_SUPPORTED; };
+  return found != nullptr;
 }
 
 bool open_driver() {
@@ -28,8 +30,11 @@ bool open_driver() {
   if (library == nullptr) return false;
   const char* missing = nullptr;
 #define FERRY_QUOTE(name) #name
-#define FERRY_BIND(name) bind(library, FERRY_QUOTE(name), driver.name, missing);
-  FERRY_DRIVER_CALLS(FERRY_BIND)
+#define FERRY_BIND(name) bind(library, FERRY_QUOTE(name), driver.name);
+#define FERRY_REQUIRE(name) \
+  if (!bind(library, FERRY_QUOTE(name), driver.name)) missing = FERRY_QUOTE(name);
+  FERRY_ESSENTIAL_DRIVER_CALLS(FERRY_REQUIRE)
+  FERRY_OPTIONAL_DRIVER_CALLS(FERRY_BIND)
   if (missing != nullptr) {
     say(fmt::format("GPU buffers will not work: the CUDA driver lacks {}; it must support CUDA 12", missing));
     return false;

@@ -12,28 +12,31 @@ extern "C" CUresult cuStreamGetCaptureInfo_v2(CUstream, CUstreamCaptureStatus*, 
 
 namespace ferry::gpu::cuda {
 
-// cuda.h maps each name to the version of the call that it declares.
+// cuda.h maps each name to the version of the call that it declares. CUDA 12.0 has them all. Where a driver
+// lacks an optional one, it fails as unsupported, and Ferry takes another route.
 // clang-format off
-#define FERRY_DRIVER_CALLS(X) \
+#define FERRY_ESSENTIAL_DRIVER_CALLS(X) \
   X(cuInit) X(cuGetErrorName) X(cuDeviceGet) X(cuDeviceGetCount) X(cuDeviceGetAttribute) \
   X(cuDevicePrimaryCtxGetState) X(cuDevicePrimaryCtxRetain) X(cuDevicePrimaryCtxRelease) \
   X(cuCtxGetCurrent) X(cuCtxGetDevice) X(cuCtxGetId) X(cuCtxPushCurrent) X(cuCtxPopCurrent) \
-  X(cuCtxGetStreamPriorityRange) X(cuDeviceGetUuid_v2) X(cuPointerGetAttributes) X(cuMemAlloc) X(cuMemFree) \
-  X(cuMemHostRegister) X(cuMemHostGetDevicePointer) X(cuMemcpyAsync) X(cuMemcpy2DAsync) \
-  X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamGetCtx) X(cuStreamQuery) \
-  X(cuStreamWriteValue64) X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuIpcGetMemHandle) \
-  X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuModuleLoadData) X(cuModuleGetFunction) \
-  X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuThreadExchangeStreamCaptureMode) X(cuDeviceCanAccessPeer) \
-  X(cuStreamWaitEvent) X(cuStreamBatchMemOp) X(cuStreamGetCaptureInfo_v2) X(cuUserObjectCreate) \
-  X(cuUserObjectRelease) X(cuGraphRetainUserObject) X(cuModuleUnload) X(cuMemcpyPeerAsync) \
-  X(cuMemGetAddressRange) X(cuMemRetainAllocationHandle) X(cuMemRelease) X(cuMemExportToShareableHandle) \
+  X(cuCtxGetStreamPriorityRange) X(cuDeviceGetUuid_v2) X(cuPointerGetAttributes) X(cuMemcpyAsync) \
+  X(cuMemcpy2DAsync) X(cuMemcpyPeerAsync) X(cuStreamCreateWithPriority) X(cuStreamDestroy) X(cuStreamGetCtx) \
+  X(cuStreamQuery) X(cuStreamWaitEvent) X(cuStreamGetCaptureInfo_v2) X(cuThreadExchangeStreamCaptureMode) \
+  X(cuEventCreate) X(cuEventRecord) X(cuEventQuery)
+#define FERRY_OPTIONAL_DRIVER_CALLS(X) \
+  X(cuMemAlloc) X(cuMemFree) X(cuMemHostRegister) X(cuMemHostGetDevicePointer) X(cuDeviceCanAccessPeer) \
+  X(cuIpcGetMemHandle) X(cuIpcOpenMemHandle) X(cuIpcCloseMemHandle) X(cuModuleLoadData) X(cuModuleUnload) \
+  X(cuModuleGetFunction) X(cuFuncGetAttribute) X(cuLaunchKernel) X(cuStreamWriteValue64) X(cuStreamBatchMemOp) \
+  X(cuUserObjectCreate) X(cuUserObjectRelease) X(cuGraphRetainUserObject) X(cuMemGetAddressRange) \
+  X(cuMemRetainAllocationHandle) X(cuMemRelease) X(cuMemExportToShareableHandle) \
   X(cuMemImportFromShareableHandle) X(cuMemAddressReserve) X(cuMemAddressFree) X(cuMemMap) X(cuMemUnmap) \
   X(cuMemSetAccess)
 // clang-format on
 
 struct Driver {
 #define FERRY_DECLARE(name) decltype(&::name) name = nullptr;
-  FERRY_DRIVER_CALLS(FERRY_DECLARE)
+  FERRY_ESSENTIAL_DRIVER_CALLS(FERRY_DECLARE)
+  FERRY_OPTIONAL_DRIVER_CALLS(FERRY_DECLARE)
 #undef FERRY_DECLARE
 };
 
