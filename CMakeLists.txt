@@ -25,6 +25,8 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 add_compile_options(-Wall -Wextra -Wconversion $<$<BOOL:${FERRY_WERROR}>:-Werror>)
+# Without fused multiply-add, which Arm's compilers use by default, a complex product has the same bits as on the GPU.
+add_compile_options(-ffp-contract=off)
 if(FERRY_SANITIZE STREQUAL ON)
   set(FERRY_SANITIZE address,undefined)
 endif()

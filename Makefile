@@ -1,6 +1,6 @@
 # A thin front for the CMake presets. MPICC=/path/to/mpicc builds for that MPI, and QUICK=1
 # builds sooner, for testing: one GPU architecture and less optimisation.
-.PHONY: all demo test install wheel installs sanitize races build-sanitize build-races lint clean configure dependencies
+.PHONY: all demo test install wheel conda installs sanitize races build-sanitize build-races lint clean configure dependencies
 
 CONFIGURE = cmake $(if $(MPICC),"-DFERRY_MPICC=$(MPICC)") $(if $(CI),-DFERRY_WERROR=ON) --log-level=WARNING --preset
 ABI = $(firstword $(shell for abi in openmpi mpich standard; do [ ! -e build/launch-$$abi ] || echo $$abi; done))
@@ -26,13 +26,30 @@ install: configure
 	cmake --build --preset release --target product
 	cmake --install build --prefix "$(PREFIX)"
 
-wheel: configure
+wheel: dependencies
+	scripts/install-dependencies --python
+	scripts/build-wheel
+
+conda:
+	scripts/conda-environment build/rattler-build rattler-build
+	FERRY_VERSION=$$(cat VERSION) build/rattler-build/bin/rattler-build build --recipe packaging/conda \
+	  --output-dir "$${TMPDIR:-/tmp}/ferry-conda" --channel conda-forge $(CONDA_FLAGS)
+
+installs: configure
 	cmake --build --preset release --target product
 	scripts/install-dependencies --python
-	scripts/pack-wheel build/wheel
-
-installs: wheel
+	scripts/pack-wheel build
 	tests/install/run $(ABI)
+
+# Each of these takes minutes, and needs micromamba or conda.
+PORTABILITY = try-wheel try-conda try-versions try-compilers try-intel try-arm
+.PHONY: portability $(PORTABILITY)
+portability: $(PORTABILITY)
+try-wheel: wheel
+try-conda: conda
+try-versions: all
+$(PORTABILITY): try-%:
+	tests/portability/$*
 
 build-sanitize build-races: build-%: dependencies
 	$(CONFIGURE) $*

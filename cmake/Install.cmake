@@ -32,6 +32,7 @@ endfunction()
 ferry_install_from("${PROJECT_SOURCE_DIR}")
 install(DIRECTORY include/ferry DESTINATION include)
 install(FILES LICENSE README.md CHANGELOG.md DESTINATION share/doc/ferry)
+install(FILES VERSION DESTINATION share/ferry)
 install(DIRECTORY docs DESTINATION share/doc/ferry)
 
 set(package "${PROJECT_BINARY_DIR}/package")

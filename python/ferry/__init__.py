@@ -18,6 +18,7 @@ if typing.TYPE_CHECKING:
     from mpi4py import MPI
 
 __all__ = ["bfloat16", "counter", "enqueue_on", "float16", "follow_stream", "gpu_buffers_work", "message"]
+__version__ = (_loading.TREE / "share/ferry/VERSION").read_text().strip()
 
 _library = _loading.load()
 _library.ferry_counter.argtypes = [ctypes.c_char_p]

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from . import _survey
 
-COMMAND = Path(__file__).parent / "bin" / "ferry"
+TREE = Path(__file__).parent
+COMMAND = TREE / "bin" / "ferry"
 TOO_LATE = (
     "{}, so its calls would pass Ferry by. Put `import ferry` ahead of `from mpi4py import MPI` and of any "
     "package that loads MPI, or start the program with `ferry run python ...`."

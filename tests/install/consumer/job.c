@@ -1,4 +1,4 @@
-/* Two ranks swap GPU buffers, in a program that asks about CUDA as applications do. */
+/* Two ranks scatter, exchange and gather GPU buffers, in a program that asks about CUDA as applications do. */
 #include <assert.h>
 #include <dlfcn.h>
 #include <ferry/ferry.h>
@@ -39,13 +39,16 @@ int main(void) {
   MPI_Init(NULL, NULL);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   const int peer = 1 - rank;
-  void *const out = gpu_array(), *const in = gpu_array();
-  for (int i = 0; i < count; ++i) values[i] = i + rank;
-  copy(out, values);
-  MPI_Sendrecv(out, count, MPI_INT, peer, 0, in, count, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-  copy(values, in);
-  for (int i = 0; i < count; ++i) right &= values[i] == i + peer;
+  void *const whole = gpu_array(), *const out = gpu_array(), *const in = gpu_array();
+  const int half = count / 2;
+  for (int i = 0; i < count; ++i) values[i] = rank == 0 ? i : -1;
+  copy(whole, values);
+  MPI_Scatter(whole, half, MPI_INT, out, half, MPI_INT, 0, MPI_COMM_WORLD);
+  MPI_Sendrecv(out, half, MPI_INT, peer, 0, in, half, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   right &= ferry_counter("received.ipc") == 1;
+  MPI_Gather(in, half, MPI_INT, whole, half, MPI_INT, 0, MPI_COMM_WORLD);
+  copy(values, whole);
+  for (int i = 0; i < count; ++i) right &= values[i] == (rank == 0 ? (i + half) % count : -1);
   right &= MPIX_Wait_enqueue(&(MPI_Request){MPI_REQUEST_NULL}, MPI_STATUS_IGNORE) == MPI_SUCCESS;
   puts(right ? "right" : "WRONG");
   MPI_Finalize();
