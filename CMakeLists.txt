@@ -36,7 +36,7 @@ if(FERRY_SANITIZE)
 endif()
 
 if(FERRY_PORTABLE)
-  add_link_options(-static-libstdc++ LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  add_link_options(-static-libstdc++ LINKER:--exclude-libs,ALL)
 endif()
 
 # These stay out of the cache, so that turning FERRY_QUICK off gives the full build back.

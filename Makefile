@@ -33,7 +33,7 @@ wheel: dependencies
 conda:
 	scripts/conda-environment build/rattler-build rattler-build
 	FERRY_VERSION=$$(cat VERSION) build/rattler-build/bin/rattler-build build --recipe packaging/conda \
-	  --output-dir "$${TMPDIR:-/tmp}/ferry-conda" --channel conda-forge $(CONDA_FLAGS)
+	  --output-dir build/conda --channel conda-forge $(CONDA_FLAGS)
 
 installs: configure
 	cmake --build --preset release --target product

@@ -30,7 +30,8 @@ endif()
 # It takes the files of a unity build for headers, and would warn of every coroutine's local types.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
-ferry_layer(ferry_support support $<IF:$<BOOL:${FERRY_LINK_FMT}>,fmt::fmt,fmt::fmt-header-only>)
+ferry_layer(ferry_support support $<IF:$<BOOL:${FERRY_LINK_FMT}>,fmt::fmt,fmt::fmt-header-only>
+  Threads::Threads ${CMAKE_DL_LIBS})
 file(CONFIGURE OUTPUT version/ferry_version.hpp CONTENT "#define FERRY_VERSION \"@PROJECT_VERSION@\"\n" @ONLY)
 target_include_directories(ferry_support PUBLIC . "${CMAKE_CURRENT_BINARY_DIR}/version")
 
@@ -38,19 +39,20 @@ set(fatbin "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin")
 ferry_add_fatbin("${fatbin}" "${CMAKE_CURRENT_SOURCE_DIR}/gpu/cuda/kernels.cu")
 set(bundle "${CMAKE_CURRENT_BINARY_DIR}/kernels.hipfb")
 ferry_add_hip_bundle("${bundle}" "${CMAKE_CURRENT_SOURCE_DIR}/gpu/hip/kernels.hip")
-ferry_layer(ferry_gpu gpu ferry_support ${CMAKE_DL_LIBS})
+add_library(ferry_kernel_images OBJECT kernel_images.cpp)
+target_compile_definitions(ferry_kernel_images PRIVATE FERRY_FATBIN="${fatbin}" FERRY_HIP_BUNDLE="${bundle}")
+set_source_files_properties(kernel_images.cpp PROPERTIES OBJECT_DEPENDS "${fatbin};${bundle}" SKIP_UNITY_BUILD_INCLUSION ON)
+set_target_properties(ferry_kernel_images PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
+
+ferry_layer(ferry_gpu gpu ferry_support)
 target_link_libraries(ferry_gpu PRIVATE ferry_cuda_headers)
-target_compile_definitions(ferry_gpu PRIVATE FERRY_FATBIN="${fatbin}" FERRY_HIP_BUNDLE="${bundle}")
-# In a unity build these files would lose their dependencies.
-set_source_files_properties(gpu/cuda/driver.cpp PROPERTIES OBJECT_DEPENDS "${fatbin}" SKIP_UNITY_BUILD_INCLUSION ON)
-set_source_files_properties(gpu/hip/code_objects.cpp PROPERTIES OBJECT_DEPENDS "${bundle}" SKIP_UNITY_BUILD_INCLUSION ON)
 
 ferry_layer(ferry_layout layout ferry_gpu)
 ferry_layer(ferry_report report ferry_support)
 
 # What the host MPI says of GPU memory, for the tools and tests. It names no MPI type.
 add_library(ferry_gpu_claim STATIC EXCLUDE_FROM_ALL compat/gpu_claim.cpp compat/loaded.cpp compat/ucx.cpp compat/ucx_cache.cpp)
-target_link_libraries(ferry_gpu_claim PUBLIC ferry_support ${CMAKE_DL_LIBS})
+target_link_libraries(ferry_gpu_claim PUBLIC ferry_support)
 
 # The layers above name MPI's types, and so are built once for each ABI.
 file(GLOB_RECURSE by_hand CONFIGURE_DEPENDS compat/*.cpp datatype/*.cpp runtime/*.cpp staging/*.cpp transport/*.cpp
@@ -76,7 +78,7 @@ foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
   add_library(ferry-${abi} SHARED ${by_hand} "${generated}.cpp" "${supplement}")
   ferry_precompile(ferry-${abi})
   target_include_directories(ferry-${abi} PUBLIC "${PROJECT_SOURCE_DIR}/include" PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${abi}")
-  target_link_libraries(ferry-${abi} PRIVATE ferry_layout ferry_report ferry_mpi_headers_${abi} Threads::Threads)
+  target_link_libraries(ferry-${abi} PRIVATE ferry_kernel_images ferry_layout ferry_report ferry_mpi_headers_${abi})
   target_link_options(ferry-${abi} PRIVATE "LINKER:--version-script=${here}/exports.map" "LINKER:-z,lazy")
   set_target_properties(ferry-${abi} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib"
     SOVERSION ${FERRY_SOVERSION})

@@ -34,12 +34,16 @@ foreach(abi IN LISTS FERRY_ABIS)
   add_executable(loader-${abi} loader.cpp)
   target_link_libraries(loader-${abi} PRIVATE ferry_mpi_headers_${abi} ferry_cudart ${CMAKE_DL_LIBS})
   set_target_properties(loader-${abi} PROPERTIES BUILD_RPATH "$ORIGIN/plugins")
+  add_executable(newer-calls-${abi} newer_calls.cpp)
+  target_link_libraries(newer-calls-${abi} PRIVATE ferry_mpi_${abi} ferry_cudart ${CMAKE_DL_LIBS})
   add_executable(outsider-${abi} outsider.cpp)
   target_link_libraries(outsider-${abi} PRIVATE ferry_mpi_${abi})
 
   add_test(NAME ${abi}.interposition COMMAND Python3::Interpreter -B
     "${CMAKE_CURRENT_SOURCE_DIR}/interposition_test.py" "${PROJECT_BINARY_DIR}" ${abi})
   set(variables "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/command" "MPIFORT=${FERRY_${abi}_FORTRAN}"
-    "LIBMPI=${FERRY_${abi}_LIBRARY}")
-  set_tests_properties(${abi}.interposition PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT "${variables}")
+    "LIBMPI=${FERRY_${abi}_LIBRARY}" "STANDARD_LIBMPI=${FERRY_standard_LIBRARY}")
+  add_test(NAME ${abi}.versions COMMAND Python3::Interpreter -B
+    "${CMAKE_CURRENT_SOURCE_DIR}/versions_test.py" "${PROJECT_BINARY_DIR}" ${abi})
+  set_tests_properties(${abi}.interposition ${abi}.versions PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT "${variables}")
 endforeach()

@@ -7,9 +7,8 @@
 
 #include "gpu/cuda/driver.hpp"
 #include "gpu/cuda/shareable.hpp"
+#include "gpu/kernel_images.hpp"
 #include "support/process.hpp"
-
-extern "C" __attribute__((visibility("hidden"))) const char ferry_fatbin[];
 
 namespace ferry::gpu::cuda {
 namespace {

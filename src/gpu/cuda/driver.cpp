@@ -5,15 +5,6 @@
 
 #include "support/log.hpp"
 
-asm(".pushsection .rodata\n"
-    ".balign 16\n"
-    ".globl ferry_fatbin\n"
-    ".hidden ferry_fatbin\n"
-    "ferry_fatbin:\n"
-    ".incbin \"" FERRY_FATBIN
-    "\"\n"
-    ".popsection");
-
 namespace ferry::gpu::cuda {
 namespace {
 

@@ -5,6 +5,7 @@
 #include "gpu/context.hpp"
 #include "gpu/hip/memory.hpp"
 #include "gpu/hip/runtime.hpp"
+#include "gpu/kernel_images.hpp"
 #include "gpu/platform.hpp"
 #include "support/mapping.hpp"
 
@@ -307,11 +308,11 @@ class HipDevice final : public Device {
 
   void load_kernels(std::span<const char* const> names, std::span<KernelHandle*> kernels) override {
     constexpr const char* what = "loading Ferry's kernels";
-    if (code_objects() == nullptr)
+    if (ferry_hip_bundle[0] == 0)
       throw Error(Fault::device, "Ferry was built without a compiler for AMD GPUs");
     const auto unload = [](Module* each) { forgotten(runtime.hipModuleUnload(each)); };
     std::unique_ptr<Module, decltype(unload)> module(
-        result_of(what, runtime.hipModuleLoadData, code_objects()));
+        result_of(what, runtime.hipModuleLoadData, ferry_hip_bundle));
     for (std::size_t i = 0; i < names.size(); ++i)
       kernels[i] = result_of(what, runtime.hipModuleGetFunction, module.get(), names[i]);
     std::ignore = module.release();

@@ -29,9 +29,6 @@ Result result_of(const char* what, Status (*call)(Result*, Parameters...), Argum
   return result;
 }
 
-// The bundle of Ferry's kernels. Null if the build had no compiler for them.
-const char* code_objects();
-
 // Each is empty if a virtual GPU does not tell.
 std::string name_of(int ordinal);
 std::string pci_address_of(int ordinal);

@@ -1,0 +1,27 @@
+# What the slow trials share. Each runs through its make target, and works in a folder outside the checkout.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/../.." && pwd)
+kept=$root/build/portability # downloads and builds, for the next run
+source "$root/tests/install/checks.sh"
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+unset PYTHONPATH
+export PYTHONDONTWRITEBYTECODE=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
+  OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+
+environment() { "$root/scripts/conda-environment" "$kept/$1" "${@:2}"; }
+
+# quick_build NAME OPTION...: configures and builds into $kept/NAME, with warnings as errors.
+quick_build() {
+  cmake --log-level=WARNING -S "$root" --preset release -B "$kept/$1" -DFERRY_QUICK=ON -DFERRY_WERROR=ON \
+    -DFERRY_HIP_ARCHITECTURES= "${@:2}" >/dev/null
+  cmake --build "$kept/$1" ${TARGETS:+--target $TARGETS}
+}
+
+# python_jobs PREFIX ABI LAUNCHER TREE: with `import ferry` alone, and under `ferry run`.
+python_jobs() {
+  says right "$3" -n 2 env "$(simulator_in "$4")" "$1/bin/python" "$root/tests/install/job.py" "$2"
+  says right "$3" -n 2 "$1/bin/ferry" run --simulate "$1/bin/python" "$root/tests/install/job.py" "$2"
+  says eager "$3" -n 2 "$1/bin/ferry" bench --simulate latency -m 8:8 -i 2
+}
