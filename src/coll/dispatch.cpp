@@ -200,8 +200,14 @@ class Dispatch {
   bool needs_request(const char* why_staged) const {
     if (call_.timing == Timing::blocking || communicator_ == nullptr) return false;
     if (id_.communicator == 0 && (shape_.inter || shape_.size > 1)) return true;  // to look for error notices
+    if (starts_take_turns()) return true;
     return runs_user_code(call_, shape_) || (compat::collectives_need_communicator &&
                                              call_.timing == Timing::nonblocking && why_staged != too_small);
+  }
+
+  bool starts_take_turns() const {
+    return call_.timing == Timing::persistent && communicator_ != nullptr &&
+           host_mpi_matches_starts_in_order();
   }
 
   // Without any among its ranks, a persistent call need not look for error notices.
@@ -318,14 +324,17 @@ class Dispatch {
     const auto staged = why_staged != nullptr ? std::make_shared<StagedCall>() : nullptr;
     if (staged) staged->make_persistent(making);
     const auto start = [kept, staged, why_staged, starts, id = id_, team = team_,
+                        turns = starts_take_turns() ? team_of(*communicator_) : nullptr,
                         agreement = making.agreement]() mutable {
       ++id.start;
       auto op = make_collective(kept, id, staged != nullptr, kept->would_be_enqueued());
       *starts = id.start;
       if (staged) {
+        if (turns) op->team = turns;
+        const bool has_turn = !turns || turns->launches.empty();
         Task<> launch = start_call(*op, staged, why_staged);
-        !op->enqueued && op->streams_passed() ? drive_task(std::move(launch))
-                                              : start_in_background(*op, std::move(launch));
+        has_turn && !op->enqueued && op->streams_passed() ? drive_task(std::move(launch))
+                                                          : start_in_background(*op, std::move(launch));
       } else {
         op->team = team;
         op->agreement = agreement;
@@ -385,6 +394,13 @@ Task<> launch_barrier(std::shared_ptr<Team> team, MPI_Comm comm, std::shared_ptr
 
 Task<> end_barrier(Operation& op, std::shared_ptr<MPI_Request> request) { co_await op.end_of(*request); }
 
+std::unique_ptr<Operation> start_barrier(std::shared_ptr<Team> team, MPI_Comm comm) {
+  const auto hosts = std::make_shared<MPI_Request>(MPI_REQUEST_NULL);
+  auto op = make_operation(end_barrier, hosts);
+  spawn_now(op->in_background(launch_barrier(std::move(team), comm, hosts)));
+  return op;
+}
+
 }  // namespace
 
 int perform(const Call& call, MPI_Request* request) {
@@ -414,12 +430,16 @@ int ibarrier(MPI_Comm comm, MPI_Request* request) {
   Communicator* const communicator = Communicator::if_known(comm);
   if (communicator == nullptr || !launches_pending(*communicator)) return PMPI_Ibarrier(comm, request);
   const Lock lock;
-  return engine().requests.issue(comm, request, [&] {
-    const auto hosts = std::make_shared<MPI_Request>(MPI_REQUEST_NULL);
-    auto op = make_operation(end_barrier, hosts);
-    spawn_now(op->in_background(launch_barrier(team_of(*communicator), comm, hosts)));
-    return op;
-  });
+  return engine().requests.issue(comm, request, [&] { return start_barrier(team_of(*communicator), comm); });
+}
+
+int persistent_barrier(MPI_Comm comm, MPI_Request* request, const std::function<int()>& native) {
+  pass_on(native());
+  if (!host_mpi_matches_starts_in_order()) return MPI_SUCCESS;
+  pass_on(PMPI_Request_free(request));
+  const Lock lock;
+  return engine().requests.issue_persistent(
+      comm, request, [comm, team = team_of(Communicator::of(comm))] { return start_barrier(team, comm); });
 }
 
 }  // namespace ferry::coll

@@ -10,5 +10,6 @@ int perform(const Call& call, MPI_Request* request);
 bool will_be_refused(const Call& call);
 
 int ibarrier(MPI_Comm comm, MPI_Request* request);
+int persistent_barrier(MPI_Comm comm, MPI_Request* request, const std::function<int()>& native);
 
 }  // namespace ferry::coll

@@ -7,20 +7,10 @@
 #include "support/settings.hpp"
 
 namespace ferry::compat {
-namespace {
-
-std::string host_mpi_version() {
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
-  int length = 0;
-  PMPI_Get_library_version(text.data(), &length);
-  return text.data();
-}
-
-}  // namespace
 
 bool host_mpi_takes_gpu_memory() {
   if (settings().native != Choice::automatic) return settings().native == Choice::on;
-  return host_mpi_claims_gpu_support().value_or(false) && !obstacle_to_claim(host_mpi_version());
+  return host_mpi_claims_gpu_support().value_or(false) && !obstacle_to_claim(host_mpi_description());
 }
 
 bool suits_gpu_aware_mpi(std::size_t bytes) {

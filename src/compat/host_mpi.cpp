@@ -32,6 +32,18 @@ int test_if_complete(MPI_Request* request, int* done, MPI_Status* status) {
   return *done != 0 ? PMPI_Wait(request, status) : code;
 }
 
+std::string host_mpi_description() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  PMPI_Get_library_version(text.data(), &length);
+  return text.data();
+}
+
+bool host_mpi_matches_starts_in_order() {
+  static const bool is_intel = host_mpi_description().starts_with("Intel");
+  return is_intel;
+}
+
 bool host_mpi_is_at_least(int version, int subversion) {
   std::pair<int, int> own;
   PMPI_Get_version(&own.first, &own.second);

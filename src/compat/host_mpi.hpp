@@ -42,6 +42,13 @@ auto with_counts_as(Argument argument) {
   }
 }
 
+// The text of MPI_Get_library_version.
+std::string host_mpi_description();
+
+// Intel MPI 2021 matches a persistent collective by where its start comes among all of the communicator's
+// collectives. So a start may not overtake a call that Ferry has yet to pass on.
+bool host_mpi_matches_starts_in_order();
+
 // Of the standard, as the MPI in the process gives it.
 bool host_mpi_is_at_least(int version, int subversion);
 

@@ -1,4 +1,5 @@
 #include "harness/random_type.hpp"
+#include "harness/world.hpp"
 
 #include <algorithm>
 #include <array>
@@ -171,7 +172,7 @@ MPI_Datatype RandomType::darray(MPI_Datatype old) {
     grid.at(d) = distributions.at(d) == MPI_DISTRIBUTE_NONE ? 1 : between(1, 2);
     sizes.at(d) = between(4, 11);
     blocks.at(d) = distributions.at(d) == MPI_DISTRIBUTE_CYCLIC && between(0, 2) != 0
-                       ? between(1, 3)
+                       ? between(1, is_intel_mpi ? 1 : 3)  // Intel MPI 2021 misplaces longer blocks
                        : MPI_DISTRIBUTE_DFLT_DARG;
   }
   recipe_ += "darray ";

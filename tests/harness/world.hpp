@@ -22,6 +22,12 @@
 
 namespace test {
 
+#ifdef I_MPI_VERSION
+constexpr bool is_intel_mpi = true;
+#else
+constexpr bool is_intel_mpi = false;
+#endif
+
 #ifdef OPEN_MPI
 constexpr bool is_open_mpi = true;
 #else

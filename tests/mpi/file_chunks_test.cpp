@@ -168,6 +168,8 @@ TEST(FileChunks, AShortReadEndsInAnyChunk) {
         // Not all of these complete at the end of a file.
         if (form.name.starts_with('i') || form.collective()) continue;
 #endif
+        // MPI says that these move the pointer by what was asked for, as they start.
+        if (is_intel_mpi && form.name.starts_with('i')) continue;
         SCOPED_TRACE(testing::Message()
                      << form.name << " of " << access.count << " with " << left << " B left");
         const FileOutcome expected = outcome_of(form, access, Memory::host);

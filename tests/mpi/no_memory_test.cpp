@@ -85,6 +85,7 @@ TEST_F(NoMemory, AReceiveFromPageableMemory) {
 
 TEST_F(NoMemory, ANonblockingBroadcastWithoutTheHelper) {
   if (ferry::settings().helper_thread) GTEST_SKIP() << "with a helper, it goes in chunks";
+  if (is_intel_mpi) GTEST_SKIP() << "Intel MPI aborts if it has no room for a copy of an early message";
   for (const int root : {1, 0}) {
     SCOPED_TRACE(testing::Message() << "from rank " << root);
     check(root, true, Memory::device, [&](const Array& array) {

@@ -33,6 +33,8 @@ void exchange_partitions(Memory from, Memory to, int words) {
   MPI_Precv_init(in.data(), partitions / 2, 2 * words, Type(spaced), previous, 3, world, MPI_INFO_NULL,
                  &requests[1]);
   for (int round = 0; round < 3; ++round) {
+    if (is_intel_mpi)
+      MPI_Barrier(world);  // by itself it can hang if one end starts again before the other is done
     MPI_Startall(2, requests.data());
     out.write(pattern(bytes, seed_of(rank, round)));
     std::array listed{5, 3};

@@ -130,7 +130,9 @@ TEST_F(Progress, AMatchedTransferFinishesWhileBothRanksCompute) {
     if (rank == 0) must(cudaMemcpyAsync(array.data(), source.data(), bytes, cudaMemcpyDefault));
     if (rank == 0) MPI_Isend(array.data(), array.size(), MPI_BYTE, 1, 0, world, &request);
     if (rank == 1) MPI_Irecv(array.data(), array.size(), MPI_BYTE, 0, 0, world, &request);
-    MPI_Barrier(world);
+    // It comes behind the message, which a barrier need not.
+    if (rank == 0) MPI_Send(nullptr, 0, MPI_BYTE, 1, 1, world);
+    if (rank == 1) MPI_Recv(nullptr, 0, MPI_BYTE, 0, 1, world, MPI_STATUS_IGNORE);
     if (rank == 1) {
       EXPECT_TRUE(comes_true([&] { return array.read() == source.read(); })) << to;
       std::ofstream(done) << "done";

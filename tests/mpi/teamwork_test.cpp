@@ -130,6 +130,8 @@ TEST_F(Teamwork, ManyInFlightKeepTheirOrder) {
 }
 
 TEST_F(Teamwork, PersistentOnesStartInAnyOrderAndReadTheirBufferEachTime) {
+  if (is_intel_mpi && !has_teams_for_nonblocking_calls())
+    GTEST_SKIP() << "Intel MPI matches them by their starts";
   const Array summed(Memory::device, ints(0));
   const Array spread(Memory::device, ints(0));
   std::array<MPI_Request, 2> requests{};
@@ -280,6 +282,7 @@ TEST_F(Teamwork, AGraphWhoseEndsDisagreeCanStillBeMade) {
 TEST_F(Teamwork, SizesEitherSideOfTheThresholdAreLeftToTheHostMpi) {
   if (ranks != 2 || (!one_node && !helper_calls_mpi) || !ferry::settings().helper_thread)
     GTEST_SKIP() << "needs two ranks whose helpers can answer each other";
+  if (is_intel_mpi) GTEST_SKIP() << "Intel MPI itself hangs in such a broadcast";
   const int large = 4 * count;
   for (const auto [sent, room] : {std::array{4, large}, std::array{large, 8}}) {
     if (is_open_mpi && sent > room && sent > 4096) continue;  // it overruns the buffer by itself
