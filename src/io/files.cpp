@@ -112,21 +112,26 @@ int start(const Access& access, bool on_gpu, MPI_Request* request, const HostCal
   });
 }
 
-// It must not wait for the other ranks, and a copy's type would hide that its own is not committed.
+int try_type(const Access& access) {
+  return datatype::try_message({&access, 1, access.data.type}, engine().job.alone());
+}
+
+// It must not wait for the other ranks, and a copy's type would hide that its own is not committed. Intel MPI
+// does not check the type of an empty access.
 int pass_on_malformed(const Access& access, MPI_Request* request, const HostCall& host_call) {
   Data data = access.data;
   const bool on_gpu = data.touches_gpu();
+  if (on_gpu && try_type(access) != MPI_SUCCESS) throw Error(Fault::type, "the datatype is not committed");
   if (on_gpu) data.count = 0;
   pass_on(call_blocking([&] { return host_call(data, request); }));
-  if (on_gpu) throw Error(Fault::type, "the datatype is not committed, or the offset is negative");
+  if (on_gpu) throw Error(Fault::type, "the offset is negative");
   return MPI_SUCCESS;
 }
 
 }  // namespace
 
 bool is_malformed(const Access& access) {
-  return !access.data.valid() || access.offset < 0 ||
-         datatype::try_message({&access, 1, access.data.type}, engine().job.alone()) != MPI_SUCCESS;
+  return !access.data.valid() || access.offset < 0 || try_type(access) != MPI_SUCCESS;
 }
 
 int perform(const Access& access, MPI_Status* status, MPI_Request* request, const HostCall& host_call) {

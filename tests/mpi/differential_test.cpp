@@ -374,9 +374,10 @@ TEST_F(Differential, DrawnCallsEndAsOnTheBareMpi) {
     } else if (draw.call->family == CallFamily::receive && draw.count > 0) {
       draw.mismatch = static_cast<Mismatch>(shared() % 3);
     }
-    // Intel MPI crashes as it refuses one with a request.
-    if (is_intel_mpi && draw.fault && draw.call->family == CallFamily::one_sided)
-      draw.form = CallForm::blocking;
+    // Intel MPI crashes in the wait for one with a request, if a persistent collective came earlier.
+    if (is_intel_mpi && draw.call->family == CallFamily::one_sided) draw.form = CallForm::blocking;
+    // What it says of such a message depends on the call and the size.
+    if (is_intel_mpi && draw.mismatch == Mismatch::ends_inside_element) draw.mismatch = Mismatch::none;
     draw.writes_file = shared() % 2 == 0;
     draw.root = static_cast<int>(shared() % as_size(ranks));
     if (draw.call->name == "Scatter" && draw.type->is_padded())

@@ -10,6 +10,10 @@ unset PYTHONPATH
 export PYTHONDONTWRITEBYTECODE=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
   OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 
+# As in tests/CMakeLists.txt.
+small=(FERRY_EAGER_LIMIT=1k FERRY_IPC_THRESHOLD=4k FERRY_IPC_THRESHOLD_SAME_GPU=16k FERRY_PINNED_THRESHOLD=8k
+  FERRY_COLLECTIVE_THRESHOLD=1k FERRY_CHUNK_SIZE=4k FERRY_PINNED_POOL=1m FERRY_DEVICE_POOL=1m)
+
 environment() { "$root/scripts/conda-environment" "$kept/$1" "${@:2}"; }
 
 # quick_build NAME OPTION...: configures and builds into $kept/NAME, with warnings as errors.
