@@ -61,7 +61,8 @@ MPI_Datatype RandomType::nested(int depth) {
     const std::array<MPI_Datatype, 9> basic{MPI_BYTE,      MPI_SHORT,      MPI_INT,
                                             MPI_FLOAT,     MPI_INT64_T,    MPI_2INT,
                                             MPI_SHORT_INT, MPI_DOUBLE_INT, MPI_C_DOUBLE_COMPLEX};
-    const auto choice = static_cast<std::size_t>(between(0, 8));
+    // Open MPI 5.0 misplaces complex numbers whose stride is no multiple of their size.
+    const auto choice = static_cast<std::size_t>(between(0, is_open_mpi_5_0 ? 7 : 8));
     recipe_ += "basic" + std::to_string(choice) + " ";
     return basic.at(choice);
   }
@@ -172,7 +173,7 @@ MPI_Datatype RandomType::darray(MPI_Datatype old) {
     grid.at(d) = distributions.at(d) == MPI_DISTRIBUTE_NONE ? 1 : between(1, 2);
     sizes.at(d) = between(4, 11);
     blocks.at(d) = distributions.at(d) == MPI_DISTRIBUTE_CYCLIC && between(0, 2) != 0
-                       ? between(1, is_intel_mpi ? 1 : 3)  // Intel MPI 2021 misplaces longer blocks
+                       ? between(1, is_intel_mpi || is_mpich_3 ? 1 : 3)  // those misplace longer blocks
                        : MPI_DISTRIBUTE_DFLT_DARG;
   }
   recipe_ += "darray ";

@@ -22,11 +22,16 @@
 
 namespace test {
 
-#ifdef I_MPI_VERSION
-constexpr bool is_intel_mpi = true;
-#else
-constexpr bool is_intel_mpi = false;
-#endif
+// The MPI in the process, which may be another of the ABI than the one that the tests were built with.
+inline bool host_mpi_begins_with(std::string_view text) {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> version{};
+  int length = 0;
+  MPI_Get_library_version(version.data(), &length);
+  return std::string_view(version.data()).starts_with(text);
+}
+inline const bool is_intel_mpi = host_mpi_begins_with("Intel");
+inline const bool is_mpich_3 = host_mpi_begins_with("MPICH Version:\t3.");
+inline const bool is_open_mpi_5_0 = host_mpi_begins_with("Open MPI v5.0.");
 
 #ifdef OPEN_MPI
 constexpr bool is_open_mpi = true;

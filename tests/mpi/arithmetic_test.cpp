@@ -111,8 +111,8 @@ TEST(Arithmetic, Integers) {
 
 TEST(Arithmetic, RealAndComplexNumbers) {
   MPI_Datatype fortran_90 = MPI_DATATYPE_NULL;
-  // Intel MPI 2021 takes the maximum of this type for its minimum.
-  if (!is_intel_mpi) MPI_Type_create_f90_real(12, MPI_UNDEFINED, &fortran_90);
+  // Intel MPI 2021 takes the maximum of this type for its minimum, and MPICH 3 refuses it.
+  if (!is_intel_mpi && !is_mpich_3) MPI_Type_create_f90_real(12, MPI_UNDEFINED, &fortran_90);
   check_reductions({MPI_FLOAT, MPI_REAL, MPI_REAL4}, real_ops, fill_real<float>);
   check_reductions({MPI_DOUBLE, MPI_DOUBLE_PRECISION, MPI_REAL8, fortran_90}, real_ops, fill_real<double>);
   check_reductions({MPI_C_FLOAT_COMPLEX, MPI_CXX_FLOAT_COMPLEX, MPI_COMPLEX, MPI_COMPLEX8},

@@ -59,6 +59,7 @@ using Collective = std::function<void(bool plain, Form, void* s, void* r, const 
 template <class Blocking, class Nonblocking, class Persistent, class... Passed>
 void call_in_form(Form form, Blocking* now, Nonblocking* start, Persistent* init, Passed... passed) {
   MPI_Request request = MPI_REQUEST_NULL;
+  if (form == Form::persistent && is_mpich_3) form = Form::nonblocking;  // it has no others
   if (form == Form::blocking) now(passed...);
   if (form == Form::nonblocking) start(passed..., &request);
   if (form == Form::persistent) {

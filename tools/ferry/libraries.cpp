@@ -56,8 +56,9 @@ Detected read_listing(const std::string& listing) {
     if (detected.abi.empty() && !abi_of(soname).empty()) {
       detected.abi = abi_of(soname);
       detected.mpi = path;
-      detected.soname = soname;
     }
+    // A preloaded MPI is listed ahead of the one that the program asks for.
+    if (!detected.abi.empty() && abi_of(soname) == detected.abi) detected.soname = soname;
   }
   return detected;
 }
