@@ -15,8 +15,9 @@ file(GLOB toolkit_folders "${toolkit}/targets/*-linux")
 list(PREPEND toolkit_folders "${toolkit}")
 
 find_path(FERRY_CUDA_INCLUDE cuda.h HINTS ${toolkit_folders} PATH_SUFFIXES include REQUIRED)
+find_path(FERRY_NVTX_INCLUDE nvtx3/nvToolsExt.h HINTS ${toolkit_folders} PATH_SUFFIXES include REQUIRED)
 add_library(ferry_cuda_headers INTERFACE)
-target_include_directories(ferry_cuda_headers SYSTEM INTERFACE "${FERRY_CUDA_INCLUDE}")
+target_include_directories(ferry_cuda_headers SYSTEM INTERFACE "${FERRY_CUDA_INCLUDE}" "${FERRY_NVTX_INCLUDE}")
 
 # For the examples and tests. The simulator can stand in only for the shared runtime.
 find_library(FERRY_CUDART NAMES libcudart.so libcudart.so.13 libcudart.so.12 NAMES_PER_DIR

@@ -29,7 +29,7 @@ bool ticket_survives(const datatype::Analysis& type) {
 }
 
 // The host MPI's writes are ordered by the ticket's checksum, and by nothing that a sanitizer can see.
-[[gnu::no_sanitize("thread")]] bool begins_with_secret(const void* bytes) {
+__attribute__((no_sanitize("thread"))) bool begins_with_secret(const void* bytes) {
   std::uint64_t head = 0;
   __builtin_memcpy(&head, bytes, sizeof head);
   return head == engine().job.secret()[0] || head == transport::error_secret[0];

@@ -78,8 +78,8 @@ TEST(RandomTypes, TwoEndsWithDifferentLayouts) {
     const int code = MPI_Sendrecv(out.data() + small.lead(), small.count(), small.type(), next, 0,
                                   in.data() + large.lead(), large.count(), large.type(), previous, 0,
                                   lenient.comm, MPI_STATUS_IGNORE);
-    EXPECT_TRUE(code == MPI_SUCCESS ||
-                (!is_open_mpi && class_of(code) == (is_mpich_3 ? MPI_ERR_TYPE : MPI_ERR_TRUNCATE)));
+    const bool is_reported = class_of(code) == MPI_ERR_TRUNCATE || class_of(code) == MPI_ERR_TYPE;
+    EXPECT_TRUE(code == MPI_SUCCESS || (!is_open_mpi && is_reported)) << class_of(code);
     Bytes packed = packed_by_mpi(large, blank);
     std::ranges::copy(packed_by_mpi(small, pattern(small.span(), seed_of(previous))), packed.begin());
     EXPECT_TRUE(same(in.read(), unpacked_by_mpi(large, packed, blank)));

@@ -20,7 +20,7 @@ environment() { "$root/scripts/conda-environment" "$kept/$1" "${@:2}"; }
 quick_build() {
   cmake --log-level=WARNING -S "$root" --preset release -B "$kept/$1" -DFERRY_QUICK=ON -DFERRY_WERROR=ON \
     -DFERRY_HIP_ARCHITECTURES= "${@:2}" >/dev/null
-  cmake --build "$kept/$1" ${TARGETS:+--target $TARGETS}
+  cmake --build "$kept/$1" ${TARGETS:+--target $TARGETS} -- -k 0
 }
 
 # python_jobs PREFIX ABI LAUNCHER TREE: with `import ferry` alone, and under `ferry run`.
