@@ -4,9 +4,11 @@ if(NOT FERRY_SANITIZE)
 endif()
 
 if(NOT FERRY_SANITIZE STREQUAL thread)
-  add_executable(unit_tests unit/layout_test.cpp unit/report_test.cpp unit/settings_test.cpp unit/support_test.cpp)
+  add_executable(unit_tests unit/config_test.cpp unit/layout_test.cpp unit/report_test.cpp unit/settings_test.cpp unit/support_test.cpp)
   target_link_libraries(unit_tests PRIVATE ferry_layout ferry_report GTest::gtest_main)
-  target_compile_definitions(unit_tests PRIVATE FERRY_SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md")
+  target_compile_definitions(unit_tests PRIVATE FERRY_SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md"
+    FERRY_SAMPLE_CONFIG="${CMAKE_CURRENT_SOURCE_DIR}/tune/format-1.conf")
+  target_include_directories(unit_tests PRIVATE "${PROJECT_SOURCE_DIR}/tools")
   add_test(NAME unit COMMAND unit_tests)
   set_tests_properties(unit PROPERTIES LABELS sanitize)
 endif()

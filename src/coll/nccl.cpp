@@ -148,7 +148,7 @@ bool may_use_nccl(Collective& op) {
     return false;
   const bool wanted = agreed_choice() == Choice::on ||
                       (agreed_choice() == Choice::automatic && call.timing == Timing::blocking &&
-                       (common_bytes(call, op.shape) >= tuning::least_bytes_for_nccl ||
+                       (common_bytes(call, op.shape) >= settings().nccl_threshold ||
                         (op.stream && !op.group().on_one_node())) &&
                        !gpu::shared_with_other_ranks(op.context()->gpu()) && !host_mpi_is_faster(op));
   return wanted && unlocked(gpu::Nccl::installed);

@@ -15,6 +15,7 @@ bool host_mpi_takes_gpu_memory() {
 
 bool suits_gpu_aware_mpi(std::size_t bytes) {
   static const bool has_gdrcopy = gdrcopy_is_in_use();
+  if (settings().native_threshold != 0) return bytes >= settings().native_threshold;
   return has_gdrcopy || bytes > settings().eager_limit;
 }
 

@@ -25,8 +25,8 @@ inline bool initialize_and_find_gpu() { return driver_installed() && device().in
 // What kernels and the host see of each other's writes has not been tested on an AMD GPU. So there nothing
 // polls memory that the other side writes, unless FERRY_KERNEL_WAIT asks for it.
 inline bool polling_is_withheld() {
-  static const bool is_withheld =
-      vendor().is_hip && (!settings().kernel_wait_is_given || settings().kernel_wait.count() == 0);
+  static const bool is_withheld = vendor().is_hip && (!settings().given.contains("FERRY_KERNEL_WAIT") ||
+                                                      settings().kernel_wait.count() == 0);
   return is_withheld;
 }
 inline std::chrono::nanoseconds kernel_wait() {

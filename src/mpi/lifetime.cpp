@@ -21,6 +21,8 @@
 #include "runtime/errors.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
+#include "support/text.hpp"
+#include "transport/transfer.hpp"
 
 namespace ferry::mpi {
 namespace {
@@ -142,6 +144,20 @@ void start_solitary_job() {
   process.job = new Job(Job::solitary_on(process.own_session->alone()));
 }
 
+// The sum that ends the agreement keeps any rank from sending before all have changed.
+void retune(const std::string& entries) {
+  const Lock lock;
+  static const auto* const at_start = new std::vector(describe_settings(settings()));
+  std::vector<std::string> all;
+  for (const SettingText& setting : *at_start) {
+    if (setting.tunable) all.push_back(setting.name + "=" + setting.value);
+  }
+  std::ranges::copy(split(entries, '\n'), std::back_inserter(all));
+  drive([] { return !transport::transfers_moving(); });
+  tune_settings(all, Precedence::above_variables);
+  process.job->agree_on_settings();
+}
+
 template <class NativeInit>
 int initialize(const char* call, int required, int* provided, const NativeInit& native_init) noexcept {
   try {
@@ -223,6 +239,17 @@ FERRY_EXPORT int MPI_Init_thread(int* argc, char*** argv, int required, int* pro
   return ferry::mpi::initialize("MPI_Init_thread", required, provided, [&](bool raises, int* level) {
     return PMPI_Init_thread(argc, argv, raises ? MPI_THREAD_MULTIPLE : required, level);
   });
+}
+
+// For `ferry tune`. Collective, with no message in flight: the settings become those that the job began with,
+// changed by lines of NAME=VALUE.
+FERRY_EXPORT int ferry_private_retune(const char* entries) {
+  try {
+    ferry::mpi::retune(entries);
+    return MPI_SUCCESS;
+  } catch (...) {
+    return ferry::raise("ferry tune", MPI_COMM_WORLD, std::current_exception());
+  }
 }
 
 // It has no span, which takes a mutex, since programs call it from signal handlers.

@@ -7,8 +7,11 @@
 #include "compat/quirks.hpp"
 #include "gpu/node_gpu_table.hpp"
 #include "gpu/platform.hpp"
+#include "runtime/configuration.hpp"
 #include "runtime/group.hpp"
+#include "support/lock.hpp"
 #include "support/settings.hpp"
+#include "support/text.hpp"
 
 namespace ferry {
 namespace {
@@ -42,14 +45,35 @@ Job::Job(MPI_Comm control, Threading threading)
   PMPI_Comm_rank(control_, &rank_);
   PMPI_Comm_size(control_, &size_);
   find_largest_tag(MPI_COMM_WORLD);
-  if (rank_ == 0) secret_ = make_secret();
-  check_mpi(PMPI_Bcast(secret_.data(), sizeof secret_, MPI_BYTE, 0, control_));
-  agreed_ = own_settings(threading, rank_);
-  check_mpi(PMPI_Allreduce(MPI_IN_PLACE, &agreed_, sizeof agreed_ / sizeof(std::int64_t), MPI_INT64_T,
-                           MPI_MIN, control_));
+  start_from_first_rank();
+  agree_on_settings();
   node_ = Node(rank_);
   if (cooperates()) meet_node();
   compat::note_host_mpi_network();
+}
+
+// Without a configuration file, one broadcast does.
+void Job::start_from_first_rank() {
+  std::string entries = rank_ == 0 ? configured_entries() : "";
+  struct {
+    Secret secret;
+    std::size_t entries_bytes;
+  } first{rank_ == 0 ? make_secret() : Secret{}, entries.size()};
+  check_mpi(PMPI_Bcast(&first, sizeof first, MPI_BYTE, 0, control_));
+  secret_ = first.secret;
+  if (first.entries_bytes == 0) return;
+  entries.resize(first.entries_bytes);
+  check_mpi(PMPI_Bcast(entries.data(), narrow<int>(entries.size()), MPI_BYTE, 0, control_));
+  tune_settings(split(entries, '\n'), Precedence::below_variables);
+}
+
+void Job::agree_on_settings() {
+  JobSettings least = own_settings(threading_, rank_);
+  check_mpi(unlocked([&] {
+    return PMPI_Allreduce(MPI_IN_PLACE, &least, sizeof least / sizeof(std::int64_t), MPI_INT64_T, MPI_MIN,
+                          control_);
+  }));
+  agreed_ = least;
 }
 
 Job Job::solitary_on(MPI_Comm alone) {

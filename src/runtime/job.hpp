@@ -34,6 +34,8 @@ class Job {
   bool solitary() const { return solitary_; }
   // Collective.
   void leave();
+  // Collective, after settings have been tuned.
+  void agree_on_settings();
 
   int rank() const { return rank_; }
   // Ferry's only two communicators: the whole job, and this process. Errors on them are returned.
@@ -64,6 +66,7 @@ class Job {
 
  private:
   Job() = default;
+  void start_from_first_rank();
   void find_largest_tag(MPI_Comm comm);
   void meet_node();
 

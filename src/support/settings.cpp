@@ -24,6 +24,7 @@ struct Setting {
   std::string name;
   Form form;
   const char* help;
+  bool tunable = false;
 };
 
 Form size(std::size_t Settings::*field, std::size_t least, std::size_t most) {
@@ -91,9 +92,13 @@ std::string show_report(const Settings& settings) {
   return settings.report ? "on" : "off";
 }
 
-bool read_trace(Settings& settings, std::string_view text) {
-  settings.trace_file = text;
-  return true;
+Form file(std::string takes, std::string Settings::*field) {
+  return {std::move(takes),
+          [=](Settings& settings, std::string_view text) {
+            settings.*field = text;
+            return true;
+          },
+          field};
 }
 
 constexpr std::array<const char*, 3> stream_names{"default", "per-thread", "none"};
@@ -121,16 +126,6 @@ std::string show_gpu(const Settings& settings) {
   return toolkit_names.at(static_cast<std::size_t>(settings.gpu));
 }
 
-Form kernel_wait_form() {
-  Form form = duration(&Settings::kernel_wait, std::chrono::minutes(1));
-  form.read = [read = form.read](Settings& settings, std::string_view text) {
-    if (!read(settings, text)) return false;
-    settings.kernel_wait_is_given = true;
-    return true;
-  };
-  return form;
-}
-
 constexpr std::array optional_routes{
     std::pair{"self", &Settings::allow_self}, std::pair{"mailbox", &Settings::allow_mailbox},
     std::pair{"ipc", &Settings::allow_ipc}, std::pair{"shared", &Settings::allow_shared}};
@@ -141,7 +136,9 @@ bool read_routes(Settings& settings, std::string_view text) {
   Settings read = settings;
   for (const auto& [name, allowed] : optional_routes) read.*allowed = std::erase(words, name) > 0 || all;
   for (const char* always : {"eager", "staged", "none"}) std::erase(words, always);
-  if (words.empty()) settings = read;
+  for (const auto& [name, allowed] : optional_routes) {
+    if (words.empty()) settings.*allowed = read.*allowed;
+  }
   return words.empty();
 }
 
@@ -181,37 +178,46 @@ bool read_sim_fail(Settings& settings, std::string_view text) {
 
 std::vector<Setting> table() {
   constexpr std::size_t huge = 1024 * GiB;
+  constexpr bool tunable = true;
   // The payload of a ticketed message must cover the ticket that it replaces, hence 128 B.
   return {
       {"FERRY_LOG", {"routes or none", read_log, show_log}, "Print each GPU message's route and the reason"},
       {"FERRY_REPORT",
        {"on, off or a file", read_report, show_report},
        "Print a report at the end; a file name also writes it as JSON"},
-      {"FERRY_TRACE", {"a file", read_trace, &Settings::trace_file}, "The file for a timeline of all ranks"},
+      {"FERRY_TRACE", file("a file", &Settings::trace_file), "The file for a timeline of all ranks"},
+      {"FERRY_CONFIG", file("a file, or none", &Settings::config_file), "The file that `ferry tune` wrote"},
       {"FERRY_STREAM",
        {"default, per-thread or none", read_stream, show_stream},
        "The stream that MPI calls wait for, unless a thread names one"},
       {"FERRY_GPU", {"auto, cuda or hip", read_gpu, show_gpu}, "Whose GPUs to serve"},
       {"FERRY_ROUTES",
        {"all, none, or a list of self, mailbox, ipc and shared", read_routes, show_routes},
-       "The routes that may be used on a node"},
+       "The routes that may be used on a node",
+       tunable},
       {"FERRY_EAGER_LIMIT", size(&Settings::eager_limit, 128, GiB),
-       "The largest GPU message sent as ordinary data"},
-      {"FERRY_IPC_THRESHOLD", size(&Settings::ipc_threshold, 0, huge), "The smallest message for ipc"},
+       "The largest GPU message sent as ordinary data", tunable},
+      {"FERRY_IPC_THRESHOLD", size(&Settings::ipc_threshold, 0, huge), "The smallest message for ipc",
+       tunable},
       {"FERRY_IPC_THRESHOLD_SAME_GPU", size(&Settings::ipc_threshold_same_gpu, 0, huge),
-       "The smallest message for ipc while two ranks take turns on one GPU"},
+       "The smallest message for ipc while two ranks take turns on one GPU", tunable},
       {"FERRY_PINNED_THRESHOLD", size(&Settings::pinned_threshold, 128, huge),
-       "The smallest message from pinned host memory that Ferry routes"},
+       "The smallest message from pinned host memory that Ferry routes", tunable},
       {"FERRY_COLLECTIVE_THRESHOLD", size(&Settings::collective_threshold, 1, huge),
-       "The smallest block for which a collective stays on the GPU"},
-      {"FERRY_NCCL", choice(&Settings::nccl), "Whether collectives use NCCL"},
-      {"FERRY_NATIVE", choice(&Settings::native), "Whether the host MPI is handed GPU memory between nodes"},
+       "The smallest block for which a collective stays on the GPU", tunable},
+      {"FERRY_NCCL", choice(&Settings::nccl), "Whether collectives use NCCL", tunable},
+      {"FERRY_NCCL_THRESHOLD", size(&Settings::nccl_threshold, 0, huge),
+       "The smallest block for which `auto` uses NCCL", tunable},
+      {"FERRY_NATIVE", choice(&Settings::native), "Whether the host MPI is handed GPU memory between nodes",
+       tunable},
+      {"FERRY_NATIVE_THRESHOLD", size(&Settings::native_threshold, 0, huge),
+       "The smallest message that it is handed; 0 lets Ferry choose", tunable},
       {"FERRY_CHUNK_SIZE", size(&Settings::chunk_size, 4 * KiB, 8 * MiB),
-       "The largest chunk that goes through host memory"},
+       "The largest chunk that goes through host memory", tunable},
       {"FERRY_PINNED_POOL", size(&Settings::pinned_pool, MiB, huge), "The most host memory that a rank pins"},
       {"FERRY_DEVICE_POOL", size(&Settings::device_pool, MiB, huge),
        "The most GPU memory that a rank takes in each context"},
-      {"FERRY_KERNEL_WAIT", kernel_wait_form(),
+      {"FERRY_KERNEL_WAIT", duration(&Settings::kernel_wait, std::chrono::minutes(1)),
        "How long a kernel waits for data before the host takes over; 0 for no such kernels"},
       {"FERRY_WAIT_LIMIT", duration(&Settings::wait_limit, std::chrono::hours(24)),
        "How long a receive waits for short data that has been announced; 0 for no limit"},
@@ -233,16 +239,39 @@ std::vector<Setting> table() {
   };
 }
 
-void read_entry(Settings& settings, const std::string& name, const std::string& value) {
-  const auto known = table();
+Setting nearest_setting(const std::string& name) {
   const auto distance = [&](const Setting& s) { return edit_distance(normalized(s.name), normalized(name)); };
-  const Setting& nearest = *std::ranges::min_element(known, {}, distance);
-  if (distance(nearest) > 0) {
-    settings.complaints.push_back(fmt::format("{} is not a setting; did you mean {}?", name, nearest.name));
-  } else if (!normalized(value).empty() && !nearest.form.read(settings, value)) {
+  return std::ranges::min(table(), {}, distance);
+}
+
+std::string why_unknown(const std::string& name, const Setting& nearest) {
+  if (normalized(name) == normalized(nearest.name)) return {};
+  return fmt::format("{} is not a setting; did you mean {}?", name, nearest.name);
+}
+
+void read_entry(Settings& settings, const std::string& name, const std::string& value) {
+  const Setting nearest = nearest_setting(name);
+  if (std::string why = why_unknown(name, nearest); !why.empty()) {
+    settings.complaints.push_back(std::move(why));
+  } else if (normalized(value).empty()) {
+    return;
+  } else if (nearest.form.read(settings, value)) {
+    settings.given.insert(nearest.name);
+  } else {
     settings.complaints.push_back(
         fmt::format("{}='{}' is ignored: it takes {}", nearest.name, value, nearest.form.takes));
   }
+}
+
+// Like all of Ferry's process-wide state it is never destroyed: MPI may be called during exit.
+Settings& process_settings() {
+  static Settings* const current = [] {
+    std::vector<std::string> environment;
+    for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry)
+      environment.emplace_back(*entry);
+    return new Settings(read_settings(environment));
+  }();
+  return *current;
 }
 
 }  // namespace
@@ -260,20 +289,30 @@ Settings read_settings(std::span<const std::string> environment) {
 
 std::vector<SettingText> describe_settings(const Settings& current) {
   std::vector<SettingText> texts;
-  for (const auto& [name, form, help] : table())
-    texts.push_back({name, form.show(Settings{}), form.show(current), form.takes, help});
+  for (const auto& [name, form, help, tunable] : table())
+    texts.push_back({name, form.show(Settings{}), form.show(current), form.takes, help, tunable});
   return texts;
 }
 
-const Settings& settings() {
-  // Like all of Ferry's process-wide state it is never destroyed: MPI may be called during exit.
-  static const Settings* const current = [] {
-    std::vector<std::string> environment;
-    for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry)
-      environment.emplace_back(*entry);
-    return new Settings(read_settings(environment));
-  }();
-  return *current;
+const Settings& settings() { return process_settings(); }
+
+std::string why_not_tunable(const std::string& name, const std::string& value) {
+  const Setting nearest = nearest_setting(name);
+  if (std::string why = why_unknown(name, nearest); !why.empty()) return why;
+  if (!nearest.tunable) return nearest.name + " can be set only in the environment";
+  Settings trial;
+  return !value.empty() && nearest.form.read(trial, value) ? ""
+                                                           : nearest.name + " takes " + nearest.form.takes;
+}
+
+void tune_settings(std::span<const std::string> entries, Precedence precedence) {
+  for (const std::string& entry : entries) {
+    const auto equals = entry.find('=');
+    const Setting setting = nearest_setting(entry.substr(0, equals));
+    if (setting.tunable &&
+        (precedence == Precedence::above_variables || !settings().given.contains(setting.name)))
+      setting.form.read(process_settings(), entry.substr(equals + 1));
+  }
 }
 
 }  // namespace ferry

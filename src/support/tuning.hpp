@@ -266,8 +266,6 @@ constexpr std::size_t collective_chunks = 4, least_collective_chunk = 256 * KiB;
 constexpr std::size_t moves_in_flight = 32;
 // For one larger block the driver's own copy is the quicker.
 constexpr std::size_t largest_lone_block_for_kernel = MiB;
-// Below this, NCCL's launch and its thread cost more than it gains.
-constexpr std::size_t least_bytes_for_nccl = 4 * MiB;
 constexpr std::chrono::milliseconds error_ticket_head_start{200};
 // How long Ferry waits before it goes on without what it waits for.
 constexpr std::chrono::seconds nccl_start_patience{90}, error_notice_patience{2},

@@ -70,6 +70,8 @@ const char* reason_for_no_ticket(SendKind kind, const layout::Buffer& buffer, in
   if (e.helper == nullptr) return "there is no helper thread";
   if (takes_tickets && !buffer.touches_gpu() && !wants_pinned_tickets(peer))
     return "the receiver gains nothing";
+  if (e.job.reaches_natively(peer) && buffer.bytes() < settings().native_threshold)
+    return "below FERRY_NATIVE_THRESHOLD";
   if (e.job.reaches_natively(peer))
     return "the host MPI cannot be given this memory, or the device pool is full";
   return takes_tickets ? nullptr : "the receiver is in another job, or has no GPU driver or helper thread";

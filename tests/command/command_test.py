@@ -105,7 +105,8 @@ class Command(Case):
         symbols = self.succeeds("nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY).stdout.split()
         self.assertIn("MPI_Send", symbols)
         others = [name for name in symbols if not name.startswith(("MPI_", "MPIX_"))]
-        names = ["bfloat16", "counter", "enqueue_on", "float16", "follow_stream", "private_set_stream_finder"]
+        names = ["bfloat16", "counter", "enqueue_on", "float16", "follow_stream"]
+        names += ["private_retune", "private_set_stream_finder"]
         self.assertEqual(sorted(others), ["__gmon_start__", *(f"ferry_{name}" for name in names)])
 
     def test_the_examples_check_out(self):

@@ -1,6 +1,6 @@
 // Preloaded, it makes the host MPI take simulated GPU memory in the calls that the route `native`
-// uses. Anywhere else such memory still faults, as it must in collectives, which may hang if the ranks' kinds
-// of memory differ.
+// and a ping-pong use. Anywhere else such memory still faults, as it must in collectives, which may hang if
+// the ranks' kinds of memory differ.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <mpi.h>
@@ -36,6 +36,17 @@ extern "C" {
 int PMPIX_GPU_query_support(int, int* is_supported) {
   *is_supported = 1;
   return MPI_SUCCESS;
+}
+
+int PMPI_Send(const void* buffer, int count, MPI_Datatype type, int rank, int tag, MPI_Comm comm) {
+  static const auto next = FERRY_NEXT(PMPI_Send);
+  return next(on_host(buffer), count, type, rank, tag, comm);
+}
+
+int PMPI_Recv(void* buffer, int count, MPI_Datatype type, int rank, int tag, MPI_Comm comm,
+              MPI_Status* status) {
+  static const auto next = FERRY_NEXT(PMPI_Recv);
+  return next(on_host(buffer), count, type, rank, tag, comm, status);
 }
 
 FERRY_TRANSLATE(PMPI_Isend, const void*, int)

@@ -41,9 +41,9 @@ template <class... Words>
 
 // It passes on more words than the caller gave, which the sanitizer would take for an overrun.
 template <std::size_t Index>
-[[gnu::no_sanitize("address", "thread")]] Word stand_in(Word a, Word b, Word c, Word d, Word e, Word f,
-                                                        Word g, Word h, Word i, Word j, Word k, Word l,
-                                                        Word m, Word n) {
+__attribute__((no_sanitize("address", "thread"))) Word stand_in(Word a, Word b, Word c, Word d, Word e,
+                                                                Word f, Word g, Word h, Word i, Word j,
+                                                                Word k, Word l, Word m, Word n) {
   return check_and_call(Index, a, b, c, d, e, f, g, h, i, j, k, l, m, n);
 }
 

@@ -44,7 +44,10 @@ int tool(int count, char** words) {
   add_mpi_options(app, options);
   CLI11_PARSE(app, count - 1, words + 1);
   options.command = app.remaining();
-  options.command.insert(options.command.begin(), words[1]);
+  // The tuner is a part of the benchmark program.
+  if (words[1] == std::string_view("tune"))
+    options.command.insert(options.command.begin(), "--internal-tune");
+  options.command.insert(options.command.begin(), "bench");
   return ferry::command::run_tool(options);
 }
 
@@ -103,7 +106,8 @@ int command(int count, char** words) {
     return 0;
   }
   if (count > 1 && words[1] == std::string_view("doctor")) return doctor(count, words);
-  if (count > 1 && words[1] == std::string_view("bench")) return tool(count, words);
+  if (count > 1 && (words[1] == std::string_view("bench") || words[1] == std::string_view("tune")))
+    return tool(count, words);
 
   CLI::App app("Makes any MPI GPU-aware.", "ferry");
   app.set_version_flag("--version", "ferry " FERRY_VERSION);
@@ -112,6 +116,7 @@ int command(int count, char** words) {
   CLI::App* run = app.add_subcommand("run", "Run an MPI program with Ferry");
   app.add_subcommand("doctor", "Find out whether GPU buffers work here, and why not");
   app.add_subcommand("bench", "Measure latency, bandwidth and collectives");
+  app.add_subcommand("tune", "Find the best settings for this machine, and write them to a file");
   run->footer(
       "Put it between the launcher and the program:\n  mpiexec -n 2 ferry run [OPTIONS] PROGRAM "
       "[ARGUMENTS...]");

@@ -1,5 +1,7 @@
 #include "agreement.hpp"
 
+#include "support/vendor.hpp"
+
 #include <climits>
 #include <stdexcept>
 
@@ -17,6 +19,13 @@ std::string first_complaint(Mpi& mpi, std::string own) {
   own.resize(static_cast<std::size_t>(combined(mpi, length, Combine::max)));
   mpi.broadcast({reinterpret_cast<std::byte*>(own.data()), as_count(own.size())}, first);
   return own;
+}
+
+int gpu_number(Mpi& mpi) {
+  const char* const visible = std::getenv(vendor().visible_devices);
+  return mpi.same_on_node(visible == nullptr ? 0 : std::hash<std::string_view>{}(visible))
+             ? mpi.rank_on_node()
+             : 0;
 }
 
 int as_count(std::size_t value) {

@@ -129,15 +129,14 @@ void settle(const CLI::App& app, const Given& given, Options& options) {
   if (!options.trial_pipe.empty() || options.trial_ranks == 1) options.trial = TrialRole::member;
 }
 
-// MPI has not started, so that help needs none.
+}  // namespace
+
 bool is_first_process() {
   for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"}) {
     if (const char* const rank = std::getenv(name)) return rank == std::string_view("0");
   }
   return true;
 }
-
-}  // namespace
 
 std::variant<Options, int> parse_command_line(int count, char** words) {
   CLI::App app("Measures MPI on GPU buffers, and checks the data.", "ferry bench");

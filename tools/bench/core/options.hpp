@@ -39,6 +39,9 @@ struct Options {
   std::string trial_pipe;  // from a member to its starter
 };
 
+// By the launcher's word, since MPI need not have started.
+bool is_first_process();
+
 // The options, or else the exit status, after help or a complaint from the launcher's first process.
 std::variant<Options, int> parse_command_line(int count, char** words);
 

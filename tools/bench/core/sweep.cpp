@@ -55,14 +55,6 @@ void check_ranks(const Options& options, int ranks) {
     throw Refusal("the placement's second letter needs a second rank", misuse_status);
 }
 
-// Ranks that see different GPUs have been bound to them.
-int gpu_number(Mpi& mpi) {
-  const char* const visible = std::getenv(vendor().visible_devices);
-  return mpi.same_on_node(visible == nullptr ? 0 : std::hash<std::string_view>{}(visible))
-             ? mpi.rank_on_node()
-             : 0;
-}
-
 void write_file(const std::string& name, const std::string& text, std::ios::openmode mode) {
   std::ofstream file(name, mode);
   file << text << std::flush;

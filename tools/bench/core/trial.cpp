@@ -37,8 +37,7 @@ std::string why_bare_mpi_cannot(const Options& options, int ranks) {
       return child.has_ended() ? "in a trial of this test, the MPI crashed on GPU buffers or gave wrong data"
                                : "a trial of this test on GPU buffers did not end within a minute";
     }
-    if (members == 1 || needs_peers)
-      return "the MPI would not start a trial outside its launcher; --trust-mpi does without one";
+    if (members == 1 || needs_peers) return trial_cannot_start;
   }
 }
 

@@ -11,6 +11,9 @@ namespace ferry::bench {
 constexpr const char* trial_started = "ferry bench: the trial has started\n";
 constexpr const char* trial_passed = "ferry bench: the trial has passed\n";
 
+constexpr const char* trial_cannot_start =
+    "the MPI would not start a trial outside its launcher; --trust-mpi does without one";
+
 // Empty if it can, and otherwise the reason.
 std::string why_bare_mpi_cannot(const Options& options, int ranks);
 

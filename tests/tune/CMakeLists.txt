@@ -1,0 +1,1 @@
+ferry_tool_tests(tune PROCESSORS 2)
