@@ -134,6 +134,8 @@ class Command(Case):
         with tempfile.TemporaryDirectory() as packages:
             shutil.copytree(ROOT / "python/ferry", Path(packages, "ferry"))
             Path(packages, "ferry/bin").symlink_to(FERRY.parent)
+            Path(packages, "ferry/share").mkdir()
+            Path(packages, "ferry/share/ferry").symlink_to(ROOT)  # for VERSION
             folders = [packages, str(ROOT / "tests/python"), os.environ.get("PYTHONPATH")]
             path = os.pathsep.join(filter(None, folders))
             done = self.succeeds(*TWO_RANKS, *RUN, python, "-B", script, PYTHONPATH=path, **variables)
