@@ -1,6 +1,6 @@
 # A thin front for the CMake presets. MPICC=/path/to/mpicc builds for that MPI, and QUICK=1
 # builds sooner, for testing: one GPU architecture and less optimisation.
-.PHONY: all demo test install wheel conda installs sanitize races build-sanitize build-races lint clean configure dependencies
+.PHONY: all demo test install wheel local-wheel conda installs sanitize races build-sanitize build-races lint clean configure dependencies
 
 CONFIGURE = cmake $(if $(MPICC),"-DFERRY_MPICC=$(MPICC)") $(if $(CI),-DFERRY_WERROR=ON) --log-level=WARNING --preset
 ABI = $(firstword $(shell for abi in openmpi mpich standard; do [ ! -e build/launch-$$abi ] || echo $$abi; done))
@@ -28,17 +28,21 @@ install: configure
 
 wheel: dependencies
 	scripts/install-dependencies --python
-	scripts/build-wheel
+	if scripts/conda-environment --possible; then scripts/build-wheel; else $(MAKE) local-wheel; fi
+
+local-wheel: configure
+	cmake --build --preset release --target product
+	scripts/install-dependencies --python
+	scripts/pack-wheel build
+	rm -rf build/wheel && mkdir build/wheel && cp build/packed/*.whl build/wheel
+	@echo "build/wheel suits only systems like this one. With micromamba or conda, make wheel builds a portable one."
 
 conda:
 	scripts/conda-environment build/rattler-build rattler-build
 	FERRY_VERSION=$$(cat VERSION) build/rattler-build/bin/rattler-build build --recipe packaging/conda \
 	  --output-dir build/conda --channel conda-forge $(CONDA_FLAGS)
 
-installs: configure
-	cmake --build --preset release --target product
-	scripts/install-dependencies --python
-	scripts/pack-wheel build
+installs: local-wheel
 	tests/install/run $(ABI)
 
 # Each of these takes minutes, and needs micromamba or conda.
