@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "graph.hpp"
+#include "versioned.hpp"
 
 namespace ferry::sim {
 namespace {
@@ -218,13 +219,10 @@ FERRY_SIM_EXPORT CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCap
   return entry(__func__, [&] { describe_capture(resolve(stream), status, id, graph, dependencies, count); });
 }
 
-#if CUDA_VERSION >= 13000
-FERRY_SIM_EXPORT CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus* status,
-                                                 cuuint64_t* id, CUgraph* graph,
-                                                 const CUgraphNode** dependencies,
-                                                 const CUgraphEdgeData** edges, std::size_t* count) {
-  static auto* const plain_edges = new std::map<std::size_t, std::vector<CUgraphEdgeData>>;  // by length
-  return entry(__func__, [&] {
+CUresult capture_info_v3(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id, CUgraph* graph,
+                         const CUgraphNode** dependencies, const EdgeData** edges, std::size_t* count) {
+  static auto* const plain_edges = new std::map<std::size_t, std::vector<EdgeData>>;  // by length
+  return entry("cuStreamGetCaptureInfo_v3", [&] {
     require(edges == nullptr || dependencies != nullptr);
     std::size_t length = 0;
     describe_capture(resolve(stream), status, id, graph, dependencies, &length);
@@ -232,7 +230,6 @@ FERRY_SIM_EXPORT CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptur
     give_if_asked(count, length);
   });
 }
-#endif
 
 FERRY_SIM_EXPORT CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   return entry(__func__, [&] {

@@ -9,6 +9,7 @@
 #include "memory.hpp"
 #include "stream.hpp"
 #include "support/settings.hpp"
+#include "versioned.hpp"
 
 namespace ferry::sim {
 namespace {
@@ -195,16 +196,16 @@ FERRY_SIM_EXPORT CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* 
   });
 }
 
-#if CUDA_VERSION >= 13000
-FERRY_SIM_EXPORT CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams*, unsigned, CUdevice device) {
-#else
-FERRY_SIM_EXPORT CUresult cuCtxCreate(CUcontext* context, unsigned, CUdevice device) {
-#endif
-  return entry(__func__, [&] {
+CUresult create_context_v2(CUcontext* context, unsigned, CUdevice device) {
+  return entry("cuCtxCreate_v2", [&] {
     *context = new_context(device);
     activate(**context);
     stack.push(*context);
   });
+}
+
+CUresult create_context_v4(CUcontext* context, void*, unsigned flags, CUdevice device) {
+  return create_context_v2(context, flags, device);
 }
 
 FERRY_SIM_EXPORT CUresult cuCtxDestroy(CUcontext context) {

@@ -6,6 +6,7 @@
 
 #include "entry.hpp"
 #include "support/numbers.hpp"
+#include "versioned.hpp"
 
 namespace ferry::sim {
 namespace {
@@ -239,28 +240,15 @@ FERRY_SIM_EXPORT cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStre
   return in_context(
       [&] { return cuStreamIsCapturing(stream, reinterpret_cast<CUstreamCaptureStatus*>(status)); });
 }
-#if CUDA_VERSION >= 13000
-FERRY_SIM_EXPORT cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
-                                                      unsigned long long* id, cudaGraph_t* graph,
-                                                      const cudaGraphNode_t** dependencies,
-                                                      const cudaGraphEdgeData** edges, std::size_t* count) {
-  return in_context([&] {
-    return cuStreamGetCaptureInfo(stream, reinterpret_cast<CUstreamCaptureStatus*>(status),
-                                  reinterpret_cast<cuuint64_t*>(id), graph, dependencies,
-                                  reinterpret_cast<const CUgraphEdgeData**>(edges), count);
-  });
+cudaError_t runtime_capture_info(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                 CUgraph* graph, const CUgraphNode** dependencies, const EdgeData** edges,
+                                 std::size_t* count) {
+  return in_context([&] { return capture_info_v3(stream, status, id, graph, dependencies, edges, count); });
 }
-#else
-FERRY_SIM_EXPORT cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
-                                                      unsigned long long* id, cudaGraph_t* graph,
-                                                      const cudaGraphNode_t** dependencies,
-                                                      std::size_t* count) {
-  return in_context([&] {
-    return cuStreamGetCaptureInfo(stream, reinterpret_cast<CUstreamCaptureStatus*>(status),
-                                  reinterpret_cast<cuuint64_t*>(id), graph, dependencies, count);
-  });
+cudaError_t runtime_capture_info_v2(CUstream stream, CUstreamCaptureStatus* status, cuuint64_t* id,
+                                    CUgraph* graph, const CUgraphNode** dependencies, std::size_t* count) {
+  return runtime_capture_info(stream, status, id, graph, dependencies, nullptr, count);
 }
-#endif
 FERRY_SIM_EXPORT cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
   return call(
       [&] { return cuThreadExchangeStreamCaptureMode(reinterpret_cast<CUstreamCaptureMode*>(mode)); });
