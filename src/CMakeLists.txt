@@ -27,6 +27,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64
   add_compile_options(-mstringop-strategy=libcall)
 endif()
 
+# MPI's functions must be bound only as they are called, whatever a distribution's flags say.
+add_compile_options(-fplt)
+
 # It takes the files of a unity build for headers, and would warn of every coroutine's local types.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 
