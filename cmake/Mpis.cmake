@@ -43,6 +43,9 @@ function(ferry_examine_mpi wrapper)
   endif()
 
   file(REAL_PATH "${library}" library)
+  if(EXISTS "${library}.12") # PyPI's packages have copies in place of links
+    string(APPEND library .12)
+  endif()
   cmake_path(GET compiler PARENT_PATH bin)
   find_program(launcher NAMES mpiexec.${abi} mpiexec HINTS "${bin}" NAMES_PER_DIR NO_CACHE)
   if(abi STREQUAL standard) # the plain mpifort beside it links that MPI's own ABI

@@ -113,7 +113,7 @@ foreach(abi IN LISTS FERRY_ABIS)
   ferry_mpi_test(${abi} concurrent-gpus FILTER Concurrent.*:${collectives}:${order}:${harmless} RANKS 2
     SETTINGS ${small} FERRY_SIM_DEVICES=2 FERRY_KERNEL_WAIT=5s FLAGS --spread)
   ferry_mpi_test(${abi} impatient FILTER Concurrent.*:Impatient.*:RandomSteps.*:${messages} RANKS 2 3
-    SETTINGS ${small} FERRY_SIM_MPS=on FERRY_WAIT_LIMIT=2s)
+    SETTINGS ${small} FERRY_SIM_MPS=on FERRY_WAIT_LIMIT=2s ALONE) # they fill the GPU
   ferry_mpi_test(${abi} concurrent-threads FILTER Threads.*:Matching.*:RandomSteps.* RANKS 2 SETTINGS ${small} FERRY_SIM_MPS=on
     FERRY_KERNEL_WAIT=2ms FLAGS --threads SANITIZE)
   set(enqueued "Enqueued.*:Graphs.*:BesideCapture.*:RandomMix.*:MpixStreams.*")

@@ -59,13 +59,11 @@ class Header:
             self.add(f"{prefix}_{stem}_init", [*self.types[f"MPI_{stem}"], "MPI_Info", "MPI_Request*"])
 
     def names_for(self, stem: str, parameters: list[str]) -> Iterator[str]:
-        """The functions to wrap for a name in the table. Open MPI's ABI has no large counts."""
+        """The functions to wrap for a name in the table."""
         plain, large = f"MPI_{stem}", f"MPI_{stem}_c"
         if plain in self.types and large_types(self.types[plain], parameters) != self.types[plain]:
             self.add(large, large_types(self.types[plain], parameters))
-        for name in (plain, large, f"MPIX_{stem}"):
-            if name in (self.declared if name == large and self.is_open_mpi else self.types):
-                yield name
+        yield from (name for name in (plain, large, f"MPIX_{stem}") if name in self.types)
 
     def supplement(self) -> str:
         """A header that declares what mpi.h lacks, and makes weak all that a process may lack."""

@@ -115,9 +115,7 @@ int enqueue_wait(const char* call, int count, MPI_Request* requests, const auto&
 extern "C" {
 
 FERRY_ENQUEUE_CALLS(, int)
-#if FERRY_MAY_BE_MPICH
 FERRY_ENQUEUE_CALLS(_c, MPI_Count)
-#endif
 
 FERRY_EXPORT int MPIX_Wait_enqueue(MPI_Request* request, MPI_Status* status) {
   return enqueue_wait(__func__, 1, request, [&] { return MPI_Wait(request, status); });

@@ -21,7 +21,8 @@ bool moves_data(const std::string& name) {
                              "swap",   "pack", "_read", "iread",      "write",   "get_notify"};
   const std::string lower = normalized(name);
   const auto has = [&](const char* part) { return lower.find(part) != std::string::npos; };
-  return std::ranges::any_of(verbs, has) && !has("_t_") && !has("size");
+  return std::ranges::any_of(verbs, has) &&
+         std::ranges::none_of(std::array{"_t_", "size", "attr", "_win_"}, has);
 }
 
 // Every parameter of MPI's is an integer or a pointer, and none has this many. In both calling conventions it

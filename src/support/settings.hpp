@@ -26,6 +26,7 @@ struct Settings {
   bool allow_ipc = true;
   bool allow_shared = true;
   std::size_t eager_limit = 8 * KiB;
+  std::size_t mailbox_limit = 512 * KiB;
   std::size_t ipc_threshold = 8 * KiB;
   std::size_t ipc_threshold_same_gpu = 2 * MiB;
   std::size_t pinned_threshold = 256 * KiB;

@@ -113,13 +113,6 @@ bool blame_hidden_gpus(const Error& error) {
   return true;
 }
 
-[[noreturn]] void give_up_ipc(const Error& error, Refusal refusal) {
-  say_once("ipc", std::string(error.what()) +
-                      "; messages will take a slower route. Let every rank of a node see all of its GPUs, in "
-                      "one IPC namespace");
-  throw refusal;
-}
-
 auto* const exports = new gpu::Exports;
 auto* const imports = new gpu::Imports;
 
@@ -128,7 +121,8 @@ gpu::Export export_range(int peer, const gpu::Memory& memory, Address from, Addr
   if (exports->empty()) tell_helper();
   return exports->offer(memory, from, to, peer);
 } catch (const Error& error) {
-  if (memory.exportable) give_up_ipc(error, Refusal::this_time);
+  if (memory.exportable)
+    say_once("export", std::string(error.what()) + "; such memory will take a slower route");
   throw Refusal::this_time;  // as for a range with a hole
 }
 
@@ -146,7 +140,11 @@ gpu::Export export_range(int peer, const gpu::Memory& memory, Address from, Addr
   } else if (blame_hidden_gpus(error)) {
     throw Refusal::lasting;
   } else {
-    give_up_ipc(error, Refusal::lasting);
+    say_once("ipc",
+             std::string(error.what()) +
+                 "; messages will take a slower route. Let every rank of a node see all of its GPUs, in "
+                 "one IPC namespace");
+    throw Refusal::lasting;
   }
   throw Refusal::this_time;
 }

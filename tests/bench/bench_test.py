@@ -136,6 +136,8 @@ class Comparing(BenchCase):
 
     def test_a_false_claim_crashes_only_the_trial(self):
         done = self.succeeds(*job("allgather -m 1 --compare", preload=AWARE))
+        if "would not start a trial" in done.stdout:
+            self.skipTest("needs an MPI that can spawn outside its launcher")
         self.assertIn("# No column 'Bare MPI': in a trial of this test, the MPI crashed", done.stdout)
         self.assertEqual((routes(done), done.stderr), ({1: "staged"}, ""))
 

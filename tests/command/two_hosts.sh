@@ -34,5 +34,5 @@ chmod +x "$folder/agent"
 if [ "$abi" = openmpi ]; then
   "$launcher" 2 --host 10.9.0.1,10.9.0.2 --mca plm_rsh_agent "$folder/agent" --mca pml ob1 --mca btl self,tcp "$@"
 else
-  UCX_TLS=self,tcp "$launcher" 2 -hosts 10.9.0.1,10.9.0.2 -iface near -launcher rsh -launcher-exec "$folder/agent" "$@"
+  UCX_TLS=self,tcp "$launcher" 2 -hosts 10.9.0.1,10.9.0.2 -ppn 1 -iface near -launcher rsh -launcher-exec "$folder/agent" "$@"
 fi

@@ -104,6 +104,10 @@ int main(int argc, char** argv) {
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
   try_known_calls();
   try_unknown_call();
+  // Its name has "put" in it, but it only keeps the pointer.
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, nullptr);
+  expect(call("MPI_Attr_put", MPI_COMM_WORLD, key, test::gpu_ints(0)) == MPI_SUCCESS, "an attribute");
   MPI_Finalize();
   return all_right ? 0 : 1;
 }

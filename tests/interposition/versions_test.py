@@ -96,12 +96,23 @@ class Drivers(InFolder):
             image = image.replace(f"\0{name}\0".encode(), f"\0no{name[2:]}\0".encode())
         driver = self.folder / "libcuda.so.1"
         driver.write_bytes(image)
-        settings = [f"LD_PRELOAD={driver}", "FERRY_GPU=cuda", "FERRY_LOG=routes", "FERRY_IPC_THRESHOLD_SAME_GPU=4k"]
+        settings = [
+            f"LD_PRELOAD={driver}",
+            "FERRY_GPU=cuda",
+            "FERRY_LOG=routes",
+            "FERRY_IPC_THRESHOLD_SAME_GPU=4k",
+        ]
         return [*TWO_RANKS, "env", *settings, FERRY, "run", RING]
 
     def test_one_without_optional_calls_gives_slower_routes(self):
         self.assertIn("GPU to GPU: ipc", self.succeeds(*self.ring_without()).stderr)
-        lacking = ("cuIpcGetMemHandle", "cuModuleLoadData", "cuStreamWriteValue64_v2", "cuMemMap", "cuUserObjectCreate")
+        lacking = (
+            "cuIpcGetMemHandle",
+            "cuModuleLoadData",
+            "cuStreamWriteValue64_v2",
+            "cuMemMap",
+            "cuUserObjectCreate",
+        )
         self.assertIn("GPU to GPU: shared", self.succeeds(*self.ring_without(*lacking)).stderr)
 
     def test_one_from_before_cuda_12_is_named(self):
@@ -112,13 +123,17 @@ class Toolkits(InFolder):
     def chosen_with(self, driver, **variables):
         """The version of the nvcc that is picked, with 13.0 and then 12.6 on PATH."""
         programs = {"13.0/bin/nvcc": "release 13.0, V13.0.88", "12.6/bin/nvcc": "release 12.6, V12.6.85"}
-        programs["driver/bin/nvidia-smi"] = f"| Driver Version: 1.2  CUDA Version: {driver}  |" if driver else ""
+        programs["driver/bin/nvidia-smi"] = (
+            f"| Driver Version: 1.2  CUDA Version: {driver}  |" if driver else ""
+        )
         for name, output in programs.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).write_text(f"#!/bin/sh\necho '{output}'\n")
             (self.folder / name).chmod(0o755)
         path = ":".join([*(str((self.folder / name).parent) for name in programs), os.environ["PATH"]])
-        found = run(ROOT / "scripts/find-nvcc", **{"PATH": path, "CUDA_HOME": "", "CUDA_PATH": ""} | variables).stdout
+        found = run(
+            ROOT / "scripts/find-nvcc", **{"PATH": path, "CUDA_HOME": "", "CUDA_PATH": ""} | variables
+        ).stdout
         return Path(found).parent.parent.name
 
     def test_the_build_picks_one_that_the_driver_can_run(self):

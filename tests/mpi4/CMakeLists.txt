@@ -17,7 +17,7 @@ function(ferry_scenarios abi)
   foreach(scenario IN LISTS ARGN)
     add_test(NAME ${abi}.${scenario} COMMAND "${PROJECT_SOURCE_DIR}/scripts/launch" "${PROJECT_BINARY_DIR}" ${abi} 2
       $<TARGET_FILE:scenarios-${abi}> ${scenario})
-    set_tests_properties(${abi}.${scenario} PROPERTIES TIMEOUT 100 PROCESSORS 2 LABELS sanitize)
+    set_tests_properties(${abi}.${scenario} PROPERTIES TIMEOUT 100 PROCESSORS 2 SKIP_RETURN_CODE 77 LABELS sanitize)
   endforeach()
 endfunction()
 
@@ -41,7 +41,7 @@ foreach(abi IN LISTS FERRY_LIBRARY_ABIS)
     ferry_scenarios(${abi} memory-kinds peeking)
     add_test(NAME ${abi}.hip-memory-kinds COMMAND "${PROJECT_SOURCE_DIR}/scripts/launch" "${PROJECT_BINARY_DIR}" ${abi} 2
       $<TARGET_FILE:scenarios-${abi}> memory-kinds)
-    set_tests_properties(${abi}.hip-memory-kinds PROPERTIES TIMEOUT 100 PROCESSORS 2 ENVIRONMENT "FERRY_GPU=hip;FERRY_SIM_DEVICES=1")
+    set_tests_properties(${abi}.hip-memory-kinds PROPERTIES TIMEOUT 100 PROCESSORS 2 SKIP_RETURN_CODE 77 ENVIRONMENT "FERRY_GPU=hip;FERRY_SIM_DEVICES=1")
     ferry_scenarios(${abi} sessions-again) # MPICH 4.0 and Open MPI 5.0 crash when they start again
   endif()
 endforeach()

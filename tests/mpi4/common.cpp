@@ -92,6 +92,12 @@ std::string scratch_path(MPI_Comm comm) {
 int main(int argc, char** argv) {
   const auto chosen = scenario::scenarios().find(argc == 2 ? argv[1] : "");
   EXPECT(chosen != scenario::scenarios().end());
+#ifdef I_MPI_VERSION
+  // By itself Intel MPI 2021 refuses MPI_Init after MPI_Session_init, and cannot start twice.
+  for (const char* needs_that : {"sessions-before-init", "sessions-again", "memory-kinds"}) {
+    if (scenario::failures == 0 && chosen->first == needs_that) return 77;
+  }
+#endif
   if (scenario::failures == 0) chosen->second();
   return scenario::failures == 0 ? 0 : 1;
 }

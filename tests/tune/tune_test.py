@@ -33,7 +33,7 @@ class InFolder(Case):
 
 class Smoke(InFolder):
     def test_its_file_undoes_bad_settings(self):
-        self.file.write_text("format = 1\nroutes = none\n")
+        self.file.write_text("format = 1\nroutes = none\nnccl = off\n")
         self.assertEqual(self.route(FERRY_CONFIG=str(self.file)), ("staged", ""))
         said = self.tuned("--max-size", "16k", FERRY_CONFIG=str(self.file))
         self.assertIn("Ranks 0 and 1: peer GPUs", said)
@@ -42,6 +42,8 @@ class Smoke(InFolder):
         route, complaints = self.route(FERRY_CONFIG=str(self.file))
         self.assertEqual((route == "staged", complaints), (False, ""))
         self.assertEqual(list(self.folder.iterdir()), [self.file])
+        for kept in ("NCCL = off", "ROUTES = all"):
+            self.assertIn(kept, self.file.read_text())
 
 
 class Tune(InFolder):
@@ -68,6 +70,7 @@ class Tune(InFolder):
         aware = str(BUILD / f"tests/libfake_aware_{ABI}.so")
         said = self.tuned(FERRY_RANKS_PER_NODE="1", FERRY_NATIVE="on", LD_PRELOAD=aware)
         self.assertRegex(said, r"round trip, other node\n +MPI alone.*\n +eager.*\n +native.*\n +pipeline")
+        self.assertRegex(self.file.read_text(), "FERRY_NATIVE = (auto|off)")
 
     def test_wrong_bytes_leave_the_old_file(self):
         self.file.write_text("old")
@@ -97,8 +100,16 @@ class File(InFolder):
         self.assertEqual(self.route(FERRY_CONFIG=str(self.file)), ("shared", ""))
         self.assertEqual(self.route(FERRY_CONFIG=str(self.file), FERRY_ROUTES="ipc"), ("ipc", ""))
 
+    def test_the_mailbox_limit_leaves_larger_messages_to_ipc(self):
+        for limit, route in (("64k", "mailbox"), ("63k", "ipc")):
+            self.file.write_text(f"format = 1\nmailbox_limit = {limit}\n")
+            command = [*TWO_RANKS, FERRY, *BENCH[:-4], "-i", "2", "-x", "10"]
+            self.assertEqual(self.route(*command, FERRY_CONFIG=str(self.file))[0], route)
+
     def test_all_ranks_use_that_of_rank_0(self):
-        first, second = (["1", "env", f"FERRY_CONFIG={file}", FERRY, *BENCH] for file in (self.file, "/no/file"))
+        first, second = (
+            ["1", "env", f"FERRY_CONFIG={file}", FERRY, *BENCH] for file in (self.file, "/no/file")
+        )
         self.assertEqual(self.route(TWO_RANKS[0], *first, ":", "-n", *second), ("shared", ""))
 
     def test_other_hardware_is_said_once(self):

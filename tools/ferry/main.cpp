@@ -123,7 +123,7 @@ int command(int count, char** words) {
   add_mpi_options(*run, options);
   std::string report;
   const CLI::Option* reports = run->add_flag(
-      "--report", report, "Print a table of routes at the end; --report=FILE.json also writes it");
+      "--report", report, "Print the times and routes at the end; --report=FILE.json also writes it");
   run->add_option("--trace", options.trace, "Write a timeline of all ranks, for Perfetto")->type_name("FILE");
 
   const int own = own_words(count, words);

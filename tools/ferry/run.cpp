@@ -105,8 +105,11 @@ Preloaded take_preloaded(const std::string& abi) {
   Preloaded preloaded;
   std::string list = environment_variable("LD_PRELOAD");
   std::ranges::replace(list, ' ', ':');
-  for (const std::string& library : split(list, ':'))
-    (abi_of_library(library) == abi ? preloaded.mpis : preloaded.others).push_back(library);
+  for (const std::string& library : split(list, ':')) {
+    // In PyPI's packages that name is a copy, and no link to one with a version.
+    const bool is_mpi = abi_of_library(library) == abi || fs::path(library).filename() == "libmpi.so";
+    (is_mpi ? preloaded.mpis : preloaded.others).push_back(library);
+  }
   unsetenv("LD_PRELOAD");
   return preloaded;
 }

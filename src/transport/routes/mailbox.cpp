@@ -67,7 +67,8 @@ Task<bool> take_slot(Transfer& transfer) {
   gpu::Context* const context = layout::sole_context_of(transfer.buffer);
   const std::size_t bytes = transfer.ticket.bytes;
   if (!mailbox || context == nullptr || !settings().allow_mailbox || bytes == 0 ||
-      bytes > mailbox->grant.most_message_bytes || !are_concurrent(context->gpu(), mailbox->grant.gpu))
+      bytes > settings().mailbox_limit || bytes > mailbox->grant.most_message_bytes ||
+      !are_concurrent(context->gpu(), mailbox->grant.gpu))
     return {};
   Slot slot{mailbox, mailbox->mapping_in(*context), {}};
   if (!slot.mapping) return mailbox->needs_mapping() ? map_mailbox(transfer, mailbox) : Task<bool>();
@@ -88,7 +89,8 @@ Selection select_mailbox(const Situation& s) {
   if (!s.on_node || s.ticket.sender == engine().job.rank() || s.context == nullptr ||
       s.ticket.source.on_gpu == 0 || s.refused || !settings().allow_mailbox ||
       gpu::kernel_wait().count() == 0 || s.bytes != s.ticket.bytes ||
-      s.bytes > most_bytes_for_own_mailboxes() || !are_concurrent(s.ticket.source.gpu, s.target.gpu))
+      s.bytes > std::min(settings().mailbox_limit, most_bytes_for_own_mailboxes()) ||
+      !are_concurrent(s.ticket.source.gpu, s.target.gpu))
     return {};
   if (slot_of(s.ticket, *s.context) != 0) return {true, "through a slot on the receiver's GPU"};
   peer_of(s.ticket.sender).own_mailbox.grant(s.ticket.sender, *s.context);

@@ -55,7 +55,7 @@ void add_own_options(CLI::App& app, Options& options) {
   app.add_option("--trial-ranks", options.trial_ranks)->group("");
   app.add_option("--trial-pipe", options.trial_pipe)->group("");
   app.footer(
-      "The ferry command also takes --mpi ABI and --simulate.\n"
+      "The ferry command also takes --mpi ABI, --bind-gpu and --simulate.\n"
       "Example:\n  mpiexec -n 2 ferry bench latency D H --compare");
 }
 

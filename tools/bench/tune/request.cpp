@@ -20,7 +20,8 @@ std::variant<Request, int> parse_request(int count, char** words) {
   app.add_option("--max-size", size, "The largest message to try, from 1 KiB to 16 MiB")
       ->type_name("SIZE")
       ->capture_default_str();
-  app.add_option("--seconds", request.seconds, "The time within which to end; more gives longer measurements")
+  app.add_option("--seconds", request.seconds,
+                 "No measurement starts after this time; more makes each longer")
       ->check(CLI::Range(0.1, 3600.0))
       ->capture_default_str();
   try {

@@ -99,6 +99,12 @@ class Search {
     values_[knob.name] = size_text(std::max(lowest, threshold(knob, lowest, usual)));
   }
 
+  // A limit is the largest size of the lower side. The knob's sizes must double.
+  void settle_limit(const Knob& knob, std::size_t lowest) {
+    const std::size_t usual = parse_size(values_.at(knob.name)).value_or(0);
+    values_[knob.name] = size_text(std::max(lowest, threshold(knob, lowest, 2 * usual) / 2));
+  }
+
   void settle_chunks() {
     choose({"FERRY_CHUNK_SIZE",
             pair_traffic(plan_.topology.pairs, sizes(4 * MiB, 16 * MiB, 4)),
@@ -110,9 +116,11 @@ class Search {
     if (plan_.native.empty()) return;
     const std::vector<Pair> remote = pairs({PairKind::other_node});
     values_["FERRY_NATIVE"] = plan_.native;
-    // Its default is 0, which stands for a size just above the eager limit, or for all.
+    // Its default is 0, which stands for one of these two.
+    const std::size_t usual = plan_.has_gdrcopy ? 1 : Settings().eager_limit + 1;
     const Knob smallest{"FERRY_NATIVE_THRESHOLD", pair_traffic(remote, sizes(16, 256 * KiB, 4))};
-    values_[smallest.name] = size_text(std::max<std::size_t>(1, threshold(smallest, 1, 1)));
+    if (const std::size_t found = threshold(smallest, 1, usual); found != usual)
+      values_[smallest.name] = size_text(std::max<std::size_t>(1, found));
     choose({"FERRY_NATIVE",
             pair_traffic(remote, sizes(16 * KiB, 16 * MiB, 4)) +
                 collective_traffic(sizes(256 * KiB, 4 * MiB, 16)),
@@ -130,15 +138,16 @@ class Search {
     settle_threshold(
         {"FERRY_IPC_THRESHOLD_SAME_GPU", pair_traffic(taking_turns, sizes(16 * KiB, 16 * MiB, 2)), beside},
         0);
-    choose({"FERRY_ROUTES", pair_traffic(concurrent, sizes(16 * KiB, MiB, 4))}, {"all", "self,ipc,shared"});
+    settle_limit(
+        {"FERRY_MAILBOX_LIMIT", pair_traffic(concurrent, sizes(16 * KiB, Settings().mailbox_limit, 2))}, 0);
   }
 
-  // The limit is the largest size of the lower side. It is never lowered: ranks that all send before they
-  // receive count on short messages being buffered, and would hang.
+  // It is never lowered: ranks that all send before they receive count on short messages being buffered, and
+  // would hang. For the same reason FERRY_ROUTES keeps `mailbox`, without which they have no slots.
   void settle_eager_limit() {
     const std::size_t usual = Settings().eager_limit;
-    const Knob knob{"FERRY_EAGER_LIMIT", pair_traffic(plan_.topology.pairs, sizes(2 * usual, 256 * KiB, 2))};
-    values_[knob.name] = size_text(std::max(usual, threshold(knob, usual, 2 * usual) / 2));
+    settle_limit({"FERRY_EAGER_LIMIT", pair_traffic(plan_.topology.pairs, sizes(2 * usual, 256 * KiB, 2))},
+                 usual);
   }
 
   // Across nodes, Ferry multiplies the first threshold.

@@ -10,6 +10,7 @@ struct Plan {
   Topology topology;
   std::size_t most_bytes;
   std::string native;  // the value of FERRY_NATIVE that gives that route; empty if it is not to be tried
+  bool has_gdrcopy;
   // Collective. It is told what comes next, and says whether there is time for it.
   std::function<bool(const std::string& step)> begin;
 };

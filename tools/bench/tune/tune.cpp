@@ -61,6 +61,7 @@ class Tuner {
         plan_{survey(plain, number_),
               request.most_bytes,
               {},
+              false,
               [this](const std::string& step) { return begin(step, share_for_search); }},
         exerciser_(gpu_, plain, request.most_bytes),
         timer_(exerciser_, plain, bare, Seconds(share_for_search * request.seconds / 2 / most_measurements)) {
@@ -80,6 +81,8 @@ class Tuner {
     if (!unfinished_.empty())
       notes_.push_back("There was no time for " + join(unfinished_, ", ") + "; give more --seconds");
     if (mpi_.rank() != 0) return 0;
+    // `on` would skip the checks that keep a later job, with other variables, from crashing.
+    if (values_.at("FERRY_NATIVE") == "on") values_["FERRY_NATIVE"] = "auto";
 
     std::cout << "Machine\n";
     for (const std::string& note : notes_) std::cout << "  " << note << '\n';
@@ -88,7 +91,7 @@ class Tuner {
               << table_of_routes(timer_) << '\n'
               << table_of_values(default_values(), values_) << '\n'
               << table_of_gains(gains) << '\n';
-    return conclude(config_text(machine, entries_of(values_), notes_));
+    return conclude(config_text(machine, entries_to_write(machine), notes_));
   }
 
  private:
@@ -108,6 +111,7 @@ class Tuner {
     const std::string wanted = first_complaint(mpi_, settings().native == Choice::on ? "on" : "auto");
     if (why.empty()) {
       plan_.native = wanted;
+      plan_.has_gdrcopy = combined(mpi_, compat::gdrcopy_is_in_use() ? 1 : 0, bench::Combine::min) > 0;
     } else if (why == bench::trial_cannot_start) {
       notes_.emplace_back("native is not tried: the MPI starts no child job");
     } else {
@@ -130,6 +134,15 @@ class Tuner {
     return gains;
   }
 
+  // What the user has said of NCCL in the file that is to be replaced stays.
+  std::vector<std::string> entries_to_write(const Machine& machine) const {
+    Values values = values_;
+    for (const std::string& entry : read_config(request_.file, machine).entries) {
+      if (entry.starts_with("ferry_nccl=")) values["FERRY_NCCL"] = entry.substr(entry.find('=') + 1);
+    }
+    return entries_of(values);
+  }
+
   int conclude(const std::string& text) const {
     for (const std::string& fault : timer_.faults()) std::cerr << "ferry tune: " << fault << '\n';
     const std::string failure = timer_.faults().empty()
@@ -142,7 +155,7 @@ class Tuner {
     std::cout << "Wrote " << std::filesystem::absolute(request_.file).string()
               << ". Set FERRY_CONFIG to that path to use it.\n";
     for (const std::string& name : settings().given) {
-      if (values_.contains(name))
+      if (values_.contains(name) && !gpu_.is_simulated())
         std::cout << name << " is set in the environment, where it will override the file.\n";
     }
     return 0;
