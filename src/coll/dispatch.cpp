@@ -404,7 +404,8 @@ std::unique_ptr<Operation> start_barrier(std::shared_ptr<Team> team, MPI_Comm co
 }  // namespace
 
 int perform(const Call& call, MPI_Request* request) {
-  if (call.reduces() && call.receive.type == MPI_BYTE)
+  if (call.reduces() && call.receive.type == MPI_BYTE &&
+      (call.receive.counts.varies() || call.receive.counts.as<MPI_Count>() > 0))
     compat::refuse_arithmetic_on_disguised_arrays(call.op, {call.send.pointer, call.receive.pointer});
   if (call.comm == MPI_COMM_NULL) return call.pass_to_host(request);
   Communicator* const communicator = Communicator::if_known(call.comm);

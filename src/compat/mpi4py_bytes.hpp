@@ -7,7 +7,8 @@
 
 namespace ferry::compat {
 
-// For a reduction of MPI_BYTE. Throws if it is arithmetic, and the buffers may be such arrays.
+// For a reduction of MPI_BYTE that is not empty. Throws if it is arithmetic, and the buffers may be such
+// arrays.
 void refuse_arithmetic_on_disguised_arrays(MPI_Op op, std::initializer_list<const void*> buffers);
 
 }  // namespace ferry::compat

@@ -127,7 +127,7 @@ void report(const char* call, int rank, const Entry& entry) {
 }
 
 int perform(Access access, MPI_Request* request) {
-  if (access.is_atomic() && access.target.type == MPI_BYTE)
+  if (access.is_atomic() && access.target.type == MPI_BYTE && access.target.count > 0)
     compat::refuse_arithmetic_on_disguised_arrays(access.op, {access.origin.pointer});
   // MPI_NO_OP makes the origin's arguments meaningless.
   const Access given = access;

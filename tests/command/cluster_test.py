@@ -150,16 +150,17 @@ class Cluster(Case):
                     flags = ["--only-rank-0-fails"] if (index + place) % 3 != 0 else []
                     cases.append((call, nth, layouts[(index // 2 + place // 2) % len(layouts)], flags))
 
-        def attempt(case):
+        def attempt(case, retries=6):
             call, nth, layout, flags = case
             failure = f"{call}:{nth}" if nth else call
             variables = SMALL | LAYOUTS[layout][1] | {"FERRY_SIM_FAIL": failure}
             # Jobs that start together would race to make Open MPI's folder.
             with tempfile.TemporaryDirectory() as folder:
                 done = run(*FAILING, *flags, *LAYOUTS[layout][0], TMPDIR=folder, **variables)
-            # Timing sways how often a call is made, so an earlier one may have to fail.
-            too_late = nth > 1 and "never fired" in done.stdout and "FAILED" not in done.stdout
-            return attempt((call, nth // 2, layout, flags)) if too_late else done
+            # Timing sways how often a call is made, so an earlier one may have to fail, or another job be run.
+            missed = retries > 0 and "never fired" in done.stdout and "FAILED" not in done.stdout
+            earlier = nth // 2 if nth > 1 else nth
+            return attempt((call, earlier, layout, flags), retries - 1) if missed else done
 
         # Most of a job's time is spent asleep in its launcher.
         with ThreadPoolExecutor(2) as pool:

@@ -79,6 +79,11 @@ def test_arithmetic_on_what_mpi4py_calls_bytes_is_refused(count):
                 reduce(op)
             assert raised.value.Get_error_class() == MPI.ERR_OP
         reduce(MPI.BOR)
+    # With no elements there is no wrong result, and the host MPI judges.
+    nothing = [array, 0, MPI.BYTE]
+    if MPI.get_vendor()[0] == "Open MPI":
+        window.Accumulate(nothing, peer, op=MPI.SUM)
+        world.Allreduce(nothing, [total, 0, MPI.BYTE], MPI.SUM)
     window.Fence()
     window.Free()
     assert total.read() == array.read()
