@@ -38,6 +38,7 @@ local-wheel: configure
 	@echo "build/wheel suits only systems like this one. With micromamba or conda, make wheel builds a portable one."
 
 conda:
+	rm -rf build/conda # whose index would keep the checksums of the packages that are replaced
 	scripts/conda-environment build/rattler-build rattler-build
 	FERRY_VERSION=$$(cat VERSION) build/rattler-build/bin/rattler-build build --recipe packaging/conda \
 	  --output-dir build/conda --channel conda-forge $(CONDA_FLAGS)

@@ -157,7 +157,7 @@ class Cluster(Case):
             # Jobs that start together would race to make Open MPI's folder.
             with tempfile.TemporaryDirectory() as folder:
                 done = run(*FAILING, *flags, *LAYOUTS[layout][0], TMPDIR=folder, **variables)
-            # Timing sways how often a call is made, so an earlier one may have to fail, or another job be run.
+            # Timing sways how often a call is made, so it may take an earlier call, or another job.
             missed = retries > 0 and "never fired" in done.stdout and "FAILED" not in done.stdout
             earlier = nth // 2 if nth > 1 else nth
             return attempt((call, earlier, layout, flags), retries - 1) if missed else done

@@ -67,7 +67,7 @@ class Names(SurfaceCase):
         self.holds("Python", [node.name for node in functions] + parameters)
 
     def test_commands_and_flags(self):
-        for command in ("ferry", "ferry run", "ferry doctor", "ferry bench"):
+        for command in ("ferry", "ferry run", "ferry doctor", "ferry bench", "ferry tune"):
             with self.subTest(command):
                 usage = self.succeeds(FERRY, *command.split()[1:], "--help").stdout
                 flags = ",".join(re.findall(r"(?m)^  ([-\w,]+)", usage)).split(",")
