@@ -223,6 +223,8 @@ constexpr std::chrono::milliseconds slot_room_patience{5};
 // Copies wait for more to share their launch: until none has come for so many ticks, or there are so many.
 constexpr std::uint64_t ticks_before_slot_launch = 80'000;
 constexpr std::size_t most_queued_slot_copies = 128;
+// Once puts have had to take the side stream on a time-sliced GPU, each is launched at once for so long.
+constexpr BackoffRange displaced_put_backoff{std::chrono::milliseconds(32), std::chrono::seconds(1)};
 // A short send in a capture waits so long to hear whether its receiver captures too, and a captured slot for
 // room.
 constexpr std::chrono::milliseconds short_capture_patience{100};

@@ -20,6 +20,7 @@ struct LaunchQueue {
   std::mutex lists, launching;  // the former guards `closed` and `spare`
   Ticks last_addition = 0;
   bool is_urgent = false;
+  Backoff displacement{tuning::displaced_put_backoff};
 };
 auto* const launch_queue = new LaunchQueue;
 
@@ -43,12 +44,20 @@ bool is_in_place(StreamBatch& batch) {
   return same;
 }
 
+// Between time-sliced ranks, each wait of one stream for another costs turns.
+void launch_aside(StreamBatch& batch) {
+  if (!batch.stream.is_capturing() &&
+      gpu::sharing_of(batch.stream.context().gpu()) == gpu::Sharing::time_sliced)
+    launch_queue->displacement.begin();
+  batch.launch_puts_aside();
+}
+
 // Those that are not marked are another thread's, whose call is about to launch them.
 void launch_displaced_puts() {
   for (StreamBatch& batch : launch_queue->open) {
     if (!batch.puts.empty() && batch.is_marked && (is_awaited(batch) || batch.stream.is_in_reach()) &&
         !is_in_place(batch))
-      batch.launch_puts_aside();
+      launch_aside(batch);
   }
 }
 
@@ -140,7 +149,8 @@ void queue_reduction(const gpu::UserStream& stream, const gpu::ReduceJob& job,
 void leave_puts_queued(const gpu::UserStream& stream) noexcept {
   const auto batch = std::ranges::find(launch_queue->open, stream, &StreamBatch::stream);
   if (batch == launch_queue->open.end() || batch->puts.empty() || batch->is_marked) return;
-  if (stream.is_capturing() || (call_burst.goes_on && batch->puts.size() < tuning::most_queued_slot_copies)) {
+  if (stream.is_capturing() || (call_burst.goes_on && batch->puts.size() < tuning::most_queued_slot_copies &&
+                                !launch_queue->displacement.lasts())) {
     batch->attempt([&] {
       batch->side->mark(stream);
       batch->is_marked = true;
@@ -182,8 +192,11 @@ void serve_launch_queue() {
   if (queue.is_urgent) {
     wants_polling = true;
     if (ticks() - queue.last_addition < tuning::ticks_before_slot_launch) return;
+    if (std::ranges::any_of(queue.open,
+                            [](StreamBatch& batch) { return is_awaited(batch) && is_in_place(batch); }))
+      return launch_queued_copies();
     for (StreamBatch& batch : queue.open) {
-      if (is_awaited(batch) && (batch.is_marked || is_in_place(batch))) batch.launch_puts_aside();
+      if (is_awaited(batch) && batch.is_marked) launch_aside(batch);
     }
     count_awaited_puts();
   } else if (on_helper_thread && queue.last_addition != 0) {
