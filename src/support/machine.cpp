@@ -7,19 +7,11 @@
 #include <array>
 #include <filesystem>
 #include <fstream>
-#include <iterator>
-#include <sstream>
 
 #include "support/text.hpp"
 
 namespace ferry {
 namespace {
-
-// Up to the first line break, comma or #, with single spaces.
-std::string first_phrase(std::string_view text) {
-  std::istringstream words(std::string(text.substr(0, text.find_first_of("\n,#"))));
-  return join({std::istream_iterator<std::string>(words), {}}, " ");
-}
 
 // Arm's kernels give a part number in place of a name.
 std::string cpu_model() {

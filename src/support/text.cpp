@@ -7,7 +7,9 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <iterator>
 #include <numeric>
+#include <sstream>
 
 namespace ferry {
 namespace {
@@ -49,6 +51,11 @@ std::vector<std::string> split(std::string_view text, char separator) {
 
 std::string join(const std::vector<std::string>& pieces, std::string_view separator) {
   return fmt::format("{}", fmt::join(pieces, separator));
+}
+
+std::string first_phrase(std::string_view text) {
+  std::istringstream words(std::string(text.substr(0, text.find_first_of("\n,#"))));
+  return join({std::istream_iterator<std::string>(words), {}}, " ");
 }
 
 std::optional<bool> parse_switch(std::string_view text) {

@@ -16,6 +16,8 @@ std::vector<std::string> words_of(std::string_view text);
 // The pieces between separators, as they are. Empty ones are left out.
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
+// Up to the first line break, comma or #, with single spaces.
+std::string first_phrase(std::string_view text);
 
 std::optional<bool> parse_switch(std::string_view text);
 std::optional<std::size_t> parse_number(std::string_view text);

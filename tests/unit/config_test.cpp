@@ -143,5 +143,14 @@ TEST(Tuning, TheUsualAlternativeStaysUnlessAnotherIsClearlyBetter) {
   EXPECT_EQ(tune::best_alternative({10, 9.95, 9.5}, 2), 2);
 }
 
+TEST(Tuning, NoGainMakesUpForALossAboveTheBound) {
+  const auto best = [](double time) {
+    return tune::best_alternative(
+        {2 * std::log(100), tune::bounded_cost(time, 100) + tune::bounded_cost(10, 100)}, 2);
+  };
+  EXPECT_EQ(best(104), 1);
+  EXPECT_EQ(best(106), 0);
+}
+
 }  // namespace
 }  // namespace ferry

@@ -12,6 +12,7 @@
 #include "measurement.hpp"
 #include "progress.hpp"
 #include "routes.hpp"
+#include "support/text.hpp"
 #include "support/vendor.hpp"
 #include "table.hpp"
 #include "trial.hpp"
@@ -69,7 +70,7 @@ class Sweep {
         bare_(bare),
         speaks_(bare.rank() == 0),
         shows_progress_(speaks_ && (options.progress || isatty(STDERR_FILENO) == 1)),
-        results_{options, bare.ranks(), bare.version(), {}, false, {}, {}, {}} {}
+        results_{options, bare.ranks(), first_phrase(bare.version()), {}, false, {}, {}, {}} {}
 
   void run() {
     prepare();

@@ -11,22 +11,13 @@
 namespace ferry::bench {
 namespace {
 
-// With single spaces.
-std::string first_line(const char* text) {
-  std::string line;
-  for (; *text != '\0' && *text != '\n'; ++text) {
-    const char letter = *text == '\t' ? ' ' : *text;
-    if (letter != ' ' || !line.ends_with(' ')) line += letter;
-  }
-  return line;
-}
-
 void check(int code, const char* call) {
   if (code == MPI_SUCCESS) return;
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
-  throw std::runtime_error(std::string(call) + " failed: " + first_line(text.data()));
+  const std::string cause = text.data();
+  throw std::runtime_error(std::string(call) + " failed: " + cause.substr(0, cause.find('\n')));
 }
 
 #define FERRY_CALL(name, ...) check(bare_ ? PMPI_##name(__VA_ARGS__) : MPI_##name(__VA_ARGS__), "MPI_" #name)
@@ -50,8 +41,7 @@ class World final : public Mpi {
     std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
     int length = 0;
     FERRY_CALL(Get_library_version, text.data(), &length);
-    const std::string line = first_line(text.data());
-    return line.substr(0, line.find(','));
+    return text.data();
   }
 
   void barrier() override { FERRY_CALL(Barrier, comm_); }

@@ -11,6 +11,13 @@ namespace ferry::tune {
 // Less than this, in the mean, is taken for noise, and the default stays.
 constexpr double least_gain = 0.03;
 
+// For a choice that may not be more than this much slower than the usual one at any size, whatever it gains
+// at others.
+constexpr double most_loss = 0.05;
+inline double bounded_cost(double time, double usual_time) {
+  return time > (1 + most_loss) * usual_time ? HUGE_VAL : std::log(time);
+}
+
 // The costs of the two sides of a threshold at one size, each over `samples` times.
 struct Sides {
   double below = 0, above = 0;

@@ -69,12 +69,16 @@ class Search {
     return !knob.traffic.empty();
   }
 
-  // The first of `choices` is the usual one.
-  void choose(const Knob& knob, const std::vector<std::string>& choices) {
+  // The first of `choices` is the usual one. With `keeps_pairs_quick`, none replaces it that slows any pair's
+  // traffic by more than `most_loss`.
+  void choose(const Knob& knob, const std::vector<std::string>& choices, bool keeps_pairs_quick = false) {
     std::vector<double> costs(choices.size());
     int samples = 0;
-    const auto note = [&](const Traffic&, const std::vector<Timing>& timings) {
-      for (std::size_t i = 0; i < costs.size(); ++i) costs[i] += std::log(timings[i].microseconds);
+    const auto note = [&](const Traffic& traffic, const std::vector<Timing>& timings) {
+      for (std::size_t i = 0; i < costs.size(); ++i)
+        costs[i] += keeps_pairs_quick && traffic.pair
+                        ? bounded_cost(timings[i].microseconds, timings[0].microseconds)
+                        : std::log(timings[i].microseconds);
       ++samples;
     };
     if (measure(knob, choices, note)) values_[knob.name] = choices[best_alternative(costs, samples)];
@@ -125,7 +129,7 @@ class Search {
             pair_traffic(remote, sizes(16 * KiB, 16 * MiB, 4)) +
                 collective_traffic(sizes(256 * KiB, 4 * MiB, 16)),
             {{"FERRY_NCCL", "off"}}},
-           {plan_.native, "off"});
+           {plan_.native, "off"}, true);
   }
 
   void settle_ipc() {
