@@ -7,28 +7,23 @@
 #include "compat/host_mpi.hpp"
 #include "support/config.hpp"
 #include "support/log.hpp"
-#include "support/settings.hpp"
 #include "support/text.hpp"
 
 namespace ferry {
 namespace {
 
-// The site's default, in the tree that this library is in. Empty if there is none.
-std::filesystem::path installed_config() {
+// The one that this library is in. Empty if that is not known.
+std::filesystem::path installed_tree() {
   Dl_info own{};
-  if (dladdr(reinterpret_cast<void*>(&installed_config), &own) == 0) return {};
+  if (dladdr(reinterpret_cast<void*>(&installed_tree), &own) == 0) return {};
   std::error_code missing;
-  const auto file =
-      std::filesystem::canonical(own.dli_fname, missing).parent_path().parent_path() / "etc/ferry.conf";
-  return !missing && exists(file, missing) ? file : "";
+  return std::filesystem::canonical(own.dli_fname, missing).parent_path().parent_path();
 }
 
 }  // namespace
 
 std::string configured_entries() {
-  const std::string& named = settings().config_file;
-  if (normalized(named) == "none" || parse_switch(named) == false) return {};
-  const std::filesystem::path file = named.empty() ? installed_config() : std::filesystem::path(named);
+  const std::filesystem::path file = config_file(installed_tree());
   if (file.empty()) return {};
   const Config config = read_config(file, this_machine(host_mpi_description()));
   constexpr std::size_t most_complaints = 20;

@@ -60,6 +60,15 @@ Config ignored(const std::string& name, const std::string& cause) {
 
 }  // namespace
 
+std::filesystem::path config_file(const std::filesystem::path& tree) {
+  const std::string& named = settings().config_file;
+  if (normalized(named) == "none" || parse_switch(named) == false) return {};
+  if (!named.empty()) return named;
+  std::error_code unreadable;
+  const std::filesystem::path installed = tree / "etc/ferry.conf";
+  return !tree.empty() && exists(installed, unreadable) ? installed : "";
+}
+
 Config parse_config(const std::string& name, std::string_view text, const Machine& machine) {
   if (text.find('\0') != std::string_view::npos)
     return ignored(name, "it is not UTF-8 text; save it as that");

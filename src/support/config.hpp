@@ -15,6 +15,9 @@ struct Config {
   std::vector<std::string> complaints;
 };
 
+// The one that FERRY_CONFIG names, or else the site's in that installed tree. Empty if there is none.
+std::filesystem::path config_file(const std::filesystem::path& tree);
+
 // A bad line is left out. For another format or machine there are no entries.
 Config parse_config(const std::string& name, std::string_view text, const Machine& machine);
 Config read_config(const std::filesystem::path& file, const Machine& machine);

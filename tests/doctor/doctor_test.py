@@ -181,6 +181,16 @@ class Machine(DoctorCase):
         self.finds(report, "bad-setting", "warning", "FERRY_LOGG")
         self.assertEqual(self.finds(report, "gpus-idle", "warning", "--bind-gpu")["ranks"], [0, 1])
 
+    def test_the_tuned_file(self):
+        with tempfile.NamedTemporaryFile("w") as file:
+            print("format = 1", "chunk_size = 64k", "eager_limit = much", sep="\n", file=file, flush=True)
+            report = self.report(FERRY_CONFIG=file.name)
+            self.finds(report, "tuned", "note", file.name)
+            self.finds(report, "bad-setting", "warning", "line 3")
+            listed = run(*DOCTOR, "--settings", FERRY_CONFIG=file.name)
+            self.assertIn("64 KiB (default: 2 MiB)", listed.stdout)
+            self.assertEqual((listed.returncode, listed.stderr.count("line 3")), (1, 1))
+
     def test_gpus_hidden_from_peers(self):
         report = self.report(*ranks_with(*[[f"CUDA_VISIBLE_DEVICES={gpus}"] for gpus in ("0", "1", "")]))
         self.assertEqual(self.finds(report, "gpus-hidden", "warning")["ranks"], [0, 1])

@@ -3,7 +3,7 @@ add_compile_options(-O0)
 
 add_library(ferry_doctor STATIC
   child.cpp examination.cpp exercise.cpp job_checks.cpp json.cpp launch_checks.cpp machine_checks.cpp mpi_checks.cpp
-  report.cpp start.cpp terminal.cpp transfers.cpp trial.cpp)
+  report.cpp start.cpp terminal.cpp transfers.cpp trial.cpp tuned_file.cpp)
 target_link_libraries(ferry_doctor PRIVATE ferry_launch ferry_gpu_claim nlohmann_json::nlohmann_json)
 
 foreach(abi IN LISTS FERRY_LIBRARY_ABIS)

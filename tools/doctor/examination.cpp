@@ -11,6 +11,7 @@
 #include "support/vendor.hpp"
 #include "transfers.hpp"
 #include "trial.hpp"
+#include "tuned_file.hpp"
 
 namespace ferry::doctor {
 namespace {
@@ -59,6 +60,7 @@ class Examination {
                             per_node == 0 ? 0 : static_cast<std::size_t>(place.local_rank) / per_node);
     report_.mpi_claims = compat::host_mpi_claims_gpu_support();
     if (leads_node_) check_gpu_support(mpi_.version(), report_.trial, own_.findings);
+    if (place.rank == 0) TunedFile(mpi_.version()).check(own_.findings);
     check_job_size(place, own_.findings);
     check_limits(place, own_.findings);
     // Under the wrong launcher every process is rank 0, and one report is enough.

@@ -11,6 +11,7 @@
 #include "support/settings.hpp"
 #include "support/text.hpp"
 #include "trial.hpp"
+#include "tuned_file.hpp"
 
 namespace ferry::doctor {
 namespace {
@@ -77,11 +78,14 @@ int supervise(Mpi& mpi, const Request& request, bool json) {
   return stopped;
 }
 
-int list_settings(bool json) {
+int list_settings(const Mpi& mpi, bool json) {
   if (command::launched_rank().value_or(0) != 0) return 0;
+  const Config config = TunedFile(mpi.version()).config;
+  tune_settings(config.entries, Precedence::below_variables);
   write_all(STDOUT_FILENO, json ? settings_as_json() : settings_as_text());
   for (const std::string& complaint : settings().complaints) say(complaint);
-  return settings().complaints.empty() ? 0 : static_cast<int>(Severity::warning);
+  for (const std::string& complaint : config.complaints) say(complaint);
+  return settings().complaints.empty() && config.complaints.empty() ? 0 : static_cast<int>(Severity::warning);
 }
 
 }  // namespace
@@ -92,7 +96,7 @@ int start(Mpi& mpi, const std::vector<std::string>& arguments) {
     if (arguments.size() == 1 && arguments[0] == trial_mode) return be_trial(mpi);
     if (arguments.size() != 4) throw std::runtime_error("run this program as `ferry doctor`");
     const bool json = arguments[1] == "json";
-    if (arguments[0] == "settings") return list_settings(json);
+    if (arguments[0] == "settings") return list_settings(mpi, json);
     return supervise(
         mpi, {arguments[3], std::chrono::seconds(std::stoi(arguments[2])), arguments[0] == "exercise"}, json);
   } catch (const std::exception& error) {
