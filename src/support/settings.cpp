@@ -101,29 +101,20 @@ Form file(std::string takes, std::string Settings::*field) {
           field};
 }
 
-constexpr std::array<const char*, 3> stream_names{"default", "per-thread", "none"};
-
-bool read_stream(Settings& settings, std::string_view text) {
-  const auto* const found = std::ranges::find(stream_names, normalized(text));
-  if (found != stream_names.end()) settings.stream = static_cast<Followed>(found - stream_names.begin());
-  return found != stream_names.end();
-}
-
-std::string show_stream(const Settings& settings) {
-  return stream_names.at(static_cast<std::size_t>(settings.stream));
-}
-
-constexpr std::array<const char*, 3> toolkit_names{"auto", "cuda", "hip"};
-
-bool read_gpu(Settings& settings, std::string_view text) {
-  const std::string word = normalized(text);
-  const auto* const found = std::ranges::find(toolkit_names, word == "rocm" ? "hip" : word);
-  if (found != toolkit_names.end()) settings.gpu = static_cast<Toolkit>(found - toolkit_names.begin());
-  return found != toolkit_names.end();
-}
-
-std::string show_gpu(const Settings& settings) {
-  return toolkit_names.at(static_cast<std::size_t>(settings.gpu));
+// The first word for a value is the one shown.
+template <class Value>
+Form one_of(std::string takes, Value Settings::*field,
+            const std::vector<std::pair<std::string, Value>>& words) {
+  using Word = std::pair<std::string, Value>;
+  return {std::move(takes),
+          [=](Settings& settings, std::string_view text) {
+            const auto found = std::ranges::find(words, normalized(text), &Word::first);
+            if (found != words.end()) settings.*field = found->second;
+            return found != words.end();
+          },
+          [=](const Settings& settings) {
+            return std::ranges::find(words, settings.*field, &Word::second)->first;
+          }};
 }
 
 constexpr std::array optional_routes{
@@ -176,7 +167,7 @@ bool read_sim_fail(Settings& settings, std::string_view text) {
   return true;
 }
 
-std::vector<Setting> table() {
+std::vector<Setting> make_table() {
   constexpr std::size_t huge = 1024 * GiB;
   constexpr bool tunable = true;
   // The payload of a ticketed message must cover the ticket that it replaces, hence 128 B.
@@ -188,9 +179,18 @@ std::vector<Setting> table() {
       {"FERRY_TRACE", file("a file", &Settings::trace_file), "The file for a timeline of all ranks"},
       {"FERRY_CONFIG", file("a file, or none", &Settings::config_file), "The file that `ferry tune` wrote"},
       {"FERRY_STREAM",
-       {"default, per-thread or none", read_stream, show_stream},
+       one_of("default, per-thread or none", &Settings::stream,
+              {{"default", Followed::default_stream},
+               {"per-thread", Followed::per_thread},
+               {"none", Followed::none}}),
        "The stream that MPI calls wait for, unless a thread names one"},
-      {"FERRY_GPU", {"auto, cuda or hip", read_gpu, show_gpu}, "Whose GPUs to serve"},
+      {"FERRY_GPU",
+       one_of("auto, cuda or hip", &Settings::gpu,
+              {{"auto", Toolkit::automatic},
+               {"cuda", Toolkit::cuda},
+               {"hip", Toolkit::hip},
+               {"rocm", Toolkit::hip}}),
+       "Whose GPUs to serve"},
       {"FERRY_ROUTES",
        {"all, none, or a list of self, mailbox, ipc and shared", read_routes, show_routes},
        "The routes that may be used on a node",
@@ -241,9 +241,14 @@ std::vector<Setting> table() {
   };
 }
 
-Setting nearest_setting(const std::string& name) {
+const std::vector<Setting>& table() {
+  static const auto* const all = new std::vector(make_table());
+  return *all;
+}
+
+const Setting& nearest_setting(const std::string& name) {
   const auto distance = [&](const Setting& s) { return edit_distance(normalized(s.name), normalized(name)); };
-  return std::ranges::min(table(), {}, distance);
+  return *std::ranges::min_element(table(), {}, distance);
 }
 
 std::string why_unknown(const std::string& name, const Setting& nearest) {
@@ -252,7 +257,7 @@ std::string why_unknown(const std::string& name, const Setting& nearest) {
 }
 
 void read_entry(Settings& settings, const std::string& name, const std::string& value) {
-  const Setting nearest = nearest_setting(name);
+  const Setting& nearest = nearest_setting(name);
   if (std::string why = why_unknown(name, nearest); !why.empty()) {
     settings.complaints.push_back(std::move(why));
   } else if (normalized(value).empty()) {
@@ -299,7 +304,7 @@ std::vector<SettingText> describe_settings(const Settings& current) {
 const Settings& settings() { return process_settings(); }
 
 std::string why_not_tunable(const std::string& name, const std::string& value) {
-  const Setting nearest = nearest_setting(name);
+  const Setting& nearest = nearest_setting(name);
   if (std::string why = why_unknown(name, nearest); !why.empty()) return why;
   if (!nearest.tunable) return nearest.name + " can be set only in the environment";
   Settings trial;
@@ -310,7 +315,7 @@ std::string why_not_tunable(const std::string& name, const std::string& value) {
 void tune_settings(std::span<const std::string> entries, Precedence precedence) {
   for (const std::string& entry : entries) {
     const auto equals = entry.find('=');
-    const Setting setting = nearest_setting(entry.substr(0, equals));
+    const Setting& setting = nearest_setting(entry.substr(0, equals));
     if (setting.tunable &&
         (precedence == Precedence::above_variables || !settings().given.contains(setting.name)))
       setting.form.read(process_settings(), entry.substr(equals + 1));
