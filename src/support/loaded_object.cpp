@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <mutex>
 
 #include "support/mapping.hpp"
@@ -115,10 +116,9 @@ std::vector<Slot> LoadedObject::slots_starting_with(std::string_view prefix) con
     for (const Elf64_Rela& each : std::span(table<Elf64_Rela>(start), entry(bytes) / sizeof(Elf64_Rela))) {
       if (each.r_addend != 0 || each.r_offset % sizeof(Address) != 0) continue;
       const Elf64_Sym& symbol = symbols[ELF64_R_SYM(each.r_info)];
-      const std::string_view name = names + symbol.st_name;
-      if (name.starts_with(prefix))
-        slots.push_back(
-            {std::string(name), base_ + each.r_offset, ELF64_ST_BIND(symbol.st_info) == STB_WEAK});
+      const char* const name = names + symbol.st_name;  // measuring each would take most of the time
+      if (*name == prefix.front() && std::strncmp(name, prefix.data(), prefix.size()) == 0)
+        slots.push_back({name, base_ + each.r_offset, ELF64_ST_BIND(symbol.st_info) == STB_WEAK});
     }
   }
   return slots;
