@@ -164,16 +164,16 @@ class SlotLaunch {
   }
 
   void advance(Block& block) {
-    const gpu::SlotSegment<Jobs> code(jobs_, block.segment);
+    const auto code = [&] { return gpu::SlotSegment<Jobs>(jobs_, block.segment); };
     in_threads(gpu::most_readers, [&] {
       Thread& own = block.threads.at(running.thread.index);
       for (int poll = 0; poll < 64 && own.readiness == gpu::Readiness::pending; ++poll)
-        own.readiness = code.poll(own.wait);
+        own.readiness = code().poll(own.wait);
     });
     if (std::ranges::count(block.threads, gpu::Readiness::pending, &Thread::readiness) > 0) return;
     const bool works = std::ranges::count(block.threads, gpu::Readiness::stopped, &Thread::readiness) == 0;
-    if (works) in_threads(jobs_.header.threads, [&] { code.work(); });
-    in_threads(jobs_.header.threads, [&] { code.end(works); });
+    if (works) in_threads(jobs_.header.threads, [&] { code().work(); });
+    in_threads(jobs_.header.threads, [&] { code().end(works); });
     std::ranges::copy(std::exchange(running.weak_stores, {}), std::back_inserter(unfenced_));
     block = {block.segment + jobs_.header.blocks};
   }

@@ -32,6 +32,7 @@ struct Packing {
   FERRY_DEVICE void copy(std::uint32_t first, std::uint32_t end, unsigned threads) const {
     const std::uint32_t whole = end & ~(width - 1U);
     if (width == 16) copy_units<Unit16>(first, whole, threads);
+    if (width == 16 && whole == end) return;
     if (width == 8) copy_units<std::uint64_t>(first, whole, threads);
     if (width == 4) copy_units<std::uint32_t>(first, whole, threads);
     copy_units<std::uint8_t>(width < 4 ? first : whole, end, threads);

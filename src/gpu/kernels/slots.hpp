@@ -13,74 +13,72 @@ struct SlotWait {
   std::uint64_t deadline = 0;
 };
 
-// A block's work on one segment, in steps between which its threads meet. Each polls until it is not pending.
-// If all were ready they `work`, and then each calls `end`.
+// A thread's part of its block's work on one segment, in steps between which the threads meet. Each polls
+// until it is not pending. If all were ready they `work`, and then each calls `end`.
+//
+// What the steps need is worked out first, since whatever follows the wait delays the program.
 template <class Jobs>
 class SlotSegment {
  public:
-  FERRY_DEVICE SlotSegment(const Jobs& all, unsigned number)
-      : all_(all), job_(&all.jobs[job_at(all.end_segment, number)]) {
-    segment_ = number - (job_ == all.jobs ? 0 : all.end_segment[job_ - all.jobs - 1]);
+  FERRY_DEVICE SlotSegment(const Jobs& all, unsigned number) : all_(all) {
+    const unsigned index = job_at(all.end_segment, number), thread = this_thread().index;
+    const unsigned first_segment = index == 0 ? 0 : all.end_segment[index - 1],
+                   segment = number - first_segment;
+    job_ = all.jobs[index];
+    const std::uint32_t length = slot_segment_bytes(job_.bytes);
+    first_ = segment * length;
+    end_ = job_.wanted <= first_ ? first_ : job_.wanted - first_ < length ? job_.wanted : first_ + length;
+
+    unsigned flags = job_.readers;
+    if constexpr (reduces) {
+      if (job_.verb == SlotVerb::operand) flags = all.reduction.member_count;
+      if (job_.verb == SlotVerb::operand && thread < flags) job_ = all.jobs[index + thread];
+    }
+    if (thread >= flags) return;
+    const unsigned earlier_flags = puts() ? thread * (all.end_segment[index] - first_segment) : 0;
+    if (job_.flags != 0) flag_ = job_.flags + (earlier_flags + segment) * sizeof(std::uint64_t);
+    if (!job_.repeats && job_.party != 0 && (!puts() || thread == 0))
+      ended_ = job_.party + offsetof(Party, ended) + segment;
   }
 
   // A thread polls one flag. Looking at its party takes a round trip to the host.
   FERRY_DEVICE Readiness poll(SlotWait& wait) const {
-    const bool puts = job_->verb == SlotVerb::put;
-    if (!has_flag() || (puts && !job_->repeats)) return Readiness::ready;
-    const bool is_ready = (load_acquire(flag()) == own_job().token) != puts;
+    if (flag_ == 0 || (puts() && !job_.repeats)) return Readiness::ready;
+    const bool is_ready = (load_acquire(flag_) == job_.token) != puts();
     if (is_ready && wait.deadline != 0) tell(Waiting::no);
     if (is_ready || ++wait.polls % 256 != 0) return is_ready ? Readiness::ready : Readiness::pending;
     if (wait.deadline == 0) wait.deadline = nanoseconds() + all_.header.patience;
     // Another thread of the job may have said that its own wait is over.
-    if (load_relaxed<std::uint32_t>(own_job().party + offsetof(Party, waiting)) == 0) tell(Waiting::begun);
-    if (load_relaxed<std::uint32_t>(own_job().party + offsetof(Party, stopped)) != 0)
-      return Readiness::stopped;
+    if (load_relaxed<std::uint32_t>(job_.party + offsetof(Party, waiting)) == 0) tell(Waiting::begun);
+    if (load_relaxed<std::uint32_t>(job_.party + offsetof(Party, stopped)) != 0) return Readiness::stopped;
     if (nanoseconds() < wait.deadline) return Readiness::pending;
     tell(Waiting::given_up);
     return Readiness::stopped;
   }
 
   FERRY_DEVICE void work() const {
-    const std::uint32_t length = slot_segment_bytes(job_->bytes), first = segment_ * length;
-    if (first >= job_->wanted) return;
-    const std::uint32_t end = job_->wanted - first < length ? job_->wanted : first + length;
+    if (first_ == end_) return;
     if constexpr (reduces) {
-      if (job_->verb == SlotVerb::operand) return reduce(first, end);
+      if (job_.verb == SlotVerb::operand) return reduce(first_, end_);
     }
-    Packing{job_->user, job_->packed, cursor_of(all_, job_->cursor), job_->width, job_->verb == SlotVerb::put}
-        .copy(first, end, all_.header.threads);
+    Packing{job_.user, job_.packed, cursor_of(all_, job_.cursor), job_.width, puts()}.copy(
+        first_, end_, all_.header.threads);
   }
 
   // A reader needs no fence, since it has had the values that it loaded.
   FERRY_DEVICE void end(bool worked) const {
-    const unsigned thread = this_thread().index;
-    if (thread >= flag_count()) return;
-    const bool puts = job_->verb == SlotVerb::put;
-    if (puts) release_fence();
-    if (worked && has_flag() && (puts || job_->repeats)) store_relaxed(flag(), puts ? job_->token : 0);
-    if (!job_->repeats && own_job().party != 0 && (!puts || thread == 0))
-      store_relaxed(own_job().party + offsetof(Party, ended) + segment_, std::uint8_t{1});
+    if ((flag_ | ended_) == 0) return;
+    if (puts()) release_fence();
+    if (worked && flag_ != 0 && (puts() || job_.repeats)) store_relaxed(flag_, puts() ? job_.token : 0);
+    if (ended_ != 0) store_relaxed(ended_, std::uint8_t{1});
   }
 
  private:
   static constexpr bool reduces = std::is_same_v<Jobs, SlotReduction>;
 
-  FERRY_DEVICE unsigned flag_count() const {
-    if constexpr (reduces) {
-      if (job_->verb == SlotVerb::operand) return all_.reduction.member_count;
-    }
-    return job_->readers;
-  }
-  FERRY_DEVICE const SlotJob& own_job() const {
-    return job_[reduces && job_->verb == SlotVerb::operand ? this_thread().index : 0];
-  }
-  FERRY_DEVICE bool has_flag() const { return this_thread().index < flag_count() && own_job().flags != 0; }
-  FERRY_DEVICE std::uint64_t flag() const {
-    const unsigned reader = job_->verb == SlotVerb::put ? this_thread().index : 0;
-    return own_job().flags + (reader * segments_of(job_->bytes) + segment_) * sizeof(std::uint64_t);
-  }
+  FERRY_DEVICE bool puts() const { return job_.verb == SlotVerb::put; }
   FERRY_DEVICE void tell(Waiting waiting) const {
-    store_relaxed(own_job().party + offsetof(Party, waiting), static_cast<std::uint32_t>(waiting));
+    store_relaxed(job_.party + offsetof(Party, waiting), static_cast<std::uint32_t>(waiting));
   }
 
   template <class T, unsigned Lanes>
@@ -107,8 +105,9 @@ class SlotSegment {
   }
 
   const Jobs& all_;
-  const SlotJob* job_;
-  unsigned segment_ = 0;
+  SlotJob job_{};  // of a reduction, the operand whose flag this thread has
+  std::uint32_t first_ = 0, end_ = 0;
+  std::uint64_t flag_ = 0, ended_ = 0;  // 0 if this thread has none
 };
 
 }  // namespace ferry::gpu
