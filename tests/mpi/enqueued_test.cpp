@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "mpi/enqueuing.hpp"
+#include "support/tuning.hpp"
 
 namespace test {
 namespace {
@@ -152,10 +153,31 @@ TEST_F(Enqueued, WorkThatFollowsASendDoesNotHoldItUp) {
   }
 }
 
+TEST_F(Enqueued, TimeSlicedRanksKeepOffTheSideStreamOnceTheyHaveNeededIt) {
+  if (ranks == 1 || on_any_rank(!same_node(rank, next) || concurrent(rank, next)))
+    GTEST_SKIP() << "the ranks do not take turns";
+  constexpr std::size_t sends = 10;
+  std::array<MPI_Request, 2 * sends> requests{};
+  int launched_singly = 0;
+  for (int round = 0; round < 10; ++round) {
+    for (std::size_t i = 0; i < sends; ++i)
+      MPI_Irecv(in.data() + 64 * i, 64, MPI_BYTE, previous, 0, world, &requests.at(i));
+    const long long before = ferry_counter("kernel_launches");
+    for (std::size_t i = 0; i < sends; ++i)
+      MPI_Isend(out.data() + 64 * i, 64, MPI_BYTE, next, 0, world, &requests.at(sends + i));
+    launched_singly += ferry_counter("kernel_launches") - before == sends ? 1 : 0;
+    std::this_thread::sleep_for(std::chrono::microseconds(100));  // the program might launch a kernel here
+    MPI_Waitall(2 * sends, requests.data(), MPI_STATUSES_IGNORE);
+  }
+  EXPECT_GE(launched_singly, 7);
+}
+
 TEST_F(Enqueued, AHaloExchangeIsOneLaunchOrTwo) {
   std::array<MPI_Request, 20> requests{};
   long long fewest = 100;
-  for (int round = 0; round < 20; ++round) {
+  // Puts that an earlier test has displaced make Ferry launch the next ones singly.
+  for (unsigned puts = 0; on_any_rank(fewest > 2) && puts < 20 * ferry::tuning::puts_after_displacement;
+       puts += 10) {
     MPI_Barrier(world);
     const long long before = ferry_counter("kernel_launches");
     for (std::size_t i = 0; i < 10; ++i)

@@ -20,7 +20,7 @@ struct LaunchQueue {
   std::mutex lists, launching;  // the former guards `closed` and `spare`
   Ticks last_addition = 0;
   bool is_urgent = false;
-  Backoff displacement{tuning::displaced_put_backoff};
+  unsigned puts_to_launch_at_once = 0;
 };
 auto* const launch_queue = new LaunchQueue;
 
@@ -36,11 +36,16 @@ std::uint64_t position_on(const gpu::UserStream& stream) {
   return stream.is_capturing() ? stream.capture().position : call_burst.number;
 }
 
-// Whether its puts would still be the next work of its stream.
-bool is_in_place(StreamBatch& batch) {
+// Whether its puts would still be the next work of its stream. A capture can begin within a burst. `current`
+// is a stream that this call has already asked about that.
+bool is_in_place(StreamBatch& batch, const gpu::UserStream* current = nullptr) {
   if (batch.stream.is_capturing() ? !batch.stream.is_in_reach() : batch.thread != &call_burst) return false;
   bool same = false;
-  batch.attempt([&] { same = batch.position == position_on(batch.stream); });
+  batch.attempt([&] {
+    same = batch.position == position_on(batch.stream) &&
+           (batch.stream.is_capturing() || (current != nullptr && batch.stream == *current) ||
+            batch.stream.is_unchanged());
+  });
   return same;
 }
 
@@ -48,15 +53,15 @@ bool is_in_place(StreamBatch& batch) {
 void launch_aside(StreamBatch& batch) {
   if (!batch.stream.is_capturing() &&
       gpu::sharing_of(batch.stream.context().gpu()) == gpu::Sharing::time_sliced)
-    launch_queue->displacement.begin();
+    launch_queue->puts_to_launch_at_once = tuning::puts_after_displacement;
   batch.launch_puts_aside();
 }
 
 // Those that are not marked are another thread's, whose call is about to launch them.
-void launch_displaced_puts() {
+void launch_displaced_puts(const gpu::UserStream* current = nullptr) {
   for (StreamBatch& batch : launch_queue->open) {
     if (!batch.puts.empty() && batch.is_marked && (is_awaited(batch) || batch.stream.is_in_reach()) &&
-        !is_in_place(batch))
+        !is_in_place(batch, current))
       launch_aside(batch);
   }
 }
@@ -118,7 +123,7 @@ void queue_copy(const gpu::UserStream& stream, SlotCopy copy, const layout::Buff
     return;
   }
   gpu::SideStream& side = gpu::SideStream::of(stream);
-  launch_displaced_puts();
+  launch_displaced_puts(&stream);
   const auto is_other_threads = [&](const StreamBatch& each) {
     return each.stream == stream && each.side != &side && (each.must_rejoin || !each.puts.empty());
   };
@@ -149,8 +154,10 @@ void queue_reduction(const gpu::UserStream& stream, const gpu::ReduceJob& job,
 void leave_puts_queued(const gpu::UserStream& stream) noexcept {
   const auto batch = std::ranges::find(launch_queue->open, stream, &StreamBatch::stream);
   if (batch == launch_queue->open.end() || batch->puts.empty() || batch->is_marked) return;
-  if (stream.is_capturing() || (call_burst.goes_on && batch->puts.size() < tuning::most_queued_slot_copies &&
-                                !launch_queue->displacement.lasts())) {
+  if (!stream.is_capturing() && launch_queue->puts_to_launch_at_once > 0) {
+    --launch_queue->puts_to_launch_at_once;
+  } else if (stream.is_capturing() ||
+             (call_burst.goes_on && batch->puts.size() < tuning::most_queued_slot_copies)) {
     batch->attempt([&] {
       batch->side->mark(stream);
       batch->is_marked = true;
@@ -192,11 +199,10 @@ void serve_launch_queue() {
   if (queue.is_urgent) {
     wants_polling = true;
     if (ticks() - queue.last_addition < tuning::ticks_before_slot_launch) return;
-    if (std::ranges::any_of(queue.open,
-                            [](StreamBatch& batch) { return is_awaited(batch) && is_in_place(batch); }))
-      return launch_queued_copies();
+    const auto is_next = [](StreamBatch& batch) { return is_awaited(batch) && is_in_place(batch); };
+    if (call_burst.is_in_call() && std::ranges::any_of(queue.open, is_next)) return launch_queued_copies();
     for (StreamBatch& batch : queue.open) {
-      if (is_awaited(batch) && batch.is_marked) launch_aside(batch);
+      if (is_awaited(batch) && (batch.is_marked || is_in_place(batch))) launch_aside(batch);
     }
     count_awaited_puts();
   } else if (on_helper_thread && queue.last_addition != 0) {

@@ -2,7 +2,7 @@
 //
 // A put may wait here while its ticket is on the way, but never comes to lie behind work that the program has
 // enqueued since, which might be waiting for the receiver. If there can be any, the put goes on a side
-// stream. So does one that has waited too long. And a rank launches all its puts before any get.
+// stream. One that has waited too long is launched anyway. And a rank launches all its puts before any get.
 #pragma once
 #include "compat/threads.hpp"
 #include "transport/stream/slot.hpp"
@@ -34,7 +34,7 @@ void serve_launch_queue();
 struct CallBurst {
   void enter() {
     if (last_exit == 0) return;
-    goes_on = ticks() - last_exit < tuning::ticks_between_calls_of_burst;
+    goes_on = ticks() - std::exchange(last_exit, in_call) < tuning::ticks_between_calls_of_burst;
     number += goes_on ? 0 : 1;
   }
   void leave() {
@@ -42,7 +42,9 @@ struct CallBurst {
     if (launch_is_due || is_overdue.load(std::memory_order_relaxed)) launch_queued_copies();
     if (last_exit != 0) last_exit = ticks();
   }
-  void begin() { last_exit = std::max<Ticks>(last_exit, 1); }
+  void begin() { last_exit = std::max(last_exit, in_call); }
+  // The host MPI may poll Ferry from a call that Ferry does not see.
+  bool is_in_call() const { return last_exit == in_call; }
   // The program may count on what is queued once this call returns.
   void launch_at_exit() {
     begin();
@@ -50,6 +52,7 @@ struct CallBurst {
     if (on_helper_thread) is_overdue = true;
   }
 
+  static constexpr Ticks in_call = 1;
   Ticks last_exit = 0;
   std::uint64_t number = 0;
   bool goes_on = false, launch_is_due = false;
