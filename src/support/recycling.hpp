@@ -9,39 +9,52 @@
 
 namespace ferry {
 
-class Recycler {
+// Blocks of one size.
+class SpareBlocks {
  public:
-  static void* take(std::size_t bytes) {
-    Bin* bin = bin_for(bytes);
-    if (bin == nullptr || bin->first == nullptr) return ::operator new(round_up(bytes, step));
-    --bin->count;
-    return std::exchange(bin->first, bin->first->next);
+  void* take(std::size_t bytes) {
+    if (first_ == nullptr) return ::operator new(bytes);
+    --count_;
+    return std::exchange(first_, first_->next);
   }
 
-  static void give_back(void* block, std::size_t bytes) noexcept {
-    Bin* bin = bin_for(bytes);
-    if (bin == nullptr || bin->count == most_kept) return ::operator delete(block);
-    ++bin->count;
-    bin->first = new (block) Spare{bin->first};
+  void give_back(void* block) noexcept {
+    if (count_ == most_kept) return ::operator delete(block);
+    ++count_;
+    first_ = new (block) Spare{first_};
   }
 
  private:
   struct Spare {
     Spare* next;
   };
-  struct Bin {
-    Spare* first;
-    std::size_t count;
-  };
-  static constexpr std::size_t step = 64;
 #ifdef __SANITIZE_ADDRESS__
   static constexpr std::size_t most_kept = 0;  // reuse would hide a use after free
 #else
   static constexpr std::size_t most_kept = 256;
 #endif
 
-  static Bin* bin_for(std::size_t bytes) {
-    static constinit std::array<Bin, 48> bins{};
+  Spare* first_ = nullptr;
+  std::size_t count_ = 0;
+};
+
+class Recycler {
+ public:
+  static void* take(std::size_t bytes) {
+    SpareBlocks* const bin = bin_for(bytes);
+    return bin != nullptr ? bin->take(round_up(bytes, step)) : ::operator new(bytes);
+  }
+
+  static void give_back(void* block, std::size_t bytes) noexcept {
+    SpareBlocks* const bin = bin_for(bytes);
+    bin != nullptr ? bin->give_back(block) : ::operator delete(block);
+  }
+
+ private:
+  static constexpr std::size_t step = 64;
+
+  static SpareBlocks* bin_for(std::size_t bytes) {
+    static constinit std::array<SpareBlocks, 48> bins{};
     return divide_up(bytes, step) < bins.size() ? &bins[divide_up(bytes, step)] : nullptr;
   }
 };

@@ -4,6 +4,7 @@
 
 #include "gpu/pinned_pool.hpp"
 #include "runtime/engine.hpp"
+#include "support/spin_lock.hpp"
 #include "transport/peers.hpp"
 #include "transport/stream/watchdog.hpp"
 
@@ -24,6 +25,9 @@ struct OwnSlot {
 
 auto* const own_slots = new std::vector<OwnSlot>;
 std::size_t own_slots_after_sweep = 0, slot_bytes_since_sweep = 0;
+
+constinit SpinLock spare_ends_lock;
+constinit SpareBlocks spare_ends;
 
 std::size_t header_bytes(unsigned readers) { return shape_bytes + (1 + readers) * sizeof(gpu::Party); }
 std::size_t flag_room(std::size_t bytes, unsigned readers) {
@@ -81,6 +85,16 @@ NewSlot try_slot(gpu::Context& context, const SlotRequest& request) {
 }
 
 }  // namespace
+
+void* SlotEnd::operator new(std::size_t bytes) {
+  const std::lock_guard guard(spare_ends_lock);
+  return spare_ends.take(bytes);
+}
+
+void SlotEnd::operator delete(void* block, std::size_t) noexcept {
+  const std::lock_guard guard(spare_ends_lock);
+  spare_ends.give_back(block);
+}
 
 bool PartyView::has_ended(unsigned segments) const {
   return std::all_of(party_->ended, party_->ended + segments, [](std::uint8_t& ended) {

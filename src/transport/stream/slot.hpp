@@ -66,6 +66,9 @@ class SlotEnd : Immovable {
         parties_(reinterpret_cast<gpu::Party*>(pointer_to(address_of(&header) + shape_bytes))),
         party_(party) {}
   ~SlotEnd() { own().release(); }
+  // They are recycled, but any thread may destroy one without the lock.
+  static void* operator new(std::size_t bytes);
+  static void operator delete(void* block, std::size_t bytes) noexcept;
 
   bool writes() const { return party_ == 0; }
   unsigned segments() const { return gpu::segments_of(shape.bytes); }
