@@ -62,7 +62,6 @@ BatchedStream& Context::stream(Traffic traffic) {
 }
 
 EventHandle* Context::record_event(StreamHandle* stream) {
-  const Current current(*this);
   if (spare_events_.empty()) spare_events_.push_back(device().create_event());
   EventHandle* const event = spare_events_.back();
   device().record(event, stream);

@@ -41,7 +41,7 @@ class Context {
   Kernels& kernels() { return kernels_; }
   FusedQueue& fused() { return fused_; }
 
-  // Events are reused, and never destroyed.
+  // Events are reused, and never destroyed. For the first, the context must be current.
   EventHandle* record_event(StreamHandle* stream);
   bool happened(EventHandle* event) const;
   void give_back(EventHandle* event) { spare_events_.push_back(event); }

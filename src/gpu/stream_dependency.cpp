@@ -9,10 +9,16 @@
 namespace ferry::gpu {
 namespace {
 
+// In the current context.
+bool is_default_stream_barred() {
+  return device().capture_of(legacy_stream()).state == Capture::State::barred;
+}
+
 EventHandle* mark_unless_captured(Context& context, void* stream) {
   if (UserStream(stream, context).is_capturing())
     throw Error(Fault::capture,
                 "the call follows a stream that is capturing a graph, and is not enqueued on it");
+  const Current current(context);
   return context.record_event(static_cast<StreamHandle*>(stream));
 }
 
@@ -34,19 +40,20 @@ bool StreamMark::reached() {
 
 bool DefaultStream::is_barred() const {
   const Current current(context_);
-  return device().capture_of(legacy_stream()).state == Capture::State::barred;
+  return is_default_stream_barred();
 }
 
 // Work on a blocking stream follows that of the default stream too. Making one waits for no kernel.
 StreamHandle* DefaultStream::stream_to_mark() {
-  if (!is_barred()) return legacy_stream();
+  if (!is_default_stream_barred()) return legacy_stream();
   if (stand_in_ == nullptr) stand_in_ = device().create_blocking_stream();
   return stand_in_;
 }
 
 bool DefaultStream::idle() {
   const Current current(context_.checked());
-  return !is_barred() && device().idle(legacy_stream(), "waiting for the application's stream");
+  return !is_default_stream_barred() &&
+         device().idle(legacy_stream(), "waiting for the application's stream");
 }
 
 std::uint64_t DefaultStream::mark() {
