@@ -113,9 +113,10 @@ bool is_like_last_small_call(const Call& call, const Communicator& communicator)
       (call.kind == Kind::reduce && !is_root && call.send.in_place()) ||
       (call.reduces() && (call.op == MPI_OP_NULL || call.op == MPI_Op{})))
     return false;
-  const auto is_small = [](datatype::RecentHostArray& recent, const Side& side) {
-    const auto bytes = recent.bytes_of(block_of(side));
-    return bytes && std::cmp_less(*bytes, engine().job.agreed().collective_threshold);
+  LazyTicks now;
+  const auto is_small = [&](datatype::RecentHostArray& recent, const Side& side) {
+    const std::size_t bytes = recent.bytes_of(block_of(side), now);
+    return bytes != 0 && std::cmp_less(bytes, engine().job.agreed().collective_threshold);
   };
   const bool sends = call.kind != Kind::bcast && !call.send.in_place();
   const bool receives = !sends || call.kind != Kind::reduce || is_root;

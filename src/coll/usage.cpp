@@ -115,11 +115,12 @@ Usage pieces_of(const Call& call, const Shape& shape) {
 }
 
 // False only if that is sure. It is much quicker than listing the pieces.
-bool may_be_on_gpu(const Side& side, int blocks) try {
+bool may_be_on_gpu(const Side& side, int blocks, LazyTicks& now) try {
   if (blocks == 0) return false;
   if (gpu::was_on_gpu(address_of(side.pointer)) || !datatype::is_known_predefined(side.type_of(0)))
     return true;
-  if (!side.displacements.varies()) return gpu::kind_of_buffer(address_of(side.pointer)) == gpu::Kind::device;
+  if (!side.displacements.varies())
+    return gpu::kind_of_buffer(address_of(side.pointer), now) == gpu::Kind::device;
   if (side.displacements.missing() || side.counts.missing()) return true;
   MPI_Count first = INT64_MAX;
   MPI_Count last = INT64_MIN;
@@ -133,8 +134,8 @@ bool may_be_on_gpu(const Side& side, int blocks) try {
   const auto unit = side.types != nullptr ? 1 : static_cast<Address>(datatype::analysis_of(side.type).extent);
   const Address low = address_of(side.pointer) + static_cast<Address>(first) * unit;
   const Address high = address_of(side.pointer) + static_cast<Address>(last) * unit;
-  return high - low >= gpu::address_block_bytes || gpu::kind_of_buffer(low) == gpu::Kind::device ||
-         gpu::kind_of_buffer(high) == gpu::Kind::device;
+  return high - low >= gpu::address_block_bytes || gpu::kind_of_buffer(low, now) == gpu::Kind::device ||
+         gpu::kind_of_buffer(high, now) == gpu::Kind::device;
 } catch (const Error&) {
   return true;
 }
@@ -142,9 +143,11 @@ bool may_be_on_gpu(const Side& side, int blocks) try {
 bool may_need_ferry(const Call& call, const Shape& shape) {
   if (half_reduced(call)) return true;
   if (!gpu::driver_in_use() || is_host_only(call.comm)) return false;
+  LazyTicks now;
   // The block of a neighbour that is MPI_PROC_NULL may lie anywhere.
   return std::ranges::count(shape.neighbors.sources, MPI_PROC_NULL) > 0 ||
-         may_be_on_gpu(call.send, shape.send_blocks) || may_be_on_gpu(call.receive, shape.receive_blocks);
+         may_be_on_gpu(call.send, shape.send_blocks, now) ||
+         may_be_on_gpu(call.receive, shape.receive_blocks, now);
 }
 
 }  // namespace

@@ -150,7 +150,14 @@ std::size_t Data::bytes() const {
 layout::Buffer Data::locate(std::span<const gpu::Memory> known) const {
   if (count == 0) return {};
   const Address base = address_of(pointer);
-  layout::Layout layout = analysis_of(type).times(count);
+  const Analysis& analysis = analysis_of(type);
+  if (analysis.extent > 0 && analysis.dense()) {  // most are, and this spares them three copies of a layout
+    const std::int64_t bytes = layout::checked_product(narrow<std::uint64_t>(count), analysis.extent);
+    for (const gpu::Memory& memory : known) {
+      if (memory.covers(base, displaced(base, bytes))) return {base, static_cast<std::size_t>(bytes), memory};
+    }
+  }
+  layout::Layout layout = analysis.times(count);
   for (const gpu::Memory& memory : known) {
     if (layout.bytes() > 0 && memory.covers(displaced(base, layout.low()), displaced(base, layout.high())))
       return layout::Buffer::in_one_run(base, std::move(layout), memory);
@@ -160,7 +167,8 @@ layout::Buffer Data::locate(std::span<const gpu::Memory> known) const {
 
 gpu::Kind Data::kind() const {
   if (count == 0 || !valid() || !gpu::driver_in_use()) return gpu::Kind::pageable;
-  return is_known_predefined(type) ? gpu::kind_of_buffer(address_of(pointer)) : kind_by_layout(*this);
+  LazyTicks now;
+  return is_known_predefined(type) ? gpu::kind_of_buffer(address_of(pointer), now) : kind_by_layout(*this);
 }
 
 int ask_about_message(const Data& data, MPI_Comm alone) {

@@ -10,12 +10,12 @@ namespace ferry::datatype {
 
 class RecentHostArray {
  public:
-  // Nothing if it is not sure. The type is predefined and dense, keeps any bits, and divides 32 bytes.
+  // 0 if it is not sure. The type is predefined and dense, keeps any bits, and divides 32 bytes.
   // The buffer must be one that its call uses.
-  [[gnu::always_inline]] std::optional<std::size_t> bytes_of(const Data& data) {
+  [[gnu::always_inline]] std::size_t bytes_of(const Data& data, LazyTicks& now) {
     if (data.type != type_ || data.count <= 0 || data.count > INT32_MAX ||
-        !page_.still_holds(address_of(data.pointer)))
-      return std::nullopt;
+        !page_.still_holds(address_of(data.pointer), now))
+      return 0;
     return static_cast<std::size_t>(data.count) * element_bytes_;
   }
   bool pinned() const { return page_.kind == gpu::Kind::pinned; }

@@ -33,8 +33,7 @@ void remember(Address address, const Memory& memory) {
   }
 }
 
-[[gnu::noinline]] Kind ask_about_page(Address address) try {
-  const Ticks asked = ticks();
+[[gnu::noinline]] Kind ask_about_page(Address address, Ticks asked) try {
   const Kind kind = kind_of(address);
   if (kind != Kind::device)
     *std::ranges::min_element(recent_pages, {}, &HostPage::last_use) = {address / HostPage::bytes, asked,
@@ -47,11 +46,11 @@ void remember(Address address, const Memory& memory) {
 
 }  // namespace
 
-Kind kind_of_buffer(Address address) {
+Kind kind_of_buffer(Address address, LazyTicks& now) {
   for (HostPage& recent : recent_pages) {
-    if (recent.still_holds(address)) return recent.kind;
+    if (recent.still_holds(address, now)) return recent.kind;
   }
-  return ask_about_page(address);
+  return ask_about_page(address, now());
 }
 
 HostPage recent_page(Address address) {

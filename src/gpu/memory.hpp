@@ -39,11 +39,9 @@ struct HostPage {
   Kind kind = Kind::pageable;
 
   // For an address that is known to be in use now, which renews the record.
-  bool still_holds(Address address) {
-    if (address / bytes != number) return false;
-    const Ticks now = ticks();
-    if (now - last_use >= tuning::host_page_lifetime) return false;
-    last_use = now;
+  bool still_holds(Address address, LazyTicks& now) {
+    if (address / bytes != number || now() - last_use >= tuning::host_page_lifetime) return false;
+    last_use = now();
     return true;
   }
 };
@@ -52,7 +50,7 @@ struct HostPage {
 Kind kind_of(Address address);
 // For an address that is known to be in use. A burst of calls on one host page asks the driver once. After a
 // local failure it says `device`, so that the caller meets that failure again where it can handle it.
-Kind kind_of_buffer(Address address);
+Kind kind_of_buffer(Address address, LazyTicks& now);
 // What that has last found in this thread. It may be stale, and is if there is none.
 HostPage recent_page(Address address);
 Memory locate(Address address);

@@ -10,12 +10,19 @@ bool is_on_gpu(const Run& run) { return run.memory.on_gpu(); }
 }  // namespace
 
 Buffer::Buffer(Address start, std::size_t bytes, const gpu::Memory& memory) : layout_(bytes) {
-  runs_.push_back({0, bytes, start, memory});
+  Run& run = runs_.emplace_back();
+  run.bytes = bytes;
+  run.base = start;
+  run.memory = memory;
 }
 
 Buffer Buffer::in_one_run(Address base, Layout layout, const gpu::Memory& memory, bool cpu_only) {
   Buffer buffer;
-  buffer.runs_.emplace_back() = {0, layout.bytes(), base, memory, cpu_only};
+  Run& run = buffer.runs_.emplace_back();
+  run.bytes = layout.bytes();
+  run.base = base;
+  run.memory = memory;
+  run.cpu_only = cpu_only;
   buffer.layout_ = std::move(layout);
   return buffer;
 }

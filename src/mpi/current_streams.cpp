@@ -41,7 +41,9 @@ bool may_be_on_gpu(TypedPointer buffer) try {
     return buffer.type != MPI_BYTE && !datatype::is_known_predefined(buffer.type);
   const Address address = address_of(buffer.pointer);
   if (gpu::was_on_gpu(address)) return true;
-  return !gpu::recent_page(address).still_holds(address) && gpu::kind_of(address) == gpu::Kind::device;
+  gpu::HostPage page = gpu::recent_page(address);
+  LazyTicks now;
+  return !page.still_holds(address, now) && gpu::kind_of(address) == gpu::Kind::device;
 } catch (const Error&) {
   return true;  // the call meets that failure again where it can tell its peers
 }

@@ -15,7 +15,7 @@ inline void post_in_host_mpi(HostMessage& message, const Data& target, const Env
 }
 bool post_unless_probed(HostMessage& message, const Data& target, const Envelope& from);
 
-// For an array that has `host_array_bytes`. Returns false, having done nothing, if a probe may have taken the
+// For a buffer that `is_host_array`. Returns false, having done nothing, if a probe may have taken the
 // message.
 [[gnu::always_inline]] inline bool post_host_receive(Request& request, Data data, std::size_t bytes,
                                                      const Envelope& from) {

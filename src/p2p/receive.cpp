@@ -23,7 +23,7 @@ bool may_be_on_host_already(MPI_Comm comm) {
 }  // namespace
 
 Receive::Receive(const Data& data, MPI_Comm comm, const Envelope* from, bool blocking, const bool* released)
-    : comm_(comm), blocking_(blocking), host_array_(host_array_bytes(data, comm)), released_(released) {
+    : comm_(comm), blocking_(blocking), host_array_(is_host_array(data, comm)), released_(released) {
   run(complete());
   if (from != nullptr && (blocking || !host_array_)) check_envelope(*from, true);
   if (from != nullptr && from->rank == MPI_PROC_NULL) {

@@ -17,15 +17,15 @@ bool ticket_survives(const datatype::Analysis& type) {
 
 }  // namespace
 
-[[gnu::noinline]] std::optional<std::size_t> new_host_array_bytes(const Data& data, MPI_Comm comm) {
-  if (!data.valid() || (data.pointer == nullptr && data.count > 0)) return std::nullopt;
-  if (gpu::was_on_gpu(address_of(data.pointer))) return std::nullopt;  // saves a question to the driver
+[[gnu::noinline]] bool is_new_host_array(const Data& data, MPI_Comm comm) {
+  if (!data.valid() || (data.pointer == nullptr && data.count > 0)) return false;
+  if (gpu::was_on_gpu(address_of(data.pointer))) return false;  // saves a question to the driver
   const datatype::Analysis& type = datatype::analysis_of(data.type);
   if (!type.dense() || !ticket_survives(type) || !is_accepted(data) ||
       (!is_host_only(comm) && data.touches_gpu()))
-    return std::nullopt;
+    return false;
   recently_received.note(data);
-  return data.bytes();
+  return true;
 }
 
 // The host MPI's writes are ordered by the ticket's checksum, and by nothing that a sanitizer can see.

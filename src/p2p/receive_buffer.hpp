@@ -7,14 +7,23 @@
 namespace ferry::p2p {
 
 [[gnu::tls_model("initial-exec")]] inline thread_local constinit datatype::RecentHostArray recently_received;
-std::optional<std::size_t> new_host_array_bytes(const Data& data, MPI_Comm comm);
+bool is_new_host_array(const Data& data, MPI_Comm comm);
 
-// The size of an array in host memory in which a ticket would survive, and nothing for any other buffer. Such
-// receives are most of a program's, and must cost next to nothing. Needs no lock.
-[[gnu::always_inline]] inline std::optional<std::size_t> host_array_bytes(const Data& data, MPI_Comm comm) {
+// Whether it is an array in host memory in which a ticket would survive, whose size then goes to `bytes`.
+// Such receives are most of a program's, and must cost next to nothing; GCC's copies of an optional would
+// double that. Needs no lock.
+[[gnu::always_inline]] inline bool is_host_array(const Data& data, MPI_Comm comm, std::size_t& bytes) {
   static_assert(transport::ticket_bytes % 32 == 0);
-  const auto bytes = recently_received.bytes_of(data);
-  return bytes ? bytes : new_host_array_bytes(data, comm);
+  LazyTicks now;
+  bytes = recently_received.bytes_of(data, now);
+  if (bytes != 0) return true;
+  if (!is_new_host_array(data, comm)) return false;
+  bytes = data.bytes();
+  return true;
+}
+inline bool is_host_array(const Data& data, MPI_Comm comm) {
+  std::size_t bytes = 0;
+  return is_host_array(data, comm, bytes);
 }
 
 // These need no lock either. The host MPI may be writing meanwhile, so the first is only a hint.

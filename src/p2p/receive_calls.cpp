@@ -8,21 +8,20 @@
 namespace ferry::p2p {
 namespace {
 
-[[gnu::always_inline]] inline std::optional<std::size_t> host_message_bytes(const Data& data,
-                                                                            const Envelope& from) {
-  if (from.rank == MPI_PROC_NULL || from.comm == MPI_COMM_NULL) return std::nullopt;
-  return host_array_bytes(data, from.comm);
+[[gnu::always_inline]] inline bool can_be_host_message(const Data& data, const Envelope& from,
+                                                       std::size_t& bytes) {
+  return from.rank != MPI_PROC_NULL && from.comm != MPI_COMM_NULL && is_host_array(data, from.comm, bytes);
 }
 
 // Returns false, having done nothing, if it needs an operation.
 [[gnu::always_inline]] inline bool issue_host_receive(const Data& data, const Envelope& from,
                                                       MPI_Request* handle) {
-  const auto bytes = host_message_bytes(data, from);
-  if (handle == nullptr || !bytes) return false;
+  std::size_t bytes = 0;
+  if (!can_be_host_message(data, from, bytes) || handle == nullptr) return false;
   Request& request = engine().requests.create(from.comm);
   bool posted = false;
   try {
-    posted = post_host_receive(request, data, *bytes, from);
+    posted = post_host_receive(request, data, bytes, from);
   } catch (...) {
     engine().requests.release(request);
     throw;
@@ -42,8 +41,7 @@ namespace {
 // No probe may have taken the message, or take it while the host MPI's call waits.
 bool can_block_in_host_mpi(const Data& data, const Envelope& from) {
   return quiet() && !engine().user_threads && !unexpected_queue().has_any_on(from.comm) &&
-         (from.rank == MPI_PROC_NULL ? is_accepted(data) && data.valid()
-                                     : host_array_bytes(data, from.comm).has_value());
+         (from.rank == MPI_PROC_NULL ? is_accepted(data) && data.valid() : is_host_array(data, from.comm));
 }
 
 int block_in_host_mpi(const Data& data, const Envelope& from, MPI_Status* user_status) {
@@ -101,8 +99,8 @@ int receive_init(const Data& data, const Envelope& from, MPI_Request* request) {
   check_envelope(from, true);
   const datatype::KeptData kept = check_and_keep(data);
   std::function<bool(Request&)> on_host;
-  if (const auto bytes = host_message_bytes(data, from))
-    on_host = [kept, bytes, from](Request& own) { return post_host_receive(own, kept.get(), *bytes, from); };
+  if (std::size_t bytes = 0; can_be_host_message(data, from, bytes))
+    on_host = [kept, bytes, from](Request& own) { return post_host_receive(own, kept.get(), bytes, from); };
   return engine().requests.issue_persistent(
       from.comm, request, [kept, from] { return start_receive(kept.get(), from); }, std::move(on_host));
 }

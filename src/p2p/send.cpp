@@ -43,10 +43,10 @@ bool is_host_send(Mode mode, const Data& data, const Envelope& to) {
 // The same as `is_host_send`, but to save a question to the driver it may wrongly say no.
 [[gnu::always_inline]] inline bool is_surely_host_send(Mode mode, const Data& data, const Envelope& to) {
   if (to.rank == MPI_PROC_NULL) return true;
-  const auto bytes = recently_sent.bytes_of(data);
-  if (!bytes) return is_new_host_send(mode, data, to);
-  return !looks_like_ticket(mode, *bytes) &&
-         (!recently_sent.pinned() || *bytes < settings().pinned_threshold);
+  LazyTicks now;
+  const std::size_t bytes = recently_sent.bytes_of(data, now);
+  if (bytes == 0) return is_new_host_send(mode, data, to);
+  return !looks_like_ticket(mode, bytes) && (!recently_sent.pinned() || bytes < settings().pinned_threshold);
 }
 
 std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelope& to, bool blocking,
@@ -134,8 +134,8 @@ bool Send::enqueue(int peer, layout::Buffer& buffer, bool blocking) {
 bool Send::take_slot(int peer, layout::Buffer& buffer) {
   if (!collects_ || entry.route != Route::eager || mode_ != Mode::standard) return false;
   transport::Ticket ticket;
-  staging::Block slot = transport::take_eager_slot(peer, buffer, to_.tag, ticket);
-  if (slot) in_slot_.reset(new InSlot{{}, ticket, std::move(buffer), std::move(slot)});
+  transport::EagerSlot slot = transport::take_eager_slot(peer, buffer, to_.tag, ticket);
+  if (slot.block) in_slot_.reset(new InSlot{{}, ticket, std::move(buffer), std::move(slot)});
   return in_slot_ != nullptr;
 }
 
@@ -156,7 +156,7 @@ void Send::start(std::size_t bytes) {
 
 bool Send::start_copy() noexcept {
   if (in_slot_ || enqueued_) return true;
-  if (staged_.empty()) return streams_passed();
+  if (staged_.empty()) return lies_ready_ = streams_passed();
   const auto& part = staged_.only_part();
   return copy_.start(*this, part.user, part.copy, bytes_, false);
 }

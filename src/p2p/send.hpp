@@ -3,6 +3,7 @@
 #include "p2p/backlog.hpp"
 #include "staging/short_copy.hpp"
 #include "staging/staged_buffer.hpp"
+#include "transport/eager_slot.hpp"
 #include "transport/stream/messages.hpp"
 
 namespace ferry::p2p {
@@ -32,6 +33,7 @@ class Send final : public Operation {
   // Whether its copy waits for the next round, to share a launch with the receives.
   bool collects() const { return collects_; }
   bool has_ticket() const { return transfer_ || in_slot_ || enqueued_; }
+  bool needs_no_copy() const { return has_ticket() || lies_ready_; }
   const char* route_so_far() const override {
     return transfer_ ? transfer_->route_so_far() : Operation::route_so_far();
   }
@@ -58,7 +60,7 @@ class Send final : public Operation {
   struct InSlot : Recycled {
     transport::Ticket ticket;
     layout::Buffer buffer;
-    staging::Block slot;
+    transport::EagerSlot slot;
   };
   std::unique_ptr<InSlot> in_slot_;
   std::unique_ptr<transport::EnqueuedSend> enqueued_;
@@ -66,6 +68,7 @@ class Send final : public Operation {
   Backlog* backlog_ = nullptr;
   std::optional<Backlog::Place> place_in_backlog_;
   bool blocking_ = false, collects_ = false, posted_ = false;
+  bool lies_ready_ = false;  // the host MPI gets the user's buffer, which the streams have passed
 };
 
 // Starts any send. `blocking` says that the caller will wait for it at once.

@@ -66,7 +66,7 @@ void queue_send(Send& send) {
   const bool lone = send_queues->empty() && !send.collects();
   auto queue = queue_for(send.envelope());
   const bool is_new = queue == send_queues->end();
-  const bool is_posted = is_new && send.has_ticket() && send.post();
+  const bool is_posted = is_new && send.needs_no_copy() && send.post();
   if (is_new && !is_posted) {
     Communicator& communicator = Communicator::of(send.envelope().comm);
     queue = send_queues->emplace(queue, send.envelope(), communicator);

@@ -136,14 +136,21 @@ bool Block::is_pinned() const {
   return lease_ && gpu::PinnedPool::instance().arena().memory_at(start_, context_).kind == gpu::Kind::pinned;
 }
 
+gpu::Memory Block::touch() {
+  touched_ = true;
+  if (!lease_) return {};
+  return on_gpu_ ? context_->pool().memory_of(lease_)
+                 : gpu::PinnedPool::instance().arena().memory_at(start_, context_);
+}
+
 layout::Buffer Block::view(layout::Layout layout, std::int64_t at) {
   if (layout.bytes() == 0 || start_ == 0) return {};
-  touched_ = true;
-  gpu::Memory memory;
-  if (lease_)
-    memory = on_gpu_ ? context_->pool().memory_of(lease_)
-                     : gpu::PinnedPool::instance().arena().memory_at(start_, context_);
-  return layout::Buffer::in_one_run(displaced(start_, at), std::move(layout), memory);
+  return layout::Buffer::in_one_run(displaced(start_, at), std::move(layout), touch());
+}
+
+layout::Buffer Block::view(std::size_t bytes) {
+  if (bytes == 0 || start_ == 0) return {};
+  return {start_, bytes, touch()};
 }
 
 }  // namespace ferry::staging

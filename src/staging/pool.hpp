@@ -49,10 +49,11 @@ class Block {
   Address start() const { return start_; }
   // As a buffer, whose offset 0 lies `at` bytes in. It pins the memory if that is still to do.
   layout::Buffer view(layout::Layout layout, std::int64_t at = 0);
-  layout::Buffer view(std::size_t bytes) { return view(layout::Layout(bytes)); }
+  layout::Buffer view(std::size_t bytes);
 
  private:
   Block(Lease lease, gpu::Context* context);
+  gpu::Memory touch();
 
   Address start_ = 0;
   gpu::Context* context_ = nullptr;

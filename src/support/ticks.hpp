@@ -17,4 +17,13 @@ inline Ticks ticks() {
 #endif
 }
 
+// One reading for the steps of a call, taken when the first of them needs it.
+class LazyTicks {
+ public:
+  Ticks operator()() { return now_ != 0 ? now_ : now_ = ticks(); }
+
+ private:
+  Ticks now_ = 0;
+};
+
 }  // namespace ferry

@@ -177,9 +177,8 @@ constexpr std::size_t device_pool_threshold_factor = 8;
 constexpr std::size_t pool_share_of_mailboxes = 16, largest_mailbox = 2 * MiB;
 // A longer message is quicker with one copy.
 constexpr std::size_t largest_mailbox_message = 512 * KiB;
-// Eager messages that wait in pinned memory for their receivers. Some more are sent before the first is
-// looked at.
-constexpr std::size_t most_eager_slots = 256, eager_slots_per_sweep = 8;
+// Eager messages that wait in pinned memory for their receivers, and the slots that are kept ready for more.
+constexpr std::size_t most_eager_slots = 256, most_cleared_slots = 16;
 // What a peer may be asked to keep.
 constexpr std::size_t most_tables = 1024, most_table_entries = 2 * MiB;
 // Eight chunks overlap the two copies well; below 256 KiB a chunk's fixed cost outweighs that.
@@ -223,8 +222,9 @@ constexpr std::chrono::milliseconds slot_room_patience{5};
 // Copies wait for more to share their launch: until none has come for so many ticks, or there are so many.
 constexpr std::uint64_t ticks_before_slot_launch = 80'000;
 constexpr std::size_t most_queued_slot_copies = 128;
-// Once puts have had to take the side stream on a time-sliced GPU, each is launched at once for so long.
-constexpr BackoffRange displaced_put_backoff{std::chrono::milliseconds(32), std::chrono::seconds(1)};
+// On a time-sliced GPU the side stream costs as much as hundreds of launches. So once it has been needed, so
+// many puts are each launched at once.
+constexpr unsigned puts_after_displacement = 1024;
 // A short send in a capture waits so long to hear whether its receiver captures too, and a captured slot for
 // room.
 constexpr std::chrono::milliseconds short_capture_patience{100};

@@ -1,5 +1,7 @@
 #include "transport/eager_slot.hpp"
 
+#include <deque>
+
 #include "gpu/pinned_pool.hpp"
 #include "runtime/engine.hpp"
 #include "staging/staged_buffer.hpp"
@@ -26,14 +28,41 @@ Address slot_in(const gpu::Arena& pool, const Ticket& ticket) {
   return pool.start() + ticket.slot * sizeof(SlotHeader);
 }
 
-auto* const filled_slots = new std::vector<staging::Block>;
+auto* const filled_slots = new std::deque<EagerSlot>;
+// Clearing one takes as long as the rest of a send, so some are cleared while the GPU works.
+auto* const cleared_slots = new std::deque<EagerSlot>;
 
-std::size_t slots_after_sweep = 0;
+bool is_emptied(const EagerSlot& slot) { return header_at(slot.block.start()).emptied != 0; }
+void clear(const EagerSlot& slot) { std::memset(pointer_to(slot.block.start()), 0, slot.bytes); }
 
 void sweep_slots() {
-  std::erase_if(*filled_slots,
-                [](const staging::Block& slot) { return header_at(slot.start()).emptied != 0; });
-  slots_after_sweep = filled_slots->size();
+  std::erase_if(*filled_slots, is_emptied);
+  cleared_slots->clear();
+}
+
+void look_at_oldest_slot() {
+  if (filled_slots->empty()) return;
+  EagerSlot slot = std::move(filled_slots->front());
+  filled_slots->pop_front();
+  if (!is_emptied(slot)) return filled_slots->push_back(std::move(slot));
+  clear(cleared_slots->emplace_back(std::move(slot)));
+  if (cleared_slots->size() > tuning::most_cleared_slots) cleared_slots->pop_front();
+}
+
+// Empty if there is no room.
+EagerSlot clear_slot_for(const layout::Buffer& buffer) {
+  EagerSlot slot{{}, slot_bytes(buffer.bytes()), layout::sole_context_of(buffer)};
+  const auto found = std::ranges::find_if(*cleared_slots, [&](const EagerSlot& each) {
+    return each.bytes == slot.bytes && each.context == slot.context;
+  });
+  if (found != cleared_slots->end()) {
+    slot = std::move(*found);
+    cleared_slots->erase(found);
+    return slot;
+  }
+  slot.block = staging::Block::pinned(slot.bytes, slot.context);
+  slot.block ? clear(slot) : sweep_slots();
+  return slot;
 }
 
 // The first message asks.
@@ -76,18 +105,16 @@ Task<> empty_by_cpu(OperationContext& op, const Ticket& ticket, Address slot, co
 }  // namespace
 
 // A message that is shorter than a ticket gains nothing from a slot.
-staging::Block take_eager_slot(int peer, const layout::Buffer& buffer, int tag, Ticket& ticket) {
+EagerSlot take_eager_slot(int peer, const layout::Buffer& buffer, int tag, Ticket& ticket) {
   const Job& job = engine().job;
   if (buffer.bytes() < ticket_bytes || !settings().allow_mailbox || !job.is_local(peer) ||
       !job.takes_tickets() || engine().helper == nullptr || engine().outlived_world || !reads_own_pool(peer))
     return {};
   if (filled_slots->size() >= tuning::most_eager_slots) sweep_slots();
   if (filled_slots->size() >= tuning::most_eager_slots) return {};
-  staging::Block slot = staging::Block::pinned(slot_bytes(buffer.bytes()), layout::sole_context_of(buffer));
-  if (!slot) sweep_slots();
-  const std::size_t place = (slot.start() - pool_of(job.rank())->start()) / sizeof(SlotHeader);
-  if (!slot.is_pinned() || place > UINT32_MAX) return {};
-  std::memset(pointer_to(slot.start()), 0, slot_bytes(buffer.bytes()));
+  EagerSlot slot = clear_slot_for(buffer);
+  const std::size_t place = (slot.block.start() - pool_of(job.rank())->start()) / sizeof(SlotHeader);
+  if (!slot.block.is_pinned() || place > UINT32_MAX) return {};
   ticket = {.secret = job.secret(),
             .topic = topics::slot_offer,
             .bytes = buffer.bytes(),
@@ -105,16 +132,14 @@ void withdraw_eager_slot(const Ticket& ticket) {
   header_at(slot_in(*pool_of(ticket.sender), ticket)).emptied = 1;
 }
 
-Task<> fill_eager_slot(OperationContext& op, const layout::Buffer& user, staging::Block slot) {
-  const staging::LlBuffer payload = payload_at(slot.start(), user.bytes());
+Task<> fill_eager_slot(OperationContext& op, const layout::Buffer& user, EagerSlot slot) {
+  const staging::LlBuffer payload = payload_at(slot.block.start(), user.bytes());
   gpu::FusedCopy put;
   co_await Until([&] {
     return staging::start_fused(op, put, user, payload.job(gpu::FusedKind::put_ll)) != Fusing::must_wait;
   });
   co_await Until([&] {
-    if (put.state() == gpu::FusedCopy::State::running &&
-        filled_slots->size() >= slots_after_sweep + tuning::eager_slots_per_sweep)
-      sweep_slots();
+    if (put.state() == gpu::FusedCopy::State::running) look_at_oldest_slot();
     return !put.in_flight();
   });
   if (put.state() == gpu::FusedCopy::State::done) {
@@ -122,7 +147,7 @@ Task<> fill_eager_slot(OperationContext& op, const layout::Buffer& user, staging
   } else {
     co_await fill_by_cpu(op, user, payload);
   }
-  if (op.failed()) header_at(slot.start()).sender_failed = 1;
+  if (op.failed()) header_at(slot.block.start()).sender_failed = 1;
   filled_slots->push_back(std::move(slot));
 }
 

@@ -7,13 +7,19 @@
 
 namespace ferry::transport {
 
+struct EagerSlot {
+  staging::Block block;  // empty for none
+  std::size_t bytes = 0;
+  gpu::Context* context = nullptr;
+};
+
 // Inside the user's call. A slot for this buffer and its ticket, unless the message must go as ordinary data.
 // The ticket must reach that rank, or else be withdrawn.
-staging::Block take_eager_slot(int peer, const layout::Buffer& buffer, int tag, Ticket& ticket);
+EagerSlot take_eager_slot(int peer, const layout::Buffer& buffer, int tag, Ticket& ticket);
 void withdraw_eager_slot(const Ticket& ticket);
 
 // Both follow the operation's streams, and take every step after a failure, which then reaches the receiver.
-Task<> fill_eager_slot(OperationContext& op, const layout::Buffer& user, staging::Block slot);
+Task<> fill_eager_slot(OperationContext& op, const layout::Buffer& user, EagerSlot slot);
 Task<> empty_eager_slot(OperationContext& op, const Ticket& ticket, const layout::Buffer& user,
                         std::size_t bytes);
 
