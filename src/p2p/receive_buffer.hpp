@@ -10,8 +10,8 @@ namespace ferry::p2p {
 bool is_new_host_array(const Data& data, MPI_Comm comm);
 
 // Whether it is an array in host memory in which a ticket would survive, whose size then goes to `bytes`.
-// Such receives are most of a program's, and must cost next to nothing; GCC's copies of an optional would
-// double that. Needs no lock.
+// Such receives are most of a program's, and must cost next to nothing; GCC's copies of an optional
+// stall the CPU. Needs no lock.
 [[gnu::always_inline]] inline bool is_host_array(const Data& data, MPI_Comm comm, std::size_t& bytes) {
   static_assert(transport::ticket_bytes % 32 == 0);
   LazyTicks now;
