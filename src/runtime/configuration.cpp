@@ -26,9 +26,7 @@ std::string configured_entries() {
   const std::filesystem::path file = config_file(installed_tree());
   if (file.empty()) return {};
   const Config config = read_config(file, this_machine(host_mpi_description()));
-  constexpr std::size_t most_complaints = 20;
-  std::ranges::for_each(
-      std::span(config.complaints).first(std::min(config.complaints.size(), most_complaints)), say);
+  std::ranges::for_each(config.complaints, say);
   return join(config.entries, "\n");
 }
 

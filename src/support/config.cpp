@@ -13,6 +13,7 @@ namespace ferry {
 namespace {
 
 constexpr std::string_view variable_prefix = "ferry_";
+constexpr std::size_t most_complaints = 20;
 
 struct Line {
   std::size_t number;
@@ -81,7 +82,7 @@ Config parse_config(const std::string& name, std::string_view text, const Machin
     const std::string why =
         key.empty() ? "it is not of the form NAME = VALUE" : why_not_tunable(variable, value);
     if (why.empty()) config.entries.push_back(fmt::format("{}={}", variable, value));
-    if (!why.empty())
+    if (!why.empty() && config.complaints.size() < most_complaints)
       config.complaints.push_back(fmt::format("{}, line {}, is ignored: {}", name, number, why));
   }
   return config;

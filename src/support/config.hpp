@@ -11,8 +11,8 @@ namespace ferry {
 constexpr std::size_t config_format = 1;
 
 struct Config {
-  std::vector<std::string> entries;  // NAME=VALUE, each of a setting that can be tuned
-  std::vector<std::string> complaints;
+  std::vector<std::string> entries;     // NAME=VALUE, each of a setting that can be tuned
+  std::vector<std::string> complaints;  // about the first bad lines
 };
 
 // The one that FERRY_CONFIG names, or else the site's in that installed tree. Empty if there is none.

@@ -138,6 +138,14 @@ TEST(Tuning, AThresholdGoesWhereTheSidesCrossUnlessThatIsWithinTheNoise) {
   EXPECT_EQ(threshold_for({0.5, 0.5, INFINITY, 0.5}, KiB), 8 * KiB);
 }
 
+TEST(Config, OnlyTheFirstBadLinesAreReportedAndLaterGoodOnesApply) {
+  std::string text = "format = 1\n";
+  for (int line = 0; line < 100; ++line) text += "junk\n";
+  const Config config = parse_config("file", text + "chunk_size = 64k\n", {});
+  EXPECT_EQ(config.complaints.size(), 20);
+  EXPECT_EQ(config.entries, std::vector<std::string>{"ferry_chunk_size=64k"});
+}
+
 TEST(Tuning, TheUsualAlternativeStaysUnlessAnotherIsClearlyBetter) {
   EXPECT_EQ(tune::best_alternative({10, 9.95, 11}, 2), 0);
   EXPECT_EQ(tune::best_alternative({10, 9.95, 9.5}, 2), 2);
