@@ -101,10 +101,12 @@ class File(InFolder):
         self.assertEqual(self.route(FERRY_CONFIG=str(self.file), FERRY_ROUTES="ipc"), ("ipc", ""))
 
     def test_the_mailbox_limit_leaves_larger_messages_to_ipc(self):
+        # With the default wait, a launch that is late on a busy machine turns the mailbox off for a while.
         for limit, route in (("64k", "mailbox"), ("63k", "ipc")):
             self.file.write_text(f"format = 1\nmailbox_limit = {limit}\n")
             command = [*TWO_RANKS, FERRY, *BENCH[:-4], "-i", "2", "-x", "10"]
-            self.assertEqual(self.route(*command, FERRY_CONFIG=str(self.file))[0], route)
+            taken = self.route(*command, FERRY_CONFIG=str(self.file), FERRY_KERNEL_WAIT="5s")
+            self.assertEqual(taken, (route, ""))
 
     def test_all_ranks_use_that_of_rank_0(self):
         first, second = (
