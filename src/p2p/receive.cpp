@@ -100,6 +100,15 @@ void Receive::start(const transport::Ticket& ticket, const MPI_Status& envelope)
   take_ticket(ticket);
 }
 
+void Receive::block_natively(const Envelope& from) noexcept {
+  const Data& target = posted_buffer_.target();
+  const auto receive = [&] {
+    return FERRY_LARGE(PMPI_Recv)(target.writable(), HostCount{target.count}, target.type, from.rank,
+                                  from.tag, from.comm, &status);
+  };
+  catching([&] { end(block_with_gpu_memory(receive), true); });
+}
+
 void Receive::mark_posted(int code) {
   refused_ = code != MPI_SUCCESS;
   if (refused_) return fail(host_error(code));

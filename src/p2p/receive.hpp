@@ -23,6 +23,9 @@ class Receive final : public Operation {
   void start(const Envelope& from) noexcept;
   void start(UnexpectedMessage message) noexcept;
   void start(const transport::Ticket& ticket, const MPI_Status& envelope);
+  // Instead, if it `is_native` and the host MPI may block.
+  void block_natively(const Envelope& from) noexcept;
+  bool is_native() const { return posted_buffer_.on_gpu(); }
   // Whether the host MPI would not post it.
   bool refused() const { return refused_; }
   bool expects_ticket() const;

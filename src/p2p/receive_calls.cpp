@@ -36,11 +36,15 @@ namespace {
   return engine().requests.issue(from.comm, request, [&] { return start_receive(data, from); });
 }
 
+// No probe may have taken the message, or take it while the host MPI's call waits.
+[[gnu::always_inline]] inline bool host_mpi_may_block(MPI_Comm comm) {
+  return quiet() && !engine().user_threads && !unexpected_queue().has_any_on(comm);
+}
+
 }  // namespace
 
-// No probe may have taken the message, or take it while the host MPI's call waits.
 bool can_block_in_host_mpi(const Data& data, const Envelope& from) {
-  return quiet() && !engine().user_threads && !unexpected_queue().has_any_on(from.comm) &&
+  return host_mpi_may_block(from.comm) &&
          (from.rank == MPI_PROC_NULL ? is_accepted(data) && data.valid() : is_host_array(data, from.comm));
 }
 
@@ -86,7 +90,11 @@ int receive(const Data& data, const Envelope& from, MPI_Status* status) {
     return complete_one("MPI_Recv", &request, nullptr, status);
   const Lock lock;
   Receive receive(data, from.comm, &from, true);
-  receive.start(from);
+  if (receive.is_native() && host_mpi_may_block(from.comm)) {
+    receive.block_natively(from);
+  } else {
+    receive.start(from);
+  }
   return receive.wait(status);
 }
 

@@ -49,17 +49,23 @@ bool is_host_send(Mode mode, const Data& data, const Envelope& to) {
   return !looks_like_ticket(mode, bytes) && (!recently_sent.pinned() || bytes < settings().pinned_threshold);
 }
 
-std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelope& to, bool blocking,
-                                      bool on_host) {
-  if (!on_host || is_send_queued_for(to)) {
-    check_envelope(to, false);
-    auto send = std::make_unique<Send>(mode, to);
-    if (!on_host) send->prepare([&] { on_host = !send->choose_route(data, blocking); });
-    if (!on_host || is_send_queued_for(to)) {
-      if (on_host) send->keep_as_it_is(data);
-      send->start(data.bytes());
-      return send;
-    }
+// Null if the host MPI can be given the send as it is.
+std::unique_ptr<Send> prepare_send(Mode mode, const Data& data, const Envelope& to, bool blocking,
+                                   bool on_host) {
+  if (on_host && !is_send_queued_for(to)) return nullptr;
+  check_envelope(to, false);
+  auto send = std::make_unique<Send>(mode, to);
+  if (!on_host) send->prepare([&] { on_host = !send->choose_route(data, blocking); });
+  if (on_host && !is_send_queued_for(to)) return nullptr;
+  if (on_host) send->keep_as_it_is(data);
+  return send;
+}
+
+std::unique_ptr<Operation> start_prepared(std::unique_ptr<Send> send, Mode mode, const Data& data,
+                                          const Envelope& to) {
+  if (send) {
+    send->start(data.bytes());
+    return send;
   }
   MPI_Request request = MPI_REQUEST_NULL;
   pass_on(host_isend(mode, data, to, &request));
@@ -69,8 +75,9 @@ std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelop
 [[gnu::noinline]] int issue_send(Mode mode, const Data& data, const Envelope& to, bool on_host,
                                  MPI_Request* request) {
   const Lock lock;
-  return engine().requests.issue(to.comm, request,
-                                 [&] { return start_send(mode, data, to, false, on_host); });
+  return engine().requests.issue(to.comm, request, [&] {
+    return start_prepared(prepare_send(mode, data, to, false, on_host), mode, data, to);
+  });
 }
 
 }  // namespace
@@ -154,6 +161,15 @@ void Send::start(std::size_t bytes) {
     spawn_now(in_background(transport::fill_eager_slot(*this, in_slot_->buffer, std::move(in_slot_->slot))));
 }
 
+// While nothing is in flight, no earlier send is queued either.
+bool Send::block_natively() {
+  if (entry.route != Route::native || !staged_.empty() || !quiet() || !streams_passed() || failed())
+    return false;
+  const RawBytes raw(entry.bytes);
+  pass_on(block_with_gpu_memory([&] { return host_send(mode_, {payload_, raw.count(), raw.type()}, to_); }));
+  return true;
+}
+
 bool Send::start_copy() noexcept {
   if (in_slot_ || enqueued_) return true;
   if (staged_.empty()) return lies_ready_ = streams_passed();
@@ -232,7 +248,8 @@ Task<> Send::complete() {
 }
 
 std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelope& to, bool blocking) {
-  return start_send(mode, data, to, blocking, is_surely_host_send(mode, data, to));
+  return start_prepared(prepare_send(mode, data, to, blocking, is_surely_host_send(mode, data, to)), mode,
+                        data, to);
 }
 
 bool goes_straight_to_host(Mode mode, const Data& data, const Envelope& to) {
@@ -251,7 +268,9 @@ int send(Mode mode, const Data& data, const Envelope& to) {
     return complete_one("MPI_Send", &request, nullptr, MPI_STATUS_IGNORE);
   }
   const Lock lock;
-  const std::unique_ptr<Operation> send = start_send(mode, data, to, true, on_host);
+  std::unique_ptr<Send> prepared = prepare_send(mode, data, to, true, on_host);
+  if (prepared && prepared->block_natively()) return prepared->wait();
+  const std::unique_ptr<Operation> send = start_prepared(std::move(prepared), mode, data, to);
   gpu::launch_fused_copies();
   return send->wait();
 }

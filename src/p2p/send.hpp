@@ -24,6 +24,9 @@ class Send final : public Operation {
   void keep_as_it_is(const Data& data) { host_data_ = check_and_keep(data); }
   // Puts it in its queue. If it has failed, the receiver is told that this many bytes will not come.
   void start(std::size_t bytes);
+  // Instead, for a call that waits for nothing else. Returns false, having sent nothing, unless the host
+  // MPI's blocking send can be given the user's GPU buffer now.
+  bool block_natively();
 
   // For the queue. Neither blocks or throws.
   // Starts copying the data. False if it must wait for a stream.

@@ -6,11 +6,17 @@
 #include <mpi.h>
 
 #include <cstdlib>
+#include <string_view>
+
+// Its blocking sends and receives of GPU memory.
+extern "C" {
+int fake_aware_blocking_calls = 0;
+}
 
 namespace {
 
 // Like UCX, it needs a current context.
-void* on_host(const void* buffer) {
+void* on_host(const void* buffer, std::string_view call) {
   static const auto translate =
       reinterpret_cast<void* (*)(const void*)>(dlsym(RTLD_DEFAULT, "cuSimHostAddress"));
   static const auto current =
@@ -18,18 +24,26 @@ void* on_host(const void* buffer) {
   void* const translated = translate(buffer);
   CUcontext context = nullptr;
   if (translated != buffer && (current(&context) != CUDA_SUCCESS || context == nullptr)) std::abort();
+  if (translated != buffer && !call.starts_with("PMPI_I")) ++fake_aware_blocking_calls;
   return translated;
 }
 
 }  // namespace
 
-#define FERRY_NEXT(name) reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name))
-#define FERRY_TRANSLATE(name, Buffer, Count)                                                \
-  int name(Buffer buffer, Count count, MPI_Datatype type, int rank, int tag, MPI_Comm comm, \
-           MPI_Request* request) {                                                          \
-    static const auto next = FERRY_NEXT(name);                                              \
-    return next(on_host(buffer), count, type, rank, tag, comm, request);                    \
+// The last argument is the type of the call's output, if it has one.
+#define FERRY_TRANSLATE(name, Buffer, Count, ...)                                           \
+  int name(Buffer buffer, Count count, MPI_Datatype type, int rank, int tag,                \
+           MPI_Comm comm __VA_OPT__(, __VA_ARGS__ output)) {                                \
+    static const auto next = reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name));    \
+    return next(on_host(buffer, #name), count, type, rank, tag, comm __VA_OPT__(, output)); \
   }
+#define FERRY_TRANSLATE_ALL(suffix, Count)                               \
+  FERRY_TRANSLATE(PMPI_Send##suffix, const void*, Count)                 \
+  FERRY_TRANSLATE(PMPI_Ssend##suffix, const void*, Count)                \
+  FERRY_TRANSLATE(PMPI_Recv##suffix, void*, Count, MPI_Status*)          \
+  FERRY_TRANSLATE(PMPI_Isend##suffix, const void*, Count, MPI_Request*)  \
+  FERRY_TRANSLATE(PMPI_Issend##suffix, const void*, Count, MPI_Request*) \
+  FERRY_TRANSLATE(PMPI_Irecv##suffix, void*, Count, MPI_Request*)
 
 extern "C" {
 
@@ -38,23 +52,8 @@ int PMPIX_GPU_query_support(int, int* is_supported) {
   return MPI_SUCCESS;
 }
 
-int PMPI_Send(const void* buffer, int count, MPI_Datatype type, int rank, int tag, MPI_Comm comm) {
-  static const auto next = FERRY_NEXT(PMPI_Send);
-  return next(on_host(buffer), count, type, rank, tag, comm);
-}
-
-int PMPI_Recv(void* buffer, int count, MPI_Datatype type, int rank, int tag, MPI_Comm comm,
-              MPI_Status* status) {
-  static const auto next = FERRY_NEXT(PMPI_Recv);
-  return next(on_host(buffer), count, type, rank, tag, comm, status);
-}
-
-FERRY_TRANSLATE(PMPI_Isend, const void*, int)
-FERRY_TRANSLATE(PMPI_Issend, const void*, int)
-FERRY_TRANSLATE(PMPI_Irecv, void*, int)
+FERRY_TRANSLATE_ALL(, int)
 #if MPI_VERSION >= 4
-FERRY_TRANSLATE(PMPI_Isend_c, const void*, MPI_Count)
-FERRY_TRANSLATE(PMPI_Issend_c, const void*, MPI_Count)
-FERRY_TRANSLATE(PMPI_Irecv_c, void*, MPI_Count)
+FERRY_TRANSLATE_ALL(_c, MPI_Count)
 #endif
 }

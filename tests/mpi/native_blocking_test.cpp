@@ -1,0 +1,122 @@
+// Over tests/fakes/aware_mpi.cpp. Ranks 0 and 1 share a node, and rank 2 is on another.
+#include <dlfcn.h>
+
+#include "mpi/enqueuing.hpp"
+
+namespace test {
+namespace {
+
+class NativeBlocking : public testing::Test {
+ protected:
+  // Since it was last asked, with GPU memory.
+  static int blocking_calls_of_host_mpi() {
+    return std::exchange(*static_cast<int*>(dlsym(RTLD_DEFAULT, "fake_aware_blocking_calls")), 0);
+  }
+
+  void SetUp() override {
+    blocking_calls_of_host_mpi();
+    must(cudaDeviceSynchronize());
+  }
+
+  int receive(int source, MPI_Status* status = MPI_STATUS_IGNORE) const {
+    return MPI_Recv(in.data(), in.size(), MPI_BYTE, source, MPI_ANY_TAG, lenient.comm, status);
+  }
+
+  const Deadline guard = watchdog();
+  const Lenient lenient;
+  const std::size_t bytes = one_size_per_route()[2];
+  const Array out{Memory::device, pattern(bytes, seed_of(rank))}, in{Memory::device, Bytes(bytes)};
+};
+
+TEST_F(NativeBlocking, CallsAreTheHostMpisOwn) {
+  const RoutesTaken routes(rank == 0 ? "sent" : "received");
+  if (rank == 1) return;
+  for (const auto send : {MPI_Send, MPI_Ssend}) {
+    MPI_Status status{};
+    EXPECT_EQ(
+        rank == 0 ? send(out.data(), out.size() - 1, MPI_BYTE, 2, 7, lenient.comm) : receive(0, &status),
+        MPI_SUCCESS);
+    EXPECT_EQ(blocking_calls_of_host_mpi(), 1);
+    if (rank == 0) continue;
+    Bytes expected = pattern(bytes, seed_of(0));
+    expected.back() = 0;
+    EXPECT_TRUE(same(in.read(), expected));
+    EXPECT_EQ(std::tuple(status.MPI_SOURCE, status.MPI_TAG, count_of(status)),
+              std::tuple(0, 7, in.size() - 1));
+    must(cudaMemset(in.data(), 0, bytes));
+  }
+  EXPECT_EQ(routes.names(), "native");
+}
+
+TEST_F(NativeBlocking, CallsFollowTheDefaultStream) {
+  hold_stream(nullptr);
+  must(cudaMemsetAsync(out.data(), 1, bytes));
+  if (rank == 2) hold_stream(nullptr);
+  must(cudaMemsetAsync(in.data(), 2, bytes));
+  if (rank == 0) MPI_Send(out.data(), out.size(), MPI_BYTE, 2, 0, lenient.comm);
+  if (rank == 2) receive(0);
+  must(cudaDeviceSynchronize());
+  EXPECT_TRUE(same(in.read(), Bytes(bytes, rank == 2 ? 1 : 2)));
+}
+
+// The first follows a busy stream, and the second an idle one.
+TEST_F(NativeBlocking, ASendKeepsItsPlaceBehindAQueuedOne) {
+  const Array earlier(Memory::device, Bytes(bytes, 1));
+  if (rank == 0) {
+    const OwnStream busy;
+    Blockage blockage(busy);
+    MPI_Request first = MPI_REQUEST_NULL;
+    {
+      const ferry::FollowStream following(busy);
+      MPI_Isend(earlier.data(), earlier.size(), MPI_BYTE, 2, 0, lenient.comm, &first);
+    }
+    const Deadline opening(std::chrono::seconds(1), [&] { blockage.open(); });
+    MPI_Send(out.data(), out.size(), MPI_BYTE, 2, 0, lenient.comm);
+    blockage.open();
+    wait_on(first);
+  }
+  if (rank != 2) return;
+  for (const Bytes& expected : {Bytes(bytes, 1), pattern(bytes, seed_of(0))}) {
+    receive(0);
+    EXPECT_TRUE(same(in.read(), expected));
+  }
+}
+
+// Rank 2 lets rank 0 go on only once rank 1's message to rank 0, which takes a ticket, has been delivered.
+TEST_F(NativeBlocking, ABlockedRankStillServesItsNode) {
+  for (const bool sends : {true, false}) {
+    const Array on_host(Memory::host, Bytes(bytes));
+    if (rank == 0) {
+      MPI_Request request = MPI_REQUEST_NULL;
+      MPI_Irecv(on_host.data(), on_host.size(), MPI_BYTE, 1, 0, world, &request);
+      sends ? MPI_Ssend(out.data(), out.size(), MPI_BYTE, 2, 0, lenient.comm) : receive(2);
+      wait_on(request);
+      EXPECT_TRUE(same(on_host.read(), pattern(bytes, seed_of(1))));
+    } else if (rank == 1) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      MPI_Send(out.data(), out.size(), MPI_BYTE, 0, 0, world);
+      MPI_Send(nullptr, 0, MPI_BYTE, 2, 0, world);
+    } else {
+      MPI_Recv(nullptr, 0, MPI_BYTE, 1, 0, world, MPI_STATUS_IGNORE);
+      sends ? receive(0) : MPI_Send(out.data(), out.size(), MPI_BYTE, 0, 0, lenient.comm);
+      EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(0))));
+    }
+    MPI_Barrier(world);
+  }
+}
+
+// Run with FERRY_SIM_FAIL=cuStreamQuery on rank 0.
+using NativeFailure = NativeBlocking;
+
+TEST_F(NativeFailure, OfASendFailsItsBlockedReceive) {
+  if (rank == 1) return;
+  MPI_Status status{};
+  EXPECT_EQ(class_of(rank == 0 ? MPI_Send(out.data(), out.size(), MPI_BYTE, 2, 0, lenient.comm)
+                               : receive(0, &status)),
+            MPI_ERR_OTHER);
+  EXPECT_EQ(count_of(status), 0);
+  EXPECT_EQ(blocking_calls_of_host_mpi(), rank == 0 ? 0 : 1);
+}
+
+}  // namespace
+}  // namespace test
