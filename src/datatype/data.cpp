@@ -150,18 +150,21 @@ std::size_t Data::bytes() const {
 layout::Buffer Data::locate(std::span<const gpu::Memory> known) const {
   if (count == 0) return {};
   const Address base = address_of(pointer);
+  const auto holding = [&](std::int64_t low, std::int64_t high) -> const gpu::Memory* {
+    for (const gpu::Memory& memory : known) {
+      if (memory.covers(displaced(base, low), displaced(base, high))) return &memory;
+    }
+    return nullptr;
+  };
   const Analysis& analysis = analysis_of(type);
   if (analysis.extent > 0 && analysis.dense()) {  // most are, and this spares them three copies of a layout
     const std::int64_t bytes = layout::checked_product(narrow<std::uint64_t>(count), analysis.extent);
-    for (const gpu::Memory& memory : known) {
-      if (memory.covers(base, displaced(base, bytes))) return {base, static_cast<std::size_t>(bytes), memory};
-    }
+    if (const gpu::Memory* memory = holding(0, bytes))
+      return {base, static_cast<std::size_t>(bytes), *memory};
   }
   layout::Layout layout = analysis.times(count);
-  for (const gpu::Memory& memory : known) {
-    if (layout.bytes() > 0 && memory.covers(displaced(base, layout.low()), displaced(base, layout.high())))
-      return layout::Buffer::in_one_run(base, std::move(layout), memory);
-  }
+  if (const gpu::Memory* memory = layout.bytes() > 0 ? holding(layout.low(), layout.high()) : nullptr)
+    return layout::Buffer::in_one_run(base, std::move(layout), *memory);
   return layout::Buffer::locate(base, std::move(layout));
 }
 

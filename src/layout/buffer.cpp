@@ -6,23 +6,26 @@
 
 namespace ferry::layout {
 namespace {
+
 bool is_on_gpu(const Run& run) { return run.memory.on_gpu(); }
+
+Run& add_run(SmallList<Run>& runs, Address base, std::size_t bytes, const gpu::Memory& memory) {
+  Run& run = runs.emplace_back();
+  run.bytes = bytes;
+  run.base = base;
+  run.memory = memory;
+  return run;
+}
+
 }  // namespace
 
 Buffer::Buffer(Address start, std::size_t bytes, const gpu::Memory& memory) : layout_(bytes) {
-  Run& run = runs_.emplace_back();
-  run.bytes = bytes;
-  run.base = start;
-  run.memory = memory;
+  add_run(runs_, start, bytes, memory);
 }
 
 Buffer Buffer::in_one_run(Address base, Layout layout, const gpu::Memory& memory, bool cpu_only) {
   Buffer buffer;
-  Run& run = buffer.runs_.emplace_back();
-  run.bytes = layout.bytes();
-  run.base = base;
-  run.memory = memory;
-  run.cpu_only = cpu_only;
+  add_run(buffer.runs_, base, layout.bytes(), memory).cpu_only = cpu_only;
   buffer.layout_ = std::move(layout);
   return buffer;
 }
