@@ -186,6 +186,7 @@ TEST_F(Enqueued, AHaloExchangeIsOneLaunchOrTwo) {
       MPI_Isend(out.data() + 64 * i, 64, MPI_BYTE, next, 0, world, &requests.at(10 + i));
     MPI_Waitall(20, requests.data(), MPI_STATUSES_IGNORE);
     fewest = std::min(fewest, ferry_counter("kernel_launches") - before);
+    stream.finish();  // on a busy machine, a backlog of steps would outlast FERRY_WAIT_LIMIT
   }
   EXPECT_LE(fewest, 2);
 }
