@@ -105,6 +105,8 @@ void stop_helper() {
   if (engine().helper != nullptr) engine().helper->stop();
   const Lock lock;
   transport::stop_proxy_thread();
+  // Peers still send tickets, so the calls that MPI_COMM_SELF's callbacks make must be polled.
+  if (engine().helper != nullptr) count_urgent(1);
   delete std::exchange(engine().helper, nullptr);
   helper_calls_mpi = false;
   helper_doorbell = nullptr;

@@ -68,6 +68,10 @@ class Cluster(Case):
         done = self.succeeds(*command, FERRY_LOG="routes", FERRY_RANKS_PER_NODE="1")
         self.assertEqual(len(re.findall("MPI_Put of 4000 B at rank .: served", done.stderr)), 2, done.stderr)
 
+    def test_a_callback_in_finalize_still_receives_gpu_messages(self):
+        for threads in ("off", "on"):
+            self.succeeds(*TWO_RANKS, *SIMULATE, MIXED, "callback", FERRY_ASYNC_PROGRESS=threads)
+
     def test_shared_memory_is_private_and_goes_with_a_killed_job(self):
         done = run(*TWO_RANKS, *SIMULATE, MIXED, "die")
         self.assertNotEqual(done.returncode, 0)

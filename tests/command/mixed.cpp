@@ -2,6 +2,7 @@
 //   mixed                    a ring and a sum
 //   mixed spawn COMMAND...   the same, with one more process that it spawns
 //   mixed window             first makes a dynamic window, and then attaches GPU memory to it
+//   mixed callback           then rank 0 receives in MPI_Finalize, from rank 1 which has not got there
 //   mixed die                then lists Ferry's shared memory, and is killed
 //   mixed stream, graph      then rank 1 is killed while rank 0's stream waits for it
 //   mixed outlive            then rank 1 is killed, and rank 0 prints how its further calls end
@@ -74,6 +75,35 @@ bool early_window_takes_gpu_memory(MPI_Comm comm) {
   MPI_Win_detach(window, in.data());
   MPI_Win_free(&window);
   return in.all_are(2 - rank);
+}
+
+// Rank 1's second message follows only once the first has been received.
+int receive_in_callback(MPI_Comm, int, void*, void*) {
+  constexpr int count = 1 << 20;
+  std::vector on_host(count, 0);
+  MPI_Request request = MPI_REQUEST_NULL;
+  MPI_Irecv(on_host.data(), count, MPI_INT, 1, 1, MPI_COMM_WORLD, &request);
+  MPI_Ssend(nullptr, 0, MPI_INT, 1, 2, MPI_COMM_WORLD);
+  MPI_Recv(nullptr, 0, MPI_INT, 1, 3, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+  if (on_host != std::vector(count, 7)) MPI_Abort(MPI_COMM_WORLD, 1);
+  return MPI_SUCCESS;
+}
+
+void send_to_callback() {
+  constexpr int count = 1 << 20;
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  if (rank == 0) {
+    int key = MPI_KEYVAL_INVALID;
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, receive_in_callback, &key, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr);
+    return;
+  }
+  Ints data(count, 7);
+  MPI_Recv(nullptr, 0, MPI_INT, 0, 2, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  MPI_Send(data.data(), count, MPI_INT, 0, 1, MPI_COMM_WORLD);
+  MPI_Send(nullptr, 0, MPI_INT, 0, 3, MPI_COMM_WORLD);
 }
 
 void list_shared_memory() {
@@ -187,6 +217,7 @@ int main(int argc, char** argv) {
   for (const int count : {6, 24, 1 << 20}) {
     if (!ring_and_sum_are_right(comm, count)) MPI_Abort(comm, 1);
   }
+  if (mode == "callback") send_to_callback();
   if (mode == "outlive") outlive_rank_1(comm);
   if (mode == "announce") outlive_announced_sends(comm);
   if (mode == "stream" || mode == "graph") outlive_on_stream(comm, mode == "graph");
