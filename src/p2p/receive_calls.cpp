@@ -90,7 +90,7 @@ int receive(const Data& data, const Envelope& from, MPI_Status* status) {
     return complete_one("MPI_Recv", &request, nullptr, status);
   const Lock lock;
   Receive receive(data, from.comm, &from, true);
-  if (receive.is_native() && host_mpi_may_block(from.comm)) {
+  if (receive.is_native() && helper_can_take_over() && host_mpi_may_block(from.comm)) {
     receive.block_natively(from);
   } else {
     receive.start(from);

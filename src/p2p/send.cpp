@@ -163,7 +163,8 @@ void Send::start(std::size_t bytes) {
 
 // While nothing is in flight, no earlier send is queued either.
 bool Send::block_natively() {
-  if (entry.route != Route::native || !staged_.empty() || !quiet() || !streams_passed() || failed())
+  if (entry.route != Route::native || !staged_.empty() || !helper_can_take_over() || !streams_passed() ||
+      failed())
     return false;
   const RawBytes raw(entry.bytes);
   pass_on(block_with_gpu_memory([&] { return host_send(mode_, {payload_, raw.count(), raw.type()}, to_); }));

@@ -65,6 +65,11 @@ UserCodePending::~UserCodePending() {
   allow_helper_mpi(--pending_user_operations == 0);
 }
 
+// Another thread may queue a send, and then make no MPI call.
+bool helper_can_take_over() {
+  return quiet() && !Lock::nested() && (!engine().user_threads || helper_calls_mpi);
+}
+
 void Blocking::hand_over() {
   const Lock lock;
   if (obligations > 0 && !helper_calls_mpi && pending_user_operations == 0 && !Lock::nested()) {

@@ -42,6 +42,10 @@ class UserCodePending : Immovable {
   PollingFromHostMpi polling_;
 };
 
+// Whether nothing is in flight, and the helper can do all that turns up while this thread, which has the
+// lock, blocks in the host MPI.
+bool helper_can_take_over();
+
 // Spans a blocking call of the host MPI's. Make it without the lock.
 class Blocking : Immovable {
  public:

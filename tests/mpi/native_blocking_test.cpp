@@ -105,6 +105,19 @@ TEST_F(NativeBlocking, ABlockedRankStillServesItsNode) {
   }
 }
 
+#if MPI_VERSION >= 4
+// A session's other threads may queue sends, which the helper may not post. That lasts, so this comes last.
+TEST_F(NativeBlocking, CallsBesideASessionArePolled) {
+  MPI_Session session = MPI_SESSION_NULL;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+  if (rank == 0) MPI_Ssend(out.data(), out.size(), MPI_BYTE, 2, 0, lenient.comm);
+  if (rank == 2) receive(0);
+  EXPECT_TRUE(rank != 2 || same(in.read(), pattern(bytes, seed_of(0))));
+  EXPECT_EQ(blocking_calls_of_host_mpi(), 0);
+  MPI_Session_finalize(&session);
+}
+#endif
+
 // Run with FERRY_SIM_FAIL=cuStreamQuery on rank 0.
 using NativeFailure = NativeBlocking;
 
