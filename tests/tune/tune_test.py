@@ -13,6 +13,8 @@ TUNE = [FERRY, "tune", *SIMULATED, "--max-size", "32k", "--seconds", "20"]
 BENCH = ["bench", *SIMULATED, "latency", "-m", "65536:65536", "-i", "2", "-x", "0"]
 
 os.environ.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl="^ofi,openib,uct", OMPI_MCA_odls_base_sigkill_timeout="0")
+# With the default wait, a launch that is late on a busy machine turns the mailbox off for a while.
+os.environ.update(FERRY_KERNEL_WAIT="5s")
 
 
 class InFolder(Case):
@@ -101,12 +103,10 @@ class File(InFolder):
         self.assertEqual(self.route(FERRY_CONFIG=str(self.file), FERRY_ROUTES="ipc"), ("ipc", ""))
 
     def test_the_mailbox_limit_leaves_larger_messages_to_ipc(self):
-        # With the default wait, a launch that is late on a busy machine turns the mailbox off for a while.
         for limit, route in (("64k", "mailbox"), ("63k", "ipc")):
             self.file.write_text(f"format = 1\nmailbox_limit = {limit}\n")
             command = [*TWO_RANKS, FERRY, *BENCH[:-4], "-i", "2", "-x", "10"]
-            taken = self.route(*command, FERRY_CONFIG=str(self.file), FERRY_KERNEL_WAIT="5s")
-            self.assertEqual(taken, (route, ""))
+            self.assertEqual(self.route(*command, FERRY_CONFIG=str(self.file)), (route, ""))
 
     def test_all_ranks_use_that_of_rank_0(self):
         first, second = (
