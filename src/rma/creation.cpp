@@ -3,8 +3,6 @@
 #include "rma/polled_windows.hpp"
 #include "rma/window_builder.hpp"
 #include "runtime/engine.hpp"
-#include "support/text.hpp"
-#include "support/vendor.hpp"
 
 namespace ferry::rma {
 namespace {
@@ -21,14 +19,6 @@ bool can_cooperate(MPI_Comm comm) {
   Communicator& communicator = Communicator::of(comm);
   communicator.agree_on_id();
   return communicator.id() != 0 && engine().job.all_have(Threading::helper);
-}
-
-bool asks_for_gpu_memory(MPI_Info info) {
-  const std::string kind = normalized(info_value(info, "ferry_memory_kind").value_or("system"));
-  const std::string on_gpu = std::string(vendor().platform) + ":device";
-  if (kind != on_gpu && kind != "system")
-    throw Error(Fault::info, "ferry_memory_kind takes " + on_gpu + " or system");
-  return kind == on_gpu;
 }
 
 // The window that this thread is freeing, which its attributes' callbacks may still ask about.
@@ -59,10 +49,9 @@ int create(void* base, const WindowArguments& args, const HostCall& host_call) {
 
 int allocate(void* base_out, const WindowArguments& args, const HostCall& host_call) {
   if (!well_formed(args) || base_out == nullptr) return host_call();
-  const bool on_gpu = asks_for_gpu_memory(args.info) && args.bytes > 0;
   const bool cooperates = can_cooperate(args.comm);
   WindowBuilder builder(args, MPI_WIN_FLAVOR_ALLOCATE);
-  if (on_gpu) builder.allocate_on_gpu();
+  const bool on_gpu = builder.allocate_on_gpu_if_asked();
   if (!(cooperates ? builder.survey_ranks() : on_gpu)) return host_call();
   if (!on_gpu) builder.allocate_on_host();
   if (cooperates) builder.survey_ranks();  // for a failure of that

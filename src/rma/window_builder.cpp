@@ -1,6 +1,8 @@
 #include "rma/window_builder.hpp"
 
 #include "runtime/engine.hpp"
+#include "support/text.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry::rma {
 namespace {
@@ -13,6 +15,14 @@ void check_room_for_window(MPI_Comm comm) {
     ++made;
   while (made > 0) PMPI_Comm_free(&copies.at(--made));
   pass_on(code);
+}
+
+bool asks_for_gpu_memory(MPI_Info info) {
+  const std::string kind = normalized(info_value(info, "ferry_memory_kind").value_or("system"));
+  const std::string on_gpu = std::string(vendor().platform) + ":device";
+  if (kind != on_gpu && kind != "system")
+    throw Error(Fault::info, "ferry_memory_kind takes " + on_gpu + " or system");
+  return kind == on_gpu;
 }
 
 }  // namespace
@@ -41,9 +51,13 @@ void WindowBuilder::use(void* base, bool on_gpu) {
   attempt([&] { memory_ = memory_at(base, args_.bytes, on_gpu); });
 }
 
-void WindowBuilder::allocate_on_gpu() {
+bool WindowBuilder::allocate_on_gpu_if_asked() {
+  bool on_host = false;
+  attempt([&] { on_host = !asks_for_gpu_memory(args_.info) || args_.bytes == 0; });
+  if (on_host) return false;
   attempt([&] { window_->on_gpu = std::make_unique<gpu::Allocation>(narrow<std::size_t>(args_.bytes)); });
   use(window_->on_gpu ? pointer_to(window_->on_gpu->start()) : nullptr, true);
+  return true;
 }
 
 void WindowBuilder::allocate_on_host() {

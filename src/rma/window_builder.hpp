@@ -14,7 +14,8 @@ class WindowBuilder {
   WindowBuilder(const WindowArguments& args, int flavor);
 
   void use(void* base, bool on_gpu);
-  void allocate_on_gpu();
+  // False if the info asks for host memory. An unknown kind fails like GPU memory that cannot be had.
+  bool allocate_on_gpu_if_asked();
   void allocate_on_host();
   void* base() const { return window_->appearance->base; }
 

@@ -307,6 +307,25 @@ TEST_F(Windows, AnInfoKeyAllocatesOnTheGpu) {
   EXPECT_EQ(memory.type, cudaMemoryTypeUnregistered);
 }
 
+TEST_F(Windows, AnUnknownMemoryKindOnOneRankLeavesNoneWaiting) {
+  for (const std::string& kind_of_others : {std::string("system"), device_kind()}) {
+    for (const MPI_Aint bytes : {0, 64}) {
+      const Lenient lenient;
+      MPI_Info info = MPI_INFO_NULL;
+      MPI_Info_create(&info);
+      MPI_Info_set(info, "ferry_memory_kind", rank == 0 ? "gpu" : kind_of_others.c_str());
+      void* base = nullptr;
+      MPI_Win window = MPI_WIN_NULL;
+      const int error = MPI_Win_allocate(bytes, 1, info, lenient.comm, &base, &window);
+      MPI_Info_free(&info);
+      const int of_others = cooperating() ? MPI_ERR_OTHER : MPI_SUCCESS;
+      EXPECT_EQ(class_of(error), rank == 0 ? MPI_ERR_INFO_VALUE : of_others);
+      EXPECT_EQ(window == MPI_WIN_NULL, cooperating());
+      if (window != MPI_WIN_NULL) MPI_Win_free(&window);
+    }
+  }
+}
+
 TEST_F(Windows, AnAttributesCallbackSeesTheWindowThatIsBeingFreed) {
   const auto note_base = [](MPI_Win window, int, void* base, void*) {
     *static_cast<void**>(base) = attribute_of<void*>(window, MPI_WIN_BASE);
