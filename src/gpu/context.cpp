@@ -31,7 +31,7 @@ Context& published(Context& context) {
 
 Context& context_in_use(const Memory& memory) {
   Context& context = published(find_context(memory));
-  if (memory.on_gpu() && context.note_gpu_buffer() && kernel_wait().count() > 0)
+  if (memory.on_gpu() && context.note_gpu_buffer() && settings().kernel_wait.count() > 0)
     unprepared_contexts->push_back(&context);
   return context;
 }

@@ -22,7 +22,7 @@ bool FusedLane::has_waiting_copies() const {
 
 template <class Jobs>
 std::size_t FusedLane::launch_as(std::span<FusedCopy* const> copies) {
-  const std::chrono::nanoseconds patience = kernel_wait();
+  const std::chrono::nanoseconds patience = settings().kernel_wait;
   Jobs all;
   all.header = {has_.admission, address_of(&has_.words->outcomes), address_of(&has_.words->stops),
                 static_cast<std::uint64_t>(patience.count())};

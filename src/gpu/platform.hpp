@@ -22,16 +22,10 @@ inline constexpr const char* probe_option = "--internal-probe";
 // The same question, at the price of initialising the driver.
 inline bool initialize_and_find_gpu() { return driver_installed() && device().initialize(); }
 
-// What kernels and the host see of each other's writes has not been tested on an AMD GPU. So there nothing
-// polls memory that the other side writes, unless FERRY_KERNEL_WAIT asks for it.
+// On an AMD GPU, nothing polls memory that the other side writes unless kernels may wait.
 inline bool polling_is_withheld() {
-  static const bool is_withheld = vendor().is_hip && (!settings().given.contains("FERRY_KERNEL_WAIT") ||
-                                                      settings().kernel_wait.count() == 0);
+  static const bool is_withheld = vendor().is_hip && settings().kernel_wait.count() == 0;
   return is_withheld;
-}
-inline std::chrono::nanoseconds kernel_wait() {
-  static const auto wait = polling_is_withheld() ? std::chrono::nanoseconds(0) : settings().kernel_wait;
-  return wait;
 }
 
 }  // namespace ferry::gpu

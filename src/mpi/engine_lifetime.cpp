@@ -96,7 +96,7 @@ void start_helper(Helper& helper) {
   helper_doorbell = &job.node().own().doorbell;
   for (MPI_Datatype type : {MPI_BYTE, MPI_INT, MPI_FLOAT})
     datatype::analysis_of(type);  // which it may come to need
-  if (gpu::driver_in_use() && gpu::kernel_wait().count() > 0) gpu::load_kernels_early();
+  if (gpu::driver_in_use() && settings().kernel_wait.count() > 0) gpu::load_kernels_early();
   helper.serve({&job.node().own(), transport::sweep_mappings, !job.on_one_node()});
 }
 

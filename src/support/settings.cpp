@@ -8,6 +8,7 @@
 #include <functional>
 
 #include "support/text.hpp"
+#include "support/vendor.hpp"
 
 namespace ferry {
 namespace {
@@ -270,6 +271,13 @@ void read_entry(Settings& settings, const std::string& name, const std::string& 
   }
 }
 
+// What kernels and the host see of each other's writes has not been tested on an AMD GPU.
+Settings defaults_for(Toolkit toolkit) {
+  Settings defaults;
+  if (vendor_of(toolkit).is_hip) defaults.kernel_wait = {};
+  return defaults;
+}
+
 // Like all of Ferry's process-wide state it is never destroyed: MPI may be called during exit.
 Settings& process_settings() {
   static Settings* const current = [] {
@@ -291,13 +299,16 @@ Settings read_settings(std::span<const std::string> environment) {
       read_entry(settings, entry.substr(0, equals), entry.substr(equals + 1));
     }
   }
+  if (!settings.given.contains("FERRY_KERNEL_WAIT"))
+    settings.kernel_wait = defaults_for(settings.gpu).kernel_wait;
   return settings;
 }
 
 std::vector<SettingText> describe_settings(const Settings& current) {
+  const Settings defaults = defaults_for(current.gpu);
   std::vector<SettingText> texts;
   for (const auto& [name, form, help, tunable] : table())
-    texts.push_back({name, form.show(Settings{}), form.show(current), form.takes, help, tunable});
+    texts.push_back({name, form.show(defaults), form.show(current), form.takes, help, tunable});
   return texts;
 }
 

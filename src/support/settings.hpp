@@ -38,7 +38,7 @@ struct Settings {
   std::size_t chunk_size = 2 * MiB;
   std::size_t pinned_pool = 256 * MiB;
   std::size_t device_pool = 256 * MiB;
-  std::chrono::nanoseconds kernel_wait = std::chrono::microseconds(200);  // see gpu::kernel_wait
+  std::chrono::nanoseconds kernel_wait = std::chrono::microseconds(200);  // 0 on AMD GPUs
   std::chrono::nanoseconds wait_limit{0}, wait_warning{0};
   bool helper_thread = true;
   bool async_progress = false;

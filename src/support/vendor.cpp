@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "support/settings.hpp"
-
 namespace ferry {
 namespace {
 
@@ -39,10 +37,14 @@ bool has_only_amd_gpus() {
 
 }  // namespace
 
-const Vendor& vendor() {
-  static const bool is_hip =
-      settings().gpu == Toolkit::automatic ? has_only_amd_gpus() : settings().gpu == Toolkit::hip;
+const Vendor& vendor_of(Toolkit toolkit) {
+  const bool is_hip = toolkit == Toolkit::automatic ? has_only_amd_gpus() : toolkit == Toolkit::hip;
   return is_hip ? amd : nvidia;
+}
+
+const Vendor& vendor() {
+  static const Vendor& chosen = vendor_of(settings().gpu);
+  return chosen;
 }
 
 }  // namespace ferry

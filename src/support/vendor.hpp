@@ -1,5 +1,6 @@
 // Whose GPUs this process works with, and what other software calls them.
 #pragma once
+#include "support/settings.hpp"
 
 namespace ferry {
 
@@ -16,7 +17,9 @@ struct Vendor {
   int ucx_memory_type;  // from ucs/memory/memory_type.h
 };
 
-// By FERRY_GPU, or else by the kernel's drivers, since a program may load its toolkit after MPI_Init.
+// The automatic choice goes by the kernel's drivers, since a program may load its toolkit after MPI_Init.
+const Vendor& vendor_of(Toolkit toolkit);
+// By FERRY_GPU.
 const Vendor& vendor();
 
 }  // namespace ferry

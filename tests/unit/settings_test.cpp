@@ -74,6 +74,20 @@ TEST(Settings, ShownValuesReadBackTheSame) {
   EXPECT_EQ(again.nccl, Choice::on);
 }
 
+TEST(Settings, KernelsOfAmdGpusWaitOnlyIfAsked) {
+  using std::chrono::microseconds;
+  EXPECT_EQ(with({"FERRY_GPU=cuda"}).kernel_wait, microseconds(200));
+  EXPECT_EQ(with({"FERRY_GPU=hip"}).kernel_wait, microseconds(0));
+  EXPECT_EQ(with({"FERRY_GPU=hip", "FERRY_KERNEL_WAIT=soon"}).kernel_wait, microseconds(0));
+  const Settings asked = with({"FERRY_KERNEL_WAIT=200us", "FERRY_GPU=hip"});
+  EXPECT_EQ(asked.kernel_wait, microseconds(200));
+  const std::vector<SettingText> texts = describe_settings(asked);
+  const auto shown = std::ranges::find(texts, "FERRY_KERNEL_WAIT", &SettingText::name);
+  ASSERT_NE(shown, texts.end());
+  EXPECT_EQ(with({"FERRY_GPU=cuda", "FERRY_KERNEL_WAIT=" + shown->default_value}).kernel_wait,
+            microseconds(0));
+}
+
 TEST(Settings, AllAreDocumented) {
   std::stringstream page;
   page << std::ifstream(FERRY_SETTINGS_PAGE).rdbuf();

@@ -88,7 +88,7 @@ Address slot_of(const Ticket& ticket, const gpu::Context& context) {
 Selection select_mailbox(const Situation& s) {
   if (!s.on_node || s.ticket.sender == engine().job.rank() || s.context == nullptr ||
       s.ticket.source.on_gpu == 0 || s.refused || !settings().allow_mailbox ||
-      gpu::kernel_wait().count() == 0 || s.bytes != s.ticket.bytes ||
+      settings().kernel_wait.count() == 0 || s.bytes != s.ticket.bytes ||
       s.bytes > std::min(settings().mailbox_limit, most_bytes_for_own_mailboxes()) ||
       !are_concurrent(s.ticket.source.gpu, s.target.gpu))
     return {};

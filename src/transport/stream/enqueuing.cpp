@@ -15,7 +15,7 @@ NewSlot take_slot_for(const gpu::UserStream& stream, std::size_t bytes, std::spa
   Outbox* const outbox = outbox_for(stream.context(), readers, stream.is_capturing());
   SlotRequest request{
       bytes, narrow<unsigned>(readers.size()), stream.is_capturing(), outbox,
-      outbox != nullptr && gpu::kernel_wait().count() > 0 && are_concurrent_with(*outbox, readers)};
+      outbox != nullptr && settings().kernel_wait.count() > 0 && are_concurrent_with(*outbox, readers)};
   NewSlot slot = take_slot(stream.context(), request);
   if (slot.end || outbox == nullptr) return slot;
   request.outbox = nullptr;
