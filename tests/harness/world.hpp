@@ -96,6 +96,15 @@ class RoutesTaken {
   std::map<std::string, long long> before_;
 };
 
+// Launches of this rank's since construction.
+class Launches {
+ public:
+  long long count() const { return ferry_counter("kernel_launches") - before_; }
+
+ private:
+  long long before_ = ferry_counter("kernel_launches");
+};
+
 // A copy of MPI_COMM_WORLD that returns its errors.
 class Lenient {
  public:

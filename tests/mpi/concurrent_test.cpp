@@ -15,15 +15,6 @@ int mailbox_bytes() { return static_cast<int>(ferry::settings().eager_limit) + 1
 // With the default wait, a busy machine may send any message the other way.
 bool routes_are_certain() { return ferry::settings().kernel_wait >= 1s; }
 
-// Launches of this rank's since construction.
-class Launches {
- public:
-  long long count() const { return ferry_counter("kernel_launches") - before_; }
-
- private:
-  long long before_ = ferry_counter("kernel_launches");
-};
-
 // A message to the next rank and one from the previous, in each of several buffers.
 struct Exchange {
   Exchange(Memory from, Memory to, int size, int messages = 1)

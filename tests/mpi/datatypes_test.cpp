@@ -89,7 +89,7 @@ TEST(Datatypes, PendingMessagesShareLaunches) {
   const Array out(Memory::device, pattern(8UL * rows * messages, 1));
   const Array in(Memory::device, Bytes(8UL * rows * messages));
   std::vector<MPI_Request> requests;
-  const long long before = ferry_counter("kernel_launches");
+  const Launches launches;
   {
     // Else the helper thread could move each message before the next has started.
     const Blockage blockage(nullptr);
@@ -102,8 +102,8 @@ TEST(Datatypes, PendingMessagesShareLaunches) {
   }
   MPI_Waitall(2 * messages, requests.data(), MPI_STATUSES_IGNORE);
   EXPECT_TRUE(same(in.read(), out.read()));
-  EXPECT_GT(ferry_counter("kernel_launches"), before);
-  EXPECT_LE(ferry_counter("kernel_launches"), before + messages / 2);
+  EXPECT_GT(launches.count(), 0);
+  EXPECT_LE(launches.count(), messages / 2);
 }
 
 // The receive's type describes gigabytes; only what arrives is ever touched.

@@ -162,33 +162,34 @@ TEST_F(Enqueued, TimeSlicedRanksKeepOffTheSideStreamOnceTheyHaveNeededIt) {
   for (int round = 0; round < 10; ++round) {
     for (std::size_t i = 0; i < sends; ++i)
       MPI_Irecv(in.data() + 64 * i, 64, MPI_BYTE, previous, 0, world, &requests.at(i));
-    const long long before = ferry_counter("kernel_launches");
+    const Launches launches;
     for (std::size_t i = 0; i < sends; ++i)
       MPI_Isend(out.data() + 64 * i, 64, MPI_BYTE, next, 0, world, &requests.at(sends + i));
-    launched_singly += ferry_counter("kernel_launches") - before == sends ? 1 : 0;
+    launched_singly += launches.count() == sends ? 1 : 0;
     std::this_thread::sleep_for(std::chrono::microseconds(100));  // the program might launch a kernel here
     MPI_Waitall(2 * sends, requests.data(), MPI_STATUSES_IGNORE);
   }
   EXPECT_GE(launched_singly, 7);
 }
 
-TEST_F(Enqueued, AHaloExchangeIsOneLaunchOrTwo) {
-  std::array<MPI_Request, 20> requests{};
-  long long fewest = 100;
+// How many share one depends on the clock here. Graphs.AHaloExchangeIsOneLaunchAtEachEnd has the exact count.
+TEST_F(Enqueued, SendsInQuickSuccessionShareLaunches) {
+  constexpr std::size_t sends = 10;
+  std::array<MPI_Request, 2 * sends> requests{};
+  bool have_shared = false;
   // Puts that an earlier test has displaced make Ferry launch the next ones singly.
-  for (unsigned puts = 0; on_any_rank(fewest > 2) && puts < 20 * ferry::tuning::puts_after_displacement;
-       puts += 10) {
-    MPI_Barrier(world);
-    const long long before = ferry_counter("kernel_launches");
-    for (std::size_t i = 0; i < 10; ++i)
+  for (unsigned puts = 0; on_any_rank(!have_shared) && puts < 20 * ferry::tuning::puts_after_displacement;
+       puts += sends) {
+    for (std::size_t i = 0; i < sends; ++i)
       MPI_Irecv(in.data() + 64 * i, 64, MPI_BYTE, previous, 0, world, &requests.at(i));
-    for (std::size_t i = 0; i < 10; ++i)
-      MPI_Isend(out.data() + 64 * i, 64, MPI_BYTE, next, 0, world, &requests.at(10 + i));
-    MPI_Waitall(20, requests.data(), MPI_STATUSES_IGNORE);
-    fewest = std::min(fewest, ferry_counter("kernel_launches") - before);
+    const Launches launches;
+    for (std::size_t i = 0; i < sends; ++i)
+      MPI_Isend(out.data() + 64 * i, 64, MPI_BYTE, next, 0, world, &requests.at(sends + i));
+    MPI_Waitall(2 * sends, requests.data(), MPI_STATUSES_IGNORE);
+    have_shared = have_shared || std::cmp_less(launches.count(), sends);
     stream.finish();  // on a busy machine, a backlog of steps would outlast FERRY_WAIT_LIMIT
   }
-  EXPECT_LE(fewest, 2);
+  EXPECT_TRUE(have_shared);
 }
 
 TEST_F(Enqueued, TheDefaultStreamsServeToo) {

@@ -62,6 +62,29 @@ TEST_F(Graphs, AShortSendNeedsNoReceiveYet) {
   EXPECT_TRUE(same(in.read(), expected));
 }
 
+TEST_F(Graphs, AHaloExchangeIsOneLaunchAtEachEnd) {
+  constexpr std::size_t faces = 10;
+  constexpr int face = bytes / faces;
+  out.write(pattern(bytes, 1));
+  const Launches launches;
+  const Graph graph(stream, [&] {
+    const ferry::EnqueueOn enqueuing(stream);
+    std::vector<MPI_Request> requests;
+    for (std::size_t i = 0; rank == 1 && i < faces; ++i)
+      MPI_Irecv(in.data() + face * i, face, MPI_BYTE, 0, 0, world, &requests.emplace_back());
+    PMPI_Barrier(world);
+    for (std::size_t i = 0; rank == 0 && i < faces; ++i) {
+      MPI_Isend(out.data() + face * i, face, MPI_BYTE, 1, 0, world, &requests.emplace_back());
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));  // a capture's pace does not matter
+    }
+    MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
+  });
+  EXPECT_EQ(launches.count(), rank < 2 ? 1 : 0);
+  graph.replay();
+  stream.finish();
+  EXPECT_TRUE(rank != 1 || same(in.read(), pattern(bytes, 1)));
+}
+
 TEST_F(Graphs, ASendMayBePendingAsOneIsCapturedOrReplayed) {
   const Array sum(Memory::device, repeated(1, 4));
   const ferry::EnqueueOn enqueuing(stream);

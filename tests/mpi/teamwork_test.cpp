@@ -41,9 +41,9 @@ TEST_F(Teamwork, RanksThatShareAGpuUseOneLaunch) {
   const Array out(Memory::device, ints(0, ranks));
   const auto check = [&](auto collective, auto... arguments) {
     const RoutesTaken routes("collectives");
-    const long long before = ferry_counter("kernel_launches");
+    const Launches launches;
     collective(in.data(), arguments..., world);
-    EXPECT_EQ(ferry_counter("kernel_launches") - before, rank < gpus_in_use ? 1 : 0);
+    EXPECT_EQ(launches.count(), rank < gpus_in_use ? 1 : 0);
     EXPECT_EQ(routes.names(), "ipc");
   };
   check(MPI_Allreduce, out.data(), count, MPI_INT, MPI_SUM);
