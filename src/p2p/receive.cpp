@@ -70,6 +70,14 @@ Receive::Receive(const HostMessage& message, MPI_Comm comm)
   catching([&] { end(message.code, true); });
 }
 
+Receive::Receive(layout::Buffer landed, MPI_Comm comm, int code, const MPI_Status& envelope)
+    : comm_(comm), blocking_(true), host_array_(false), buffer_(std::move(landed)) {
+  run(complete());
+  posted_buffer_.adopt_on_gpu();
+  status = envelope;
+  catching([&] { end(code, true); });
+}
+
 void Receive::start(const Envelope& from) noexcept {
   source_ = from.rank;
   if (from.rank == MPI_PROC_NULL) {
@@ -98,15 +106,6 @@ void Receive::start(UnexpectedMessage message) noexcept {
 void Receive::start(const transport::Ticket& ticket, const MPI_Status& envelope) {
   status = envelope;
   take_ticket(ticket);
-}
-
-void Receive::block_natively(const Envelope& from) noexcept {
-  const Data& target = posted_buffer_.target();
-  const auto receive = [&] {
-    return FERRY_LARGE(PMPI_Recv)(target.writable(), HostCount{target.count}, target.type, from.rank,
-                                  from.tag, from.comm, &status);
-  };
-  catching([&] { end(block_with_gpu_memory(receive), true); });
 }
 
 void Receive::mark_posted(int code) {
@@ -305,15 +304,19 @@ void Receive::report() {
        : natively  ? Route::native
                    : transport::route_without_ticket(taken_),
        from_stream    ? "the sender has enqueued it"
-       : natively     ? "the sender is on another node, and the host MPI is GPU-aware"
+       : natively     ? transport::why_received_natively
        : slot_ticket_ ? "through a slot in the sender's pinned pool"
                       : "it came as ordinary data");
-  counters.received[entry.route].add();
+  report_received(entry, status);
   if (!natively && !from_stream && taken_ >= settings().pinned_threshold && engine().job.takes_tickets() &&
       !engine().outlived_world)
     transport::note_data_for_gpu(Communicator::of(comm_).job_rank(status.MPI_SOURCE));
+}
+
+void report_received(const Entry& entry, const MPI_Status& status) {
+  counters.received[entry.route].add();
   if (settings().log_routes)
-    say(fmt::format("receive {} B from rank {}, tag {}, to GPU: {} ({})", taken_, status.MPI_SOURCE,
+    say(fmt::format("receive {} B from rank {}, tag {}, to GPU: {} ({})", entry.bytes, status.MPI_SOURCE,
                     status.MPI_TAG, name_of(entry.route), entry.why));
 }
 

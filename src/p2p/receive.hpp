@@ -17,15 +17,14 @@ class Receive final : public Operation {
           const bool* released = nullptr);
   // Takes over a host message, which needs no `start`. It makes no MPI call, unless this thread may.
   Receive(const HostMessage& message, MPI_Comm comm);
+  // Takes over one that has ended in the user's GPU buffer with that code, and needs no `start` either.
+  Receive(layout::Buffer landed, MPI_Comm comm, int code, const MPI_Status& envelope);
   ~Receive() override { unlist(); }
 
   // A failure in these is reported on completion.
   void start(const Envelope& from) noexcept;
   void start(UnexpectedMessage message) noexcept;
   void start(const transport::Ticket& ticket, const MPI_Status& envelope);
-  // Instead, if it `is_native` and the host MPI may block.
-  void block_natively(const Envelope& from) noexcept;
-  bool is_native() const { return posted_buffer_.on_gpu(); }
   // Whether the host MPI would not post it.
   bool refused() const { return refused_; }
   bool expects_ticket() const;
@@ -83,6 +82,9 @@ class Receive final : public Operation {
   staging::Block held_back_;
   std::size_t bytes_held_back_ = 0;
 };
+
+// Counts and logs a message to a GPU that has taken no transfer.
+void report_received(const Entry& entry, const MPI_Status& status);
 
 // Whether a blocking receive can be the host MPI's own call, `block_in_host_mpi`. That takes no lock, and
 // becomes a Receive only if a ticket comes.

@@ -48,6 +48,8 @@ class ReceiveBuffer : Immovable {
 
   // Instead, for one that has been posted as a host message.
   void adopt(const HostMessage& message);
+  // Or that the host MPI has put in the user's GPU buffer.
+  void adopt_on_gpu() { in_place_ = on_gpu_ = true; }
 
   // What to post.
   const Data& target() const { return target_; }

@@ -2,6 +2,7 @@
 #include "p2p/arguments.hpp"
 #include "p2p/completion.hpp"
 #include "p2p/host_message.hpp"
+#include "p2p/native_array.hpp"
 #include "p2p/receive.hpp"
 #include "p2p/send_queue.hpp"
 
@@ -89,12 +90,12 @@ int receive(const Data& data, const Envelope& from, MPI_Status* status) {
       engine().user_threads && issue_host_receive(data, from, &request))
     return complete_one("MPI_Recv", &request, nullptr, status);
   const Lock lock;
-  Receive receive(data, from.comm, &from, true);
-  if (receive.is_native() && helper_can_take_over() && host_mpi_may_block(from.comm)) {
-    receive.block_natively(from);
-  } else {
-    receive.start(from);
+  if (engine().job.agreed().native != 0 && helper_can_take_over() && host_mpi_may_block(from.comm)) {
+    check_envelope(from, true);
+    if (const auto array = NativeArray::of(data, from)) return array->receive(from, status);
   }
+  Receive receive(data, from.comm, &from, true);
+  receive.start(from);
   return receive.wait(status);
 }
 

@@ -7,6 +7,7 @@
 #include "compat/ucx_cache.hpp"
 #include "p2p/completion.hpp"
 #include "p2p/host_message.hpp"
+#include "p2p/native_array.hpp"
 #include "p2p/send_queue.hpp"
 #include "support/settings.hpp"
 #include "transport/eager_slot.hpp"
@@ -49,35 +50,42 @@ bool is_host_send(Mode mode, const Data& data, const Envelope& to) {
   return !looks_like_ticket(mode, bytes) && (!recently_sent.pinned() || bytes < settings().pinned_threshold);
 }
 
-// Null if the host MPI can be given the send as it is.
-std::unique_ptr<Send> prepare_send(Mode mode, const Data& data, const Envelope& to, bool blocking,
-                                   bool on_host) {
-  if (on_host && !is_send_queued_for(to)) return nullptr;
+// If the host MPI may have it at once.
+std::optional<NativeArray> native_array_for(Mode mode, const Data& data, const Envelope& to, bool on_host) {
+  if (on_host || engine().job.agreed().native == 0 || mode == Mode::buffered || any_send_queued())
+    return std::nullopt;
   check_envelope(to, false);
-  auto send = std::make_unique<Send>(mode, to);
-  if (!on_host) send->prepare([&] { on_host = !send->choose_route(data, blocking); });
-  if (on_host && !is_send_queued_for(to)) return nullptr;
-  if (on_host) send->keep_as_it_is(data);
-  return send;
+  return NativeArray::of(data, to);
 }
 
-std::unique_ptr<Operation> start_prepared(std::unique_ptr<Send> send, Mode mode, const Data& data,
-                                          const Envelope& to) {
-  if (send) {
-    send->start(data.bytes());
-    return send;
+std::unique_ptr<Operation> start_in_order(Mode mode, const Data& data, const Envelope& to, bool blocking,
+                                          bool on_host) {
+  if (!on_host || is_send_queued_for(to)) {
+    check_envelope(to, false);
+    auto send = std::make_unique<Send>(mode, to);
+    if (!on_host) send->prepare([&] { on_host = !send->choose_route(data, blocking); });
+    if (!on_host || is_send_queued_for(to)) {
+      if (on_host) send->keep_as_it_is(data);
+      send->start(data.bytes());
+      return send;
+    }
   }
   MPI_Request request = MPI_REQUEST_NULL;
   pass_on(host_isend(mode, data, to, &request));
   return make_operation(host_request, request);
 }
 
+std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelope& to, bool blocking,
+                                      bool on_host) {
+  const auto array = native_array_for(mode, data, to, on_host);
+  return array ? array->start_send(mode, to) : start_in_order(mode, data, to, blocking, on_host);
+}
+
 [[gnu::noinline]] int issue_send(Mode mode, const Data& data, const Envelope& to, bool on_host,
                                  MPI_Request* request) {
   const Lock lock;
-  return engine().requests.issue(to.comm, request, [&] {
-    return start_prepared(prepare_send(mode, data, to, false, on_host), mode, data, to);
-  });
+  return engine().requests.issue(to.comm, request,
+                                 [&] { return start_send(mode, data, to, false, on_host); });
 }
 
 }  // namespace
@@ -101,7 +109,7 @@ bool Send::choose_route(const Data& data, bool blocking) {
   }
   if (!on_gpu) return false;
   const std::uint64_t gpu = settings().log_routes ? buffer.context()->gpu() : 0;
-  if (mode_ == Mode::ready) mode_ = Mode::standard;
+  mode_ = without_ready(mode_);
 
   entry = {*choice.route, bytes, 0, choice.why};
   blocking_ = blocking;
@@ -113,14 +121,14 @@ bool Send::choose_route(const Data& data, bool blocking) {
     payload_ = staged_.base();
   }
   if (entry.route == Route::native) compat::check_ucx_cache(address_of(payload_), bytes);
-  report(gpu);
+  report_sent(entry, to_, gpu);
   return true;
 }
 
-void Send::report(std::uint64_t gpu) const {
+void report_sent(const Entry& entry, const Envelope& to, std::uint64_t gpu) {
   counters.sent[entry.route].add();
   if (settings().log_routes)
-    say(fmt::format("send {} B to rank {}, tag {}, from GPU: {} ({}){}", entry.bytes, to_.rank, to_.tag,
+    say(fmt::format("send {} B to rank {}, tag {}, from GPU: {} ({}){}", entry.bytes, to.rank, to.tag,
                     name_of(entry.route), entry.why, transport::sharing_note(gpu, gpu)));
 }
 
@@ -133,7 +141,7 @@ bool Send::enqueue(int peer, layout::Buffer& buffer, bool blocking) {
   if (!enqueued_) return false;
   if (!blocking) transport::leave_puts_queued(*stream);
   entry = {Route::stream, buffer.bytes(), 0, stream->is_capturing() ? "captured in a graph" : "enqueued"};
-  report(stream->context().gpu());
+  report_sent(entry, to_, stream->context().gpu());
   return true;
 }
 
@@ -159,16 +167,6 @@ void Send::start(std::size_t bytes) {
   if (transfer_) note_transfer_started(bytes);
   if (in_slot_)
     spawn_now(in_background(transport::fill_eager_slot(*this, in_slot_->buffer, std::move(in_slot_->slot))));
-}
-
-// While nothing is in flight, no earlier send is queued either.
-bool Send::block_natively() {
-  if (entry.route != Route::native || !staged_.empty() || !helper_can_take_over() || !streams_passed() ||
-      failed())
-    return false;
-  const RawBytes raw(entry.bytes);
-  pass_on(block_with_gpu_memory([&] { return host_send(mode_, {payload_, raw.count(), raw.type()}, to_); }));
-  return true;
 }
 
 bool Send::start_copy() noexcept {
@@ -249,8 +247,7 @@ Task<> Send::complete() {
 }
 
 std::unique_ptr<Operation> start_send(Mode mode, const Data& data, const Envelope& to, bool blocking) {
-  return start_prepared(prepare_send(mode, data, to, blocking, is_surely_host_send(mode, data, to)), mode,
-                        data, to);
+  return start_send(mode, data, to, blocking, is_surely_host_send(mode, data, to));
 }
 
 bool goes_straight_to_host(Mode mode, const Data& data, const Envelope& to) {
@@ -269,9 +266,9 @@ int send(Mode mode, const Data& data, const Envelope& to) {
     return complete_one("MPI_Send", &request, nullptr, MPI_STATUS_IGNORE);
   }
   const Lock lock;
-  std::unique_ptr<Send> prepared = prepare_send(mode, data, to, true, on_host);
-  if (prepared && prepared->block_natively()) return prepared->wait();
-  const std::unique_ptr<Operation> send = start_prepared(std::move(prepared), mode, data, to);
+  const auto array = native_array_for(mode, data, to, on_host);
+  if (array && helper_can_take_over()) return array->send(mode, to);
+  const auto send = array ? array->start_send(mode, to) : start_in_order(mode, data, to, true, on_host);
   gpu::launch_fused_copies();
   return send->wait();
 }

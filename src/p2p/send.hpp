@@ -11,6 +11,11 @@ namespace ferry::p2p {
 // The host MPI's own calls, by mode.
 int host_send(Mode mode, const Data& data, const Envelope& to);
 int host_isend(Mode mode, const Data& data, const Envelope& to, MPI_Request* request);
+// MPI lets a standard send stand in for a ready one.
+inline Mode without_ready(Mode mode) { return mode == Mode::ready ? Mode::standard : mode; }
+
+// Counts and logs a send from that GPU that takes no transfer.
+void report_sent(const Entry& entry, const Envelope& to, std::uint64_t gpu);
 
 // A send that Ferry carries out: the host MPI is given a copy of the data, GPU memory, or a ticket. One
 // from host memory is here only while it must wait for earlier ones.
@@ -24,9 +29,6 @@ class Send final : public Operation {
   void keep_as_it_is(const Data& data) { host_data_ = check_and_keep(data); }
   // Puts it in its queue. If it has failed, the receiver is told that this many bytes will not come.
   void start(std::size_t bytes);
-  // Instead, for a call that waits for nothing else. Returns false, having sent nothing, unless the host
-  // MPI's blocking send can be given the user's GPU buffer now.
-  bool block_natively();
 
   // For the queue. Neither blocks or throws.
   // Starts copying the data. False if it must wait for a stream.
@@ -44,7 +46,6 @@ class Send final : public Operation {
 
  private:
   bool enqueue(int peer, layout::Buffer& buffer, bool blocking);
-  void report(std::uint64_t gpu) const;
   bool take_slot(int peer, layout::Buffer& buffer);
   Task<> complete();
   Data error_ticket();

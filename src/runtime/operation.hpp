@@ -1,7 +1,6 @@
 #pragma once
 #include <memory>
 
-#include "compat/gpu_aware_mpi.hpp"
 #include "runtime/operation_context.hpp"
 
 namespace ferry {
@@ -52,17 +51,6 @@ class Operation : public OperationContext, public Recycled {
   Record record;  // it gets `entry` on completion, if it was started
   // The host MPI moves it only while it is polled, though a peer may depend on it.
   bool needs_polling = false;
-
- protected:
-  // Makes a blocking call of the host MPI's on the route `native`, which spares it a round for each poll.
-  template <class Call>
-  int block_with_gpu_memory(const Call& call) const {
-    const compat::ContextForHostMpi context;
-    if (open_call != nullptr) note_wait(State::with_mpi);
-    const int code = call_blocking(call);
-    note_peer_wait();
-    return code;
-  }
 
  private:
   State resume() noexcept;

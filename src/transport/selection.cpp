@@ -144,9 +144,7 @@ SendChoice select_send(SendKind kind, const layout::Buffer& buffer, int peer) {
     const bool as_it_lies = compat::start_for_host_mpi(buffer) != 0;
     staging::Block packed =
         staging::Block::on_device(buffer.bytes(), as_it_lies ? nullptr : buffer.context());
-    if (as_it_lies || packed)
-      return {Route::native, "the receiver is on another node, and the host MPI is GPU-aware",
-              std::move(packed)};
+    if (as_it_lies || packed) return {Route::native, why_sent_natively, std::move(packed)};
   }
   const char* const no_ticket = reason_for_no_ticket(kind, buffer, peer);
   if (no_ticket == nullptr) return {};

@@ -70,6 +70,8 @@ SendChoice select_send(SendKind kind, const layout::Buffer& buffer, int peer);
 Route route_without_ticket(std::size_t bytes);
 // Whether a GPU-aware host MPI is given memory on this buffer's GPU, for a message with that rank.
 bool passes_natively(const layout::Buffer& buffer, int peer);
+constexpr const char* why_sent_natively = "the receiver is on another node, and the host MPI is GPU-aware";
+constexpr const char* why_received_natively = "the sender is on another node, and the host MPI is GPU-aware";
 
 // For a put or a get: `self`, `ipc` or `served`, and why.
 std::pair<Route, const char*> select_one_sided(int target, bool is_exported, bool has_context);

@@ -44,8 +44,49 @@ TEST_F(NativeBlocking, CallsAreTheHostMpisOwn) {
     EXPECT_EQ(std::tuple(status.MPI_SOURCE, status.MPI_TAG, count_of(status)),
               std::tuple(0, 7, in.size() - 1));
     must(cudaMemset(in.data(), 0, bytes));
+    must(cudaDeviceSynchronize());
   }
   EXPECT_EQ(routes.names(), "native");
+}
+
+// 96 bytes are as long as the notice of a failed send.
+TEST_F(NativeBlocking, AReceiveTakesAShorterMessageOfAnyLength) {
+  if (rank == 1) return;
+  Bytes expected(bytes);
+  for (const int length : {0, 1, 95, 96, 97}) {
+    const Bytes sent = pattern(length, length);
+    if (rank == 0) {
+      MPI_Send(sent.data(), length, MPI_BYTE, 2, length, lenient.comm);
+      continue;
+    }
+    const auto before = ferry_counter("received.native");
+    MPI_Status status{};
+    EXPECT_EQ(receive(0, &status), MPI_SUCCESS);
+    EXPECT_EQ(blocking_calls_of_host_mpi(), 1);
+    EXPECT_EQ(ferry_counter("received.native") - before, length > 0 ? 1 : 0);
+    EXPECT_EQ(std::tuple(status.MPI_TAG, count_of(status)), std::tuple(length, length));
+    std::ranges::copy(sent, expected.begin());
+    EXPECT_TRUE(same(in.read(), expected));
+  }
+}
+
+TEST_F(NativeBlocking, AReceiveOfALongerMessageIsTruncated) {
+  if (rank == 0) MPI_Send(out.data(), out.size(), MPI_BYTE, 2, 0, lenient.comm);
+  if (rank != 2) return;
+  EXPECT_EQ(class_of(MPI_Recv(in.data(), in.size() - 8, MPI_BYTE, 0, 0, lenient.comm, MPI_STATUS_IGNORE)),
+            MPI_ERR_TRUNCATE);
+  EXPECT_EQ(blocking_calls_of_host_mpi(), 1);
+}
+
+TEST_F(NativeBlocking, AnArrayThatRunsPastItsAllocationNeverReachesTheHostMpi) {
+  constexpr int count = 8 << 20;
+  if (rank == 0) {
+    EXPECT_EQ(class_of(MPI_Send(out.data(), count, MPI_BYTE, 2, 0, lenient.comm)), MPI_ERR_BUFFER);
+  } else if (rank == 2) {
+    EXPECT_EQ(class_of(MPI_Recv(in.data(), count, MPI_BYTE, 0, 0, lenient.comm, MPI_STATUS_IGNORE)),
+              MPI_ERR_BUFFER);
+  }
+  EXPECT_EQ(blocking_calls_of_host_mpi(), 0);
 }
 
 TEST_F(NativeBlocking, CallsFollowTheDefaultStream) {
