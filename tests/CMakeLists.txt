@@ -150,7 +150,7 @@ foreach(abi IN LISTS FERRY_ABIS)
   set(natively ${messages}:${types}:${collectives}-GpuState.TheGpuMayBeReset)
   ferry_mpi_test(${abi} native FILTER ${natively} RANKS 2 SETTINGS ${small} ${aware} FERRY_RANKS_PER_NODE=1 FLAGS --aware-mpi)
   ferry_mpi_test(${abi} blocking-natively FILTER NativeBlocking.* RANKS 3
-    SETTINGS ${small} ${aware} FERRY_RANKS_PER_NODE=2 FLAGS --aware-mpi)
+    SETTINGS ${small} ${aware} FERRY_SIM_MPS=on FERRY_RANKS_PER_NODE=2 FLAGS --aware-mpi)
   ferry_mpi_test(${abi} failing-natively FILTER NativeFailure.* RANKS 3
     SETTINGS ${small} ${aware} FERRY_RANKS_PER_NODE=2 FERRY_SIM_FAIL=cuStreamQuery FLAGS --aware-mpi --only-rank-0-fails)
   # A slab of the smallest pool can take the place of a freed buffer that the peer still has mapped, and lose `ipc`.

@@ -4,7 +4,7 @@
 #include "compat/ucx_cache.hpp"
 #include "gpu/platform.hpp"
 #include "p2p/receive.hpp"
-#include "p2p/send.hpp"
+#include "p2p/send_queue.hpp"
 #include "transport/selection.hpp"
 
 namespace ferry::p2p {
@@ -59,6 +59,7 @@ int NativeArray::block(const Call& call) const {
   if (open_call != nullptr) open_call->route = name_of(Route::native).data();
   const int code = call_blocking([&] { return call(Data{start_, raw.count(), raw.type()}); });
   note_peer_wait();
+  gpu::prepare_after_wait();
   return code;
 }
 
@@ -66,11 +67,14 @@ std::unique_ptr<Operation> NativeArray::start_send(Mode mode, const Envelope& to
   auto operation = std::make_unique<Operation>();
   operation->record.start();
   operation->entry = report_send(to);
-  const RawBytes raw(bytes_);
-  const compat::ContextForHostMpi context;
   MPI_Request request = MPI_REQUEST_NULL;
-  pass_on(host_isend(without_ready(mode), {start_, raw.count(), raw.type()}, to, &request));
+  operation->catching([&] {  // the other half of an MPI_Sendrecv must go on
+    const RawBytes raw(bytes_);
+    const compat::ContextForHostMpi context;
+    pass_on(host_isend(without_ready(mode), {start_, raw.count(), raw.type()}, to, &request));
+  });
   operation->run(native_request(*operation, request));
+  note_send_started();
   return operation;
 }
 

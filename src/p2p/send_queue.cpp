@@ -78,6 +78,10 @@ void queue_send(Send& send) {
     queue->sends.push_back(&send);
   }
   if (lone) submit_pending();
+  note_send_started();
+}
+
+void note_send_started() {
   if (++current_burst().sends > compat::most_sends_without_progress) let_host_mpi_progress();
 }
 

@@ -22,6 +22,8 @@ inline int test_receive(MPI_Request* request, int* done, MPI_Status* status) {
 // For the calls that wait for buffered sends, which must find them.
 void finish_queued_sends();
 
+// For a send that has passed the queue by. It keeps a burst of them from backing up in the host MPI.
+void note_send_started();
 // For a message that may take a ticket. It lets a burst of them overlap with its own transfers.
 void note_transfer_started(std::size_t bytes);
 

@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <string_view>
 
-// Its blocking sends and receives of GPU memory.
 extern "C" {
-int fake_aware_blocking_calls = 0;
+int fake_aware_blocking_calls = 0;   // its blocking sends and receives of GPU memory
+void* fake_aware_refused = nullptr;  // a buffer with which every call fails
 }
 
 namespace {
@@ -35,6 +35,7 @@ void* on_host(const void* buffer, std::string_view call) {
   int name(Buffer buffer, Count count, MPI_Datatype type, int rank, int tag,                \
            MPI_Comm comm __VA_OPT__(, __VA_ARGS__ output)) {                                \
     static const auto next = reinterpret_cast<decltype(&name)>(dlsym(RTLD_NEXT, #name));    \
+    if (buffer != nullptr && buffer == fake_aware_refused) return MPI_ERR_INTERN;           \
     return next(on_host(buffer, #name), count, type, rank, tag, comm __VA_OPT__(, output)); \
   }
 #define FERRY_TRANSLATE_ALL(suffix, Count)                               \

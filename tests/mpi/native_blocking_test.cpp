@@ -1,6 +1,7 @@
 // Over tests/fakes/aware_mpi.cpp. Ranks 0 and 1 share a node, and rank 2 is on another.
 #include <dlfcn.h>
 
+#include "harness/simulator.hpp"
 #include "mpi/enqueuing.hpp"
 
 namespace test {
@@ -27,6 +28,20 @@ class NativeBlocking : public testing::Test {
   const std::size_t bytes = one_size_per_route()[2];
   const Array out{Memory::device, pattern(bytes, seed_of(rank))}, in{Memory::device, Bytes(bytes)};
 };
+
+// Under MPS. These must be the ranks' first calls on GPU buffers.
+TEST_F(NativeBlocking, TheFirstCallLoadsTheKernels) {
+  if (rank == 0) MPI_Send(out.data(), out.size(), MPI_BYTE, 2, 0, lenient.comm);
+  if (rank != 2) return;
+  static std::atomic<bool> loaded;
+  set_driver_hook([](const char* call) {
+    if (std::string_view(call) == "cuModuleLoadData") loaded = true;
+  });
+  receive(0);
+  set_driver_hook(nullptr);
+  EXPECT_EQ(blocking_calls_of_host_mpi(), 1);
+  EXPECT_TRUE(loaded);
+}
 
 TEST_F(NativeBlocking, CallsAreTheHostMpisOwn) {
   const RoutesTaken routes(rank == 0 ? "sent" : "received");
@@ -87,6 +102,18 @@ TEST_F(NativeBlocking, AnArrayThatRunsPastItsAllocationNeverReachesTheHostMpi) {
               MPI_ERR_BUFFER);
   }
   EXPECT_EQ(blocking_calls_of_host_mpi(), 0);
+}
+
+TEST_F(NativeBlocking, AnExchangeStillReceivesIfTheHostMpiRefusesItsSend) {
+  if (rank == 2) MPI_Ssend(out.data(), out.size(), MPI_BYTE, 0, 0, lenient.comm);
+  if (rank != 0) return;
+  void*& refused = *static_cast<void**>(dlsym(RTLD_DEFAULT, "fake_aware_refused"));
+  refused = out.data();
+  EXPECT_EQ(class_of(MPI_Sendrecv(out.data(), out.size(), MPI_BYTE, 2, 0, in.data(), in.size(), MPI_BYTE, 2,
+                                  0, lenient.comm, MPI_STATUS_IGNORE)),
+            MPI_ERR_INTERN);
+  refused = nullptr;
+  EXPECT_TRUE(same(in.read(), pattern(bytes, seed_of(2))));
 }
 
 TEST_F(NativeBlocking, CallsFollowTheDefaultStream) {
